@@ -87,8 +87,7 @@ def _name(lessons: list[Path]) -> int:
 
 async def ablate(survey: Survey, source: Survey | None, options: argparse.Namespace) -> None:
     if source:
-        source.keep_examples()
-        await source.complete()
+        await source.teach()
     await survey.complete()
     with tempfile.TemporaryDirectory() as scratch:
         ablation = Ablation(survey, source, options.seeds, Path(scratch))

@@ -3,7 +3,7 @@
     python -m bench.seed --device opencl:cpu
 
 It writes kb/seed/TARGET.jsonl.gz, an export, and kb/seed/TARGET.json, which says where that came from. Episodes that
-are in the results folder, from here or from bench.ablation, are not run again.
+are in the results folder, from here, bench.ablation or bench.gpu, are not run again.
 """
 
 import argparse
@@ -11,51 +11,52 @@ import asyncio
 import json
 import sys
 import tempfile
+from dataclasses import asdict
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from bench.learning.survey import OutOfTimeError, Survey, add_options, pool, survey_of
-from bench.learning.table import Table
 from modelblaster.kb.exchange import export_outcomes
+from modelblaster.kb.seeds import FOLDER, Provenance
 from modelblaster.kb.store import open_store
-
-SHIPPED = Path(__file__).parents[1] / "kb/seed"
 
 
 async def make_seed(survey: Survey, folder: Path, command: str) -> Path:
-    survey.keep_examples()
-    await survey.complete()
+    await survey.teach()
     device, file = survey.device, folder / f"{survey.folder.name}.jsonl.gz"
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         async with open_store(Path(scratch, "knowledge.sqlite")) as store:
             outcomes = await pool(store, [survey.outcomes_file(each) for each in survey.drafts])
             await export_outcomes(store, file)
-    provenance = {
-        "target": survey.folder.name,
-        "device": device.name,
-        "driver": device.driver,
-        "compiler": device.compiler,
-        "timing": device.timing,
-        "date": max(Table.load(survey.table_file(each)).date for each in survey.drafts),
-        "command": command,
-        "drafts": {each.name: _episode(survey.outcomes_file(each)) for each in survey.drafts},
-        "episodes": len(survey.drafts),
-        "outcomes": outcomes,
-    }
-    (folder / f"{survey.folder.name}.json").write_text(json.dumps(provenance, indent=1) + "\n")
+    firsts = {each.name: _first_outcome(survey.outcomes_file(each)) for each in survey.drafts}
+    latest = max(each.get("at", 0) for each in firsts.values())
+    provenance = Provenance(
+        target=survey.folder.name,
+        device=device.name,
+        driver=device.driver,
+        compiler=device.compiler,
+        timing=device.timing,
+        date=datetime.fromtimestamp(latest, UTC).date().isoformat(),
+        command=command,
+        drafts={name: each.get("episode") for name, each in firsts.items()},
+        episodes=len(survey.drafts),
+        outcomes=outcomes,
+    )
+    (folder / f"{survey.folder.name}.json").write_text(json.dumps(asdict(provenance), indent=1) + "\n")
     return file
 
 
-def _episode(export: Path) -> str | None:
-    """Its id, by which each shipped outcome can be traced to its draft."""
+def _first_outcome(export: Path) -> dict[str, Any]:
     records = map(json.loads, export.read_text(encoding="utf-8").splitlines())
-    return next((each["episode"] for each in records if each.get("type") == "outcome"), None)
+    return next((each for each in records if each.get("type") == "outcome"), {})
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add_options(parser)
-    parser.add_argument("--out", type=Path, default=SHIPPED, help="the folder to write to")
+    parser.add_argument("--out", type=Path, default=FOLDER, help="the folder to write to")
     options = parser.parse_args()
     survey = survey_of(parser, options, options.device)
     command = f"python -m bench.seed --device {options.device} --budget {options.budget:g}"

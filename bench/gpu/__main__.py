@@ -2,7 +2,8 @@
 
     python -m bench.gpu RESULTS [--only NAME ...] [--language cuda|opencl]
 
-It needs torch with CUDA, and nvcc. What RESULTS already holds is not done again.
+It needs torch with CUDA, and nvcc. What RESULTS already holds is not done again. Given `--results RESULTS`,
+bench.seed and bench.ablation learn from these episodes instead of running their own.
 """
 
 import argparse
@@ -18,19 +19,16 @@ from bench.gpu.table import print_tables
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SUFFIXES = {"cuda": ".cu", "opencl": ".cl"}
 DEVICES = {"cuda": "cuda:0", "opencl": "opencl:gpu"}
+TARGETS = {"cuda": "cuda", "opencl": "opencl-gpu"}
 
 
 def optimize(draft: Path, results: Path) -> None:
     """One episode with default settings and no experience."""
     report, home = results / f"{draft.name}.json", results / "homes" / draft.name
     command = ["modelblaster", "optimize", draft, "--json", "--device", DEVICES[draft.parent.name]]
+    environment = {**os.environ, "MODELBLASTER_HOME": str(home), "MODELBLASTER_SEED": "off"}
     started = time.monotonic()
-    done = subprocess.run(
-        [*command, "--out", results / draft.name],
-        env={**os.environ, "MODELBLASTER_HOME": str(home), "MODELBLASTER_SEED": "off"},
-        capture_output=True,
-        text=True,
-    )
+    done = subprocess.run([*command, "--out", results / draft.name], env=environment, capture_output=True, text=True)
     if not done.stdout:
         print(f"{draft.name}: {done.stderr.strip()}")
         return
@@ -40,6 +38,9 @@ def optimize(draft: Path, results: Path) -> None:
     if done.returncode == 0:
         report.write_text(json.dumps(found, indent=1))
         (results / f"{draft.stem}.json").unlink(missing_ok=True)
+        outcomes = results / TARGETS[draft.parent.name] / f"{draft.stem}.jsonl"
+        outcomes.parent.mkdir(exist_ok=True)
+        subprocess.run(["modelblaster", "kb", "export", outcomes], env=environment, capture_output=True, check=True)
 
 
 def main() -> None:

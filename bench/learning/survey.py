@@ -52,21 +52,26 @@ class Survey:
         """Of every example that has had its episode, asked for now or not."""
         return [each for each in sorted(self.folder.glob("*.jsonl")) if group_of(each.stem) == "examples"]
 
-    def keep_examples(self) -> None:
+    async def teach(self) -> None:
+        """Only the examples, and only their outcomes, which bench.gpu may have left here."""
         self.drafts = [each for each in self.drafts if group_of(each.stem) == "examples"]
+        await self._run_all([each for each in self.drafts if not self.outcomes_file(each).exists()])
 
     async def complete(self) -> None:
+        await self._run_all([each for each in self.drafts if not self.table_file(each).exists()])
+        for draft in self.drafts if not self.device.estimated else ():
+            if Table.load(self.table_file(draft)).unsettled():
+                async with self.lab(draft) as lab:
+                    await lab.settle()
+
+    async def _run_all(self, todo: list[Path]) -> None:
         """A draft that cannot run on this device is left out, and named."""
-        for draft in [each for each in self.drafts if not self.table_file(each).exists()]:
+        for draft in todo:
             try:
                 await self._run(draft)
             except (InputError, NeedsInputError, UnverifiableError) as error:
                 print(f"{draft.name} is left out: {error}", file=sys.stderr)
                 self.drafts.remove(draft)
-        for draft in self.drafts if not self.device.estimated else ():
-            if Table.load(self.table_file(draft)).unsettled():
-                async with self.lab(draft) as lab:
-                    await lab.settle()
 
     async def _run(self, draft: Path) -> None:
         started = time.monotonic()

@@ -2,6 +2,7 @@ typedef uchar u8;
 
 // Composites an RGBA overlay onto an RGB frame in place.
 // @workload pixels=2560*1920 overlay[4*pixels] frame[3*pixels]
+// @workload[gpu] pixels=8192*8192
 // @launch global=(pixels) local=(64)
 __kernel void alpha_over(__global const u8 *overlay, __global u8 *frame, int pixels)
 {

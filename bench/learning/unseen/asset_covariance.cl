@@ -2,6 +2,7 @@ typedef float real;
 
 // The sample covariance of every pair of assets, from daily returns and their means.
 // @workload nDays=756 nAssets=200 returns[nDays*nAssets]=uniform(-0.05,0.05) mean[nAssets]=uniform(-0.002,0.002) cov[nAssets*nAssets]
+// @workload[gpu] nDays=2520 nAssets=2000
 // @launch global=(nAssets,nAssets)
 __kernel void asset_covariance(__global const real *returns, __global const real *mean, __global real *cov,
                                const int nDays, const int nAssets) {

@@ -2,6 +2,7 @@
 
 // An edge-preserving 5x5 bilateral filter; taps outside the image are skipped.
 // @workload width=512 height=384 sigmaSpace=1.5 sigmaRange=0.2 noisy[width*height]=uniform(0,1) clean[width*height]
+// @workload[gpu] width=4096 height=3072
 // @launch global=(width,height) local=(16,8)
 __kernel void bilateral_denoise(__global const float* noisy, __global float* clean, int width, int height,
                                 float sigmaSpace, float sigmaRange)

@@ -2,6 +2,7 @@
 
 // One step of a recurrent layer for a small batch: h_next = tanh(x Wx^T + h Wh^T + b).
 // @workload B=24 D=512 H=1024 x[B*D]=uniform(-1,1) h[B*H]=uniform(-1,1) Wx[H*D]=uniform(-0.05,0.05) Wh[H*H]=uniform(-0.05,0.05) b[H] h_next[B*H]
+// @workload[gpu] B=256 D=2048 H=4096
 // @launch global=(H,B) local=(32,1)
 __kernel void elman_step(__global const float *x, __global const float *h, __global const float *Wx, __global const float *Wh,
                          __global const float *b, __global float *h_next, int B, int D, int H)

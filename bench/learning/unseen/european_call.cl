@@ -2,6 +2,7 @@
 
 // The Black-Scholes price of each European call option.
 // @workload count=1000000 rate=0.03 spot[count]=uniform(50,150) strike[count]=uniform(50,150) expiry[count]=uniform(0.1,3) vol[count]=uniform(0.1,0.6) price[count]
+// @workload[gpu] count=20000000
 // @launch global=(count) local=(128)
 __kernel void european_call(__global const float *spot, __global const float *strike, __global const float *expiry,
                             __global const float *vol, __global float *price, float rate, int count)

@@ -2,6 +2,7 @@
 
 // One explicit step of Gray-Scott reaction-diffusion on a periodic grid.
 // @workload rows=1400 cols=1400 Du=0.16 Dv=0.08 feed=0.035 kill=0.065 u[rows*cols]=uniform(0,1) v[rows*cols]=uniform(0,1) u_new[rows*cols] v_new[rows*cols]
+// @workload[gpu] rows=5000 cols=5000
 // @launch global=(cols,rows) local=(16,16)
 __kernel void gray_scott_step(__global const float *u, __global const float *v, __global float *u_new, __global float *v_new,
                               int rows, int cols, float Du, float Dv, float feed, float kill)

@@ -1,5 +1,6 @@
 // Low-pass filters interleaved I/Q samples with real taps and keeps one sample in `factor`.
 // @workload n_out=250000 factor=4 n_taps=96 iq[2*(n_out*factor+n_taps)] taps[n_taps] out[2*n_out]
+// @workload[gpu] n_out=4000000
 // @launch global=(n_out) local=(128)
 __kernel void iq_decimate(__global const float *restrict iq, __global const float *restrict taps, __global float *restrict out,
                           int n_out, int factor, int n_taps)

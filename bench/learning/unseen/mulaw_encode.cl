@@ -3,6 +3,7 @@
 
 // Compresses 16-bit PCM to 8-bit mu-law.
 // @workload samples=10000000 pcm[samples]=ints(-32768,32768) code[samples]
+// @workload[gpu] samples=100000000
 // @launch global=(samples) local=(256)
 __kernel void mulaw_encode(__global const short *pcm, __global uchar *code, uint samples)
 {

@@ -2,6 +2,7 @@
 
 // The excess kurtosis of each vibration trace.
 // @workload traces=4096 len=2000 signal[traces*len]=uniform(-1,1) kurt[traces]
+// @workload[gpu] traces=16384 len=4000
 // @launch global=(traces) local=(32)
 __kernel void row_kurtosis(__global const float *signal, __global float *kurt, unsigned int traces, unsigned int len)
 {

@@ -1,5 +1,6 @@
 // The geometric mean over the arithmetic mean of each frame's power spectrum.
 // @workload frames=6000 bins=513 power[frames*bins]=uniform(0.001,10) flatness[frames]
+// @workload[gpu] frames=120000
 // @launch global=(frames) local=(64)
 __kernel void spectral_flatness(__global const float *power, __global float *flatness, int frames, int bins)
 {

@@ -1,5 +1,6 @@
 // The Tanimoto similarity of each query fingerprint to each library fingerprint, packed 32 bits to a word.
 // @workload num_queries=96 num_library=8000 words=32 queries[num_queries*words] library[num_library*words] similarity[num_queries*num_library]
+// @workload[gpu] num_queries=1024 num_library=32000
 // @launch global=(num_library,num_queries) local=(64,1)
 kernel void tanimoto_matrix(global const uint *queries, global const uint *library, global float *similarity,
                             uint num_queries, uint num_library, uint words)
