@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+BLANKS = ("VALUE", "ELEMENTS", "LIMIT", "LOW", "HIGH", "GLOBAL", "LOCAL", "GRID", "BLOCK", "BYTES")
+
 
 class InputError(Exception):
     """Unreadable input, a malformed annotation or an exceeded limit."""
@@ -13,6 +15,15 @@ class SignatureError(InputError):
 
 class NeedsInputError(Exception):
     """A kernel cannot run until the user supplies a fact. The message names it and the line to add."""
+
+    def __init__(self, message: str, *lines: str) -> None:
+        super().__init__(message)
+        self.lines = lines  # whole comment lines for above the kernel, with `BLANKS` to fill in; none if none can help
+
+    @classmethod
+    def asking(cls, fact: str, kernel: str, *annotations: str, otherwise: str = "") -> "NeedsInputError":
+        lines = tuple(f"// @{each}" for each in annotations)
+        return cls(f"{fact}; add above `{kernel}`: {' and '.join(lines)}{otherwise and f' (or {otherwise})'}", *lines)
 
 
 def no_kernels(path: Path) -> InputError:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
 
 from modelblaster.engine.llm.endpoint import Endpoint, Usage
 from modelblaster.engine.llm.proposal import Proposal
@@ -76,6 +77,15 @@ class Profile:
 
 
 @dataclass(frozen=True)
+class OtherFile:
+    """A file that launches the kernel or includes it. The edit is right only if this one is edited too."""
+
+    path: Path
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
 class Result:
     kernel: str
     status: Status
@@ -99,4 +109,6 @@ class Result:
     design: int = 0  # the number of the one that is offered
     estimated: bool = False  # its times come from a model of the core, and stand for cycles
     usage: Usage | None = None  # if a language model is configured
+    others: tuple[OtherFile, ...] = ()  # if improved: all that the verdict rests on, changed or not
     proposal: Proposal | None = None  # if a model wrote what is offered; `steps` alone cannot make it again
+    lines_to_add: tuple[str, ...] = ()  # if it needs input: annotations for above the kernel, with blanks to fill in

@@ -93,7 +93,7 @@ class Episode:
             reason = f"the budget of {self.clock.budget:g} s ran out before the kernel was timed; give a larger one"
             result = Result(name, Status.UNCHANGED, reason)
         except NeedsInputError as error:
-            result = Result(name, Status.NEEDS_INPUT, str(error))
+            result = Result(name, Status.NEEDS_INPUT, str(error), lines_to_add=error.lines)
         except (UnverifiableError, DeviceError, KernelError) as error:
             result = Result(name, Status.FAILED, str(error))
         except asyncio.CancelledError:

@@ -1,15 +1,17 @@
 """Optimising a file: one episode for each kernel, each on the text that the last one left."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from types import MappingProxyType
 
 from modelblaster.engine.episode import slots
-from modelblaster.engine.episode.results import Options, Progress, Result, Status
+from modelblaster.engine.episode.results import Options, OtherFile, Progress, Result, Status
 from modelblaster.engine.episode.run import OnProgress, run_episode
 from modelblaster.engine.errors import InputError, NeedsInputError, no_kernels
 from modelblaster.engine.ir.unit import Kernel, Unit
+from modelblaster.engine.project.launchers import with_launchers
 from modelblaster.engine.rewrite.registry import techniques
 from modelblaster.engine.syntax.reader import read_unit
 from modelblaster.engine.syntax.source import language_of
@@ -30,6 +32,7 @@ class FileResult:
     device: Device | None  # None if no kernel got as far as needing one
     results: list[Result]
     text: str
+    others: tuple[OtherFile, ...] = ()  # those whose launches were edited
 
 
 async def optimize_text(
@@ -41,18 +44,22 @@ async def optimize_text(
     options: Options,
     workspace: Path | None = None,
     build_flags: Sequence[str] = (),
+    opened: Mapping[Path, str] = MappingProxyType({}),
+    may_edit: Callable[[Path], bool] = lambda path: True,
     on_progress: OnProgress | None = None,
     on_result: Callable[[FileResult], None] | None = None,
 ) -> FileResult:
     """Raises `InputError` before any kernel is run, and `DeviceError` if there is none to use.
 
-    `on_result` is given all that has been found after each episode, and on a cancellation any gain that the
-    current one has confirmed, so that neither is lost.
+    Launches in other files of the workspace are edited too, if `may_edit` allows. The texts in `opened`, by resolved
+    path, stand for what is on disk. `on_result` is given all that has been found after each episode, and on a
+    cancellation any gain that the current one has confirmed, so that neither is lost.
     """
     if (language := language_of(path, text)) is None:
         raise no_kernels(path)
     flags = tuple(build_flags)
     unit = read_unit(text, language, path, defines_of(flags), flags)
+    unit = with_launchers(unit, workspace, flags, opened, may_edit)
     wanted = _select(unit, kernel)
     missing = [_missing_input(unit, each, device, workspace, flags) for each in wanted]
     if all(missing):
@@ -68,20 +75,19 @@ async def optimize_text(
 
     def on_cancel(gain: Result) -> None:
         if on_result and gain.text is not None:
-            on_result(replace(file, results=file.results | {identity: gain}).found(gain.text))
+            on_result(file.after(identity, gain).found())
 
     for identity in sorted(file.results, key=lambda each: -file.promise(each, limits) if has_choice else 0):
         if isinstance(subject := file.subject(identity), Result):
             file.results[identity] = subject
             continue
-        result = file.results[identity] = await run_episode(subject, chosen, options, on_progress, on_cancel)
-        if result.text is not None:
-            file.unit = read_unit(result.text, language, path, defines_of(flags), flags)
-        elif has_choice:
+        result = await run_episode(subject, chosen, options, on_progress, on_cancel)
+        file = file.after(identity, result)
+        if result.text is None and has_choice:
             slots.note_failure(subject, chosen)
         if on_result:
-            on_result(file.found(file.unit.text))
-    return file.found(file.unit.text)
+            on_result(file.found())
+    return file.found()
 
 
 @dataclass
@@ -91,6 +97,7 @@ class _File:
     workspace: Path | None
     flags: tuple[str, ...]
     results: dict[Identity, Result | None]  # in the order of the file
+    others: dict[Path, OtherFile] = field(default_factory=dict)
 
     def subject(self, identity: Identity) -> Subject | Result:
         """Or the reason why that kernel gets no episode."""
@@ -101,15 +108,26 @@ class _File:
         try:
             return make_subject(self.unit, kernel, self.device.kind, self.workspace, self.flags)
         except NeedsInputError as error:
-            return _stopped(kernel, Status.NEEDS_INPUT, str(error))
+            return _stopped(kernel, Status.NEEDS_INPUT, str(error), error.lines)
 
     def promise(self, identity: Identity, limits: Roofline) -> float:
         """One that needs no episode is dealt with at once."""
         subject = self.subject(identity)
         return math.inf if isinstance(subject, Result) else slots.promise(subject, self.device, limits)
 
-    def found(self, text: str) -> FileResult:
-        return FileResult(self.device, list(filter(None, self.results.values())), text)
+    def after(self, identity: Identity, result: Result) -> "_File":
+        unit, others = self.unit, dict(self.others)
+        if result.text is not None:
+            for each in (each for each in result.others if each.after != each.before):
+                others[each.path] = replace(others.get(each.path, each), after=each.after)
+            texts = {each.path: each.after for each in result.others}
+            launchers = [replace(each, text=texts.get(each.path, each.text)) for each in unit.launchers]
+            unit = read_unit(result.text, unit.language, unit.path, defines_of(self.flags), self.flags, (), launchers)
+        return replace(self, unit=unit, results=self.results | {identity: result}, others=others)
+
+    def found(self) -> FileResult:
+        results = list(filter(None, self.results.values()))
+        return FileResult(self.device, results, self.unit.text, tuple(self.others.values()))
 
 
 def _select(unit: Unit, name: str | None) -> list[Kernel]:
@@ -141,7 +159,7 @@ def _missing_input(
             faults.append(error)
     if isinstance(faults[0], InputError):
         raise faults[0]
-    return _stopped(kernel, Status.NEEDS_INPUT, str(faults[0]))
+    return _stopped(kernel, Status.NEEDS_INPUT, str(faults[0]), faults[0].lines)
 
 
 def _identity(unit: Unit, kernel: Kernel) -> Identity:
@@ -150,5 +168,5 @@ def _identity(unit: Unit, kernel: Kernel) -> Identity:
     return name, namesakes.index(kernel.span)
 
 
-def _stopped(kernel: Kernel, status: Status, reason: str) -> Result:
-    return Result(kernel.name, status, reason, entry=kernel.name)
+def _stopped(kernel: Kernel, status: Status, reason: str, lines: tuple[str, ...] = ()) -> Result:
+    return Result(kernel.name, status, reason, entry=kernel.name, lines_to_add=lines)

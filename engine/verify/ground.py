@@ -14,6 +14,7 @@ from modelblaster.engine.verify.oracle import Expected, Oracle, Undefined, finit
 from modelblaster.engine.verify.results import UnverifiableError
 from modelblaster.engine.verify.trial import Trial
 from modelblaster.engine.workload.case import Fill, Origin
+from modelblaster.engine.workload.launches import blank_launch
 
 _GRANULES = (1, 4, 16, 64, 256, 1024)
 
@@ -125,13 +126,14 @@ async def _workload(oracle: Oracle, battery: Battery, index: int) -> tuple[Trial
 
 
 def _refusal(oracle: Oracle, index: int, why: str, trial: Trial) -> Exception:
-    case = oracle.build.subject.cases[index]
+    subject = oracle.build.subject
+    case = subject.cases[index]
     message = f"the original {why}, {trial}"
     lines = []
     if guessed := [name for name, buffer in case.buffers.items() if buffer.origin is Origin.GUESS]:
-        lines.append("`// @workload " + " ".join(f"{name}[ELEMENTS]" for name in guessed) + "`")
+        lines.append("workload " + " ".join(f"{name}[ELEMENTS]" for name in guessed))
     if case.launch_origin is Origin.GUESS:
-        lines.append("a `// @launch` line")
+        lines.append(blank_launch(subject.unit.language))
     if lines and "races" not in why:
-        return NeedsInputError(f"{message}; how it runs was guessed, so add {' and '.join(lines)} above it")
+        return NeedsInputError.asking(f"{message}; how it runs was guessed", subject.kernel.name, *lines)
     return UnverifiableError(message)

@@ -54,7 +54,9 @@ class CaseMaker:
         values = resolve(formulas, guessed, types)
         values |= self._check_stated(workload, run, values, partly=False)
         if unknown := [name for name in names if name not in values]:
-            raise NeedsInputError(f"`{unknown[0]}` has no value; add above the kernel: // @workload {unknown[0]}=VALUE")
+            raise NeedsInputError.asking(
+                f"`{unknown[0]}` has no value", self.kernel.name, f"workload {unknown[0]}=VALUE"
+            )
         passed = {name: each for name, each in run.passed.items() if try_evaluate(each, values) == values.get(name)}
         params = run.params if run.params != self.kernel.params else ()
         scalars = {name: values[name] for name in names}
@@ -81,9 +83,10 @@ class CaseMaker:
                 continue
             name = of.spelling or of.scalar
             is_macro = not of.bytes and name.isupper() and name not in self.kernel.template_params
-            fix = f"if the host defines it, add: // @build -D{name}=float" if is_macro else _ONLY_NUMBERS
+            lines = [f"// @build -D{name}=float"] * is_macro
+            fix = f"if the host defines it, add: {lines[0]}" if lines else _ONLY_NUMBERS
             kind = "an array of pointers" if of.depth > 1 else f"of type `{name}`"
-            raise NeedsInputError(f"`{param.id}` is {kind}, for which no values can be made; {fix}")
+            raise NeedsInputError(f"`{param.id}` is {kind}, for which no values can be made; {fix}", *lines)
 
     def _guess_launch(self, workload: Workload, scalars: list[str]) -> Launch:
         launch = guess_launch(self.unit, self.kernel, self._reaches, workload.buffers, self.annotations.known, scalars)
@@ -95,9 +98,10 @@ class CaseMaker:
             return {}
         counts = [name for name in free if name not in shape.types or shape.types[name].is_integer]
         if counts and any(each.file for each in shape.buffers.values()):
+            items = " ".join(f"{name}=VALUE" for name in counts)
             raise NeedsInputError(
-                "sizes cannot be guessed for data that is loaded; add to the @workload line: "
-                + " ".join(f"{name}=VALUE" for name in counts)
+                f"sizes cannot be guessed for data that is loaded; add to the @workload line: {items}",
+                f"// @workload {items}",
             )
         guessed = shape.guess(free, budget_for(self.unit.language, self.kind))
         self.guesses.append("the scalars are " + " ".join(f"{name}={value}" for name, value in guessed.items()))

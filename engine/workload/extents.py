@@ -38,11 +38,11 @@ def size_buffers(
         hidden = not own and _in_opaque_text(pointer, kernel)
         sizes[pointer.id] = stated or (None if last is None or hidden else (last + 1).expr())
     if steering:
-        raise NeedsInputError(_ask_for_ranges(kernel, steering, sizes))
+        raise _ask_for_ranges(kernel, steering, sizes)
     if unknown := [name for name, size in sizes.items() if size is None]:
-        raise NeedsInputError(
-            f"the size of {_listed(unknown)} cannot be read from the kernel; add above `{kernel.name}`: "
-            f"// @workload {' '.join(f'{name}[ELEMENTS]' for name in unknown)}"
+        line = " ".join(["workload", *(f"{name}[ELEMENTS]" for name in unknown)])
+        raise NeedsInputError.asking(
+            f"the size of {_listed(unknown)} cannot be read from the kernel", kernel.name, line
         )
     return {name: _buffer(size, notes.get(name)) for name, size in sizes.items() if size is not None}
 
@@ -74,7 +74,7 @@ def _in_opaque_text(pointer: Name, kernel: Kernel) -> bool:
     return any(pointer.id in node.text for node in walk(kernel.body) if isinstance(node, Opaque | OpaqueExpr))
 
 
-def _ask_for_ranges(kernel: Kernel, steering: Mapping[str, str], sizes: Mapping[str, Expr | None]) -> str:
+def _ask_for_ranges(kernel: Kernel, steering: Mapping[str, str], sizes: Mapping[str, Expr | None]) -> NeedsInputError:
     def size_of(name: str, otherwise: str) -> str:
         return spell(size) if (size := sizes[name]) else otherwise
 
@@ -84,10 +84,17 @@ def _ask_for_ranges(kernel: Kernel, steering: Mapping[str, str], sizes: Mapping[
         + (f"ints(0,{size_of(indexed, 'LIMIT')})" if name in whole else "uniform(LOW,HIGH)")
         for name, indexed in steering.items()
     ]
-    return (
-        f"the contents of {_listed(steering)} decide what is accessed, so random ones would go out of bounds; "
-        f"add above `{kernel.name}`: // @workload {' '.join(items)} "
-        f'(or give real data, as in {next(iter(steering))}=load("{next(iter(steering))}.npy"))'
+    items += [
+        f"{name}[ELEMENTS]"
+        for name, size in sizes.items()
+        if size is None and name not in {*steering, *steering.values()}
+    ]
+    first = next(iter(steering))
+    return NeedsInputError.asking(
+        f"the contents of {_listed(steering)} decide what is accessed, so random ones would go out of bounds",
+        kernel.name,
+        " ".join(["workload", *items]),
+        otherwise=f'give real data, as in {first}=load("{first}.npy")',
     )
 
 

@@ -40,11 +40,8 @@ def guess_launch(
     bounds = Bounds(scalars, None, lambda _: None)
     cooperates = any(True for _ in find(kernel.body, Barrier))
     if rank == 0 or (block is None and (cooperates or not _uses_global_ids_alone(reaches))):
-        wanted = "grid=(..) block=(..)" if unit.language is Language.CUDA else "global=(..) local=(..)"
-        raise NeedsInputError(
-            f"what `{kernel.name}` computes depends on how it is launched, which this file does not show; "
-            f"add above it: // @launch {wanted}"
-        )
+        fact = f"what `{kernel.name}` computes depends on how it is launched, which no host code in reach shows"
+        raise NeedsInputError.asking(fact, kernel.name, blank_launch(unit.language))
     rank = 3 if block and any(try_evaluate(each) != 1 for each in block[rank:]) else rank
     size = tuple(
         _guarded(dim, reaches, bounds, block)
@@ -55,6 +52,10 @@ def guess_launch(
     if block is None and unit.language is Language.CUDA:
         block = tuple(map(as_expr, _BLOCKS[rank]))
     return Launch(size, block and block[:rank], in_blocks=False)
+
+
+def blank_launch(language: Language) -> str:
+    return "launch grid=(GRID) block=(BLOCK)" if language is Language.CUDA else "launch global=(GLOBAL) local=(LOCAL)"
 
 
 def required_block(unit: Unit, kernel: Kernel, known: Mapping[str, Expr]) -> tuple[Expr, ...] | None:

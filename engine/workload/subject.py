@@ -61,7 +61,8 @@ def read_beside(original: Subject, text: str, entry: str | None = None) -> tuple
     """Reads another text as if it stood in the original's file. Also gives the flags to build it with."""
     language, path = original.unit.language, original.unit.path
     flags = flags_for(text, language, Folders.of(path, original.workspace), original.build_flags)
-    return read_unit(text, language, path, defines_of(flags), flags, [entry or original.kernel.name]), flags
+    entries = [entry or original.kernel.name]
+    return read_unit(text, language, path, defines_of(flags), flags, entries, original.unit.launchers), flags
 
 
 def launch_text(subject: Subject) -> str:
@@ -73,7 +74,5 @@ def _ask_for_macros(unit: Unit, kernel: Kernel) -> None:
     """Only where no header can be defining the name. In any other case the compiler has the last word."""
     missing = [name for name in sorted(kernel.undefined) if name.isupper() and not _BUILT_IN.match(name)]
     if missing and not _OWN_HEADER.search(unit.text):
-        raise NeedsInputError(
-            f"{', '.join(missing)} {'comes' if len(missing) == 1 else 'come'} from the host, not from this file; "
-            f"add above `{kernel.name}`: // @build {' '.join(f'-D{name}=VALUE' for name in missing)}"
-        )
+        fact = f"{', '.join(missing)} {'comes' if len(missing) == 1 else 'come'} from the host, not from this file"
+        raise NeedsInputError.asking(fact, kernel.name, " ".join(["build", *(f"-D{name}=VALUE" for name in missing)]))

@@ -30,13 +30,13 @@ def validate(case: Case, workload: Workload, annotations: Annotations, guessed: 
     total = 0
     for param in (each for each in case.params if each.type.depth):
         note = workload.buffers.get(param.id)
-        with _blaming(note.line if note else workload.line):
+        with _blaming(note.line if note else workload.line, guessed):
             count = _count(case.buffers[param.id].elements, case.scalars, f"the size of `{param.id}`")
             total += count * param.type.bytes
             if note:
                 _check_contents(param, note, count, case.scalars)
     _check_memory(total, workload.line)
-    with _blaming(annotations.launch_line if case.launch_origin is Origin.ANNOTATION else workload.line):
+    with _blaming(annotations.launch_line if case.launch_origin is Origin.ANNOTATION else workload.line, guessed):
         check_launch(case.launch, case.scalars)
 
 
@@ -72,12 +72,13 @@ def _address_space() -> int:
 
 
 @contextmanager
-def _blaming(line: Line | None) -> Iterator[None]:
+def _blaming(line: Line | None, guessed: set[str]) -> Iterator[None]:
     try:
         with line.blamed() if line else nullcontext():
             yield
     except MalformedError as error:
-        raise NeedsInputError(f"{error}; add an @workload line above the kernel with sizes that suit it") from None
+        wanted = " ".join(["// @workload", *(f"{name}=VALUE" for name in sorted(guessed))])
+        raise NeedsInputError(f"{error}; add above the kernel, with sizes that suit it: {wanted}", wanted) from None
 
 
 def _value(expr: Expr, scalars: Mapping[str, float], what: str) -> float:
@@ -101,10 +102,8 @@ def _check_requirement(condition: Expr, scalars: Mapping[str, float], guessed: s
     if _value(condition, scalars, "the condition"):
         return
     if unset := sorted(names_in(condition) & guessed):
-        raise NeedsInputError(
-            f"no guess meets `{spell(condition)}`; add above the kernel: // @workload "
-            + " ".join(f"{name}=VALUE" for name in unset)
-        )
+        line = "// @workload " + " ".join(f"{name}=VALUE" for name in unset)
+        raise NeedsInputError(f"no guess meets `{spell(condition)}`; add above the kernel: {line}", line)
     values = " ".join(f"{name}={scalars[name]}" for name in sorted(names_in(condition)))
     raise MalformedError(f"`{spell(condition)}` does not hold for the workload {values}".rstrip())
 

@@ -43,6 +43,7 @@ def result_json(result: Result) -> dict[str, object]:
         "changes": result.changes,
         "assumptions": result.assumptions,
         "guesses": result.guesses,
+        "lines_to_add": result.lines_to_add,
         "checks": result.checks,
         "warnings": result.warnings,
         "steps": [{"technique": technique, "params": dict(params)} for technique, params in result.steps],

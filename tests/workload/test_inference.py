@@ -129,7 +129,7 @@ def test_a_macro_from_the_host_is_asked_for_and_then_used():
 
 def test_a_kernel_that_depends_on_its_groups_is_asked_for_its_launch():
     body = "y[get_group_id(0)] = x[get_group_id(0) * m + get_local_id(0)];"
-    with pytest.raises(NeedsInputError, match=r"// @launch global=\(..\) local=\(..\)"):
+    with pytest.raises(NeedsInputError, match=r"// @launch global=\(GLOBAL\) local=\(LOCAL\)"):
         kernel(body)
     (case,) = kernel(body, "// @launch global=(n*m) local=(m)").cases
     assert sizes(case, n=10, m=7) == {"x": 70, "y": 10}
