@@ -1,14 +1,26 @@
 """`modelblaster serve`."""
 
 import gc
+import os
+import signal
+import sys
 from argparse import Namespace
+
+from modelblaster.server.lsp.handshake import Handshake
+
+_ALLOCATIONS = 20_000  # between collections: at Python's 700, reading a file spends a tenth of its time in them
 
 
 def run(_: Namespace) -> int:
+    outgoing = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # so that no stray print reaches the editor
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    handshake = Handshake(sys.stdin.buffer, outgoing)
     gc.disable()  # the protocol's thousand classes make no garbage, and searching them for it delays the start
     from modelblaster.server.lsp.server import serve
 
     gc.freeze()
+    gc.set_threshold(_ALLOCATIONS)
     gc.enable()
-    serve()
+    serve(handshake, outgoing)
     return 0

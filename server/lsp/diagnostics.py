@@ -7,7 +7,8 @@ from lsprotocol import types
 from modelblaster.engine.hints.rule import Hint, Severity
 from modelblaster.engine.ir.expressions import Span
 from modelblaster.server.lsp.analysis import Analysis
-from modelblaster.server.lsp.editor import NAME, plain
+from modelblaster.server.lsp.editor import plain
+from modelblaster.server.lsp.names import NAME
 from modelblaster.server.lsp.standing import Standing
 from modelblaster.server.lsp.wording import offer_text
 

@@ -9,12 +9,24 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 from pygls.protocol import LanguageServerProtocol, lsp_method
 
-NAME = "modelblaster"
+from modelblaster.server.lsp.handshake import result_for
+from modelblaster.server.lsp.names import NAME
 
 T = TypeVar("T")
 
 
 class _Protocol(LanguageServerProtocol):
+    is_greeted = False  # the handshake has answered `initialize` already
+
+    def _send_response(self, msg_id: int | str, result: Any = None, error: types.ResponseError | None = None) -> None:
+        if isinstance(result, types.InitializeResult):
+            self._result_types.pop(msg_id, None)
+            if self.is_greeted:
+                self.is_greeted = False
+                return
+            result = result_for(self.workspace.position_encoding or "utf-16")
+        super()._send_response(msg_id, result, error)
+
     @lsp_method(types.TEXT_DOCUMENT_DID_CHANGE)
     def lsp_text_document__did_change(self, params: types.DidChangeTextDocumentParams) -> None:
         # pygls's own copy splits lines at form feeds, and then clamps the change's positions to the wrong line.
@@ -22,6 +34,8 @@ class _Protocol(LanguageServerProtocol):
 
 
 class Editor(LanguageServer):
+    protocol: _Protocol
+
     def __init__(self) -> None:
         super().__init__(NAME, version(NAME), protocol_cls=_Protocol)
         self.options: object = None  # its `initializationOptions`

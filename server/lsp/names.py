@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 
+NAME = "modelblaster"
 STATE_NOTIFICATION = "modelblaster/state"
 
 

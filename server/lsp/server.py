@@ -1,14 +1,12 @@
-"""The handshake. It loads only the protocol, so that the editor does not wait for the engine."""
+"""Which function handles each method. A module is loaded when it is first needed."""
 
 import gc
 import logging
 import os
-import signal
-import sys
 from collections.abc import Awaitable, Callable
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
@@ -16,7 +14,8 @@ from pygls.exceptions import JsonRpcException
 from modelblaster.engine.llm.endpoint import KEY_VARIABLE
 from modelblaster.server.lsp import lifetime
 from modelblaster.server.lsp.editor import Editor
-from modelblaster.server.lsp.names import Command, Kind
+from modelblaster.server.lsp.handshake import Handshake
+from modelblaster.server.lsp.names import Command
 
 if TYPE_CHECKING:
     from modelblaster.server.lsp.session import Session
@@ -37,27 +36,21 @@ _REQUESTS = {
     types.TEXT_DOCUMENT_HOVER: "hover.hover",
     types.TEXT_DOCUMENT_COMPLETION: "completion.completion",
 }
-_OPTIONS = {
-    types.TEXT_DOCUMENT_CODE_ACTION: types.CodeActionOptions([kind.value for kind in Kind], resolve_provider=True),
-    types.TEXT_DOCUMENT_COMPLETION: types.CompletionOptions(trigger_characters=["@"]),  # none of clangd's
-}
 
 editor = Editor()
 
 
-def serve() -> None:
-    """Speaks the protocol on standard input and output until the editor has gone."""
+def serve(handshake: Handshake, outgoing: BinaryIO) -> None:
+    """Speaks the protocol until the editor has gone."""
     editor.api_key = os.environ.pop(KEY_VARIABLE, None)  # so that no process we start inherits it
-    protocol = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # so that no stray print reaches the editor
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    editor.protocol.is_greeted = handshake.is_answered
     for method, handler in _NOTIFICATIONS.items():
         editor.feature(method)(_notification(handler))
     for method, handler in _REQUESTS.items():
-        editor.feature(method, _OPTIONS.get(method))(_request(handler))
+        editor.feature(method)(_request(handler))
     for command in Command:
         editor.command(command.value)(_command(command))
-    editor.start_io(sys.stdin.buffer, protocol)
+    editor.start_io(cast(BinaryIO, handshake), outgoing)
 
 
 @editor.feature(types.INITIALIZE)
