@@ -68,7 +68,7 @@ class _Bench:
         def chase(size: int) -> Experiment:
             nodes = size // line
             steps = 1 << 14 if self.gpu else min(max(nodes // 4, 1 << 15), 1 << 18)  # well above laying the chain
-            warm = min(nodes, steps)  # a GPU's first level does not keep what was written
+            warm = min(nodes, steps)
             runs = (self._launch("chase", 1, self._team, nodes, line // 4, count) for count in (warm + steps, warm))
             return Experiment(next(runs), steps, less=next(runs))
 

@@ -12,6 +12,12 @@ __kernel void chase(__global uint *data, __global uint *out, uint nodes, uint li
         next += next + leap < nodes ? leap : leap - nodes;
     }
     barrier(CLK_GLOBAL_MEM_FENCE);
+    if (get_local_size(0) > 1) {  // a GPU fetches the rest of a line that was written only when it is first read
+        uint sum = 0;
+        for (uint node = get_local_id(0); node < nodes; node += get_local_size(0)) sum += data[node * line];
+        KEEP(sum)
+    }
+    barrier(CLK_GLOBAL_MEM_FENCE);
     if (get_local_id(0) == 0) {
         uint at = 0;
         for (uint step = 0; step < steps; step++) at = data[at];

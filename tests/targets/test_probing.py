@@ -73,7 +73,7 @@ async def test_the_microbenchmarks_run(device, monkeypatch):
     monkeypatch.setattr(microbenchmarks, "_SECONDS", 0)
     monkeypatch.setattr(sampling, "_LEAST_ROUNDS", 1)
     async with Worker(replace(device, compute_units=1)) as worker:
-        figures = await microbenchmarks.measure(worker, most_bytes=1 << 17)
+        figures = await microbenchmarks.measure(worker, most_bytes=1 << (19 if device.kind == "gpu" else 17))
     assert {"cache.memory.latency", "local.gain", "stride.64", "atomic.contended"} <= {each.id for each in figures}
     assert all(0 < each.value < math.inf for each in figures)
 
