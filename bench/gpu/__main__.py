@@ -27,6 +27,9 @@ def optimize(draft: Path, results: Path) -> None:
     report, home = results / f"{draft.name}.json", results / "homes" / draft.name
     command = ["modelblaster", "optimize", draft, "--json", "--device", DEVICES[draft.parent.name]]
     environment = {**os.environ, "MODELBLASTER_HOME": str(home), "MODELBLASTER_SEED": "off"}
+    if not (cache := home / "cache").is_symlink():  # so that the device's limits are measured once
+        home.mkdir(parents=True, exist_ok=True)
+        cache.symlink_to(results.absolute() / "cache")
     started = time.monotonic()
     done = subprocess.run([*command, "--out", results / draft.name], env=environment, capture_output=True, text=True)
     if not done.stdout:
@@ -54,7 +57,9 @@ def main() -> None:
     results = arguments.results
     names = arguments.only or sorted(path.stem for path in EXAMPLES.glob("cuda/*.cu"))
     if not arguments.table:
-        results.mkdir(parents=True, exist_ok=True)
+        (results / "cache").mkdir(parents=True, exist_ok=True)
+        if arguments.jobs > 1:  # ncu keeps the GPU from every other episode for seconds at a time
+            os.environ["MODELBLASTER_COUNTERS"] = "off"
         languages = [arguments.language] if arguments.language else list(SUFFIXES)
         drafts = [EXAMPLES / language / (name + SUFFIXES[language]) for language in languages for name in names]
         todo = [draft for draft in drafts if draft.exists() and not (results / f"{draft.name}.json").exists()]

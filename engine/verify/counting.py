@@ -1,6 +1,7 @@
 """Hardware counters for the original and for each new leader, out of a fixed allowance of time."""
 
 import asyncio
+import os
 import time
 
 from modelblaster.engine.verify.binding import Build
@@ -10,6 +11,7 @@ from modelblaster.targets.client import Worker
 from modelblaster.targets.device import Device
 from modelblaster.targets.facts.counters import REFUSAL, NoCountersError, Refusal, count, ncu_for
 
+SWITCH = "MODELBLASTER_COUNTERS"
 _LEAST_SECONDS = 3.0  # to start ncu and a worker, until we have seen how long that takes
 _REPLAYS = 50  # ncu runs a kernel several times, and some of them instrumented
 
@@ -18,7 +20,7 @@ class Counting:
     """It never raises: without counters, a state comes from the source."""
 
     def __init__(self, device: Device, seconds: float) -> None:
-        self._device, self._left = device, seconds
+        self._device, self._left = device, 0 if os.environ.get(SWITCH) == "off" else seconds
         self._cost = _LEAST_SECONDS
         self._known: dict[str, dict[str, float]] = {}
         self.warnings: list[str] = []

@@ -160,6 +160,12 @@ async def test_counters_keep_to_their_share_of_the_budget(monkeypatch):
     assert not REFUSAL.read(GPU).reason
 
 
+async def test_counters_can_be_switched_off(monkeypatch):
+    counter = Counter(monkeypatch, {"lmul": 1})
+    monkeypatch.setenv("MODELBLASTER_COUNTERS", "off")
+    assert (await counter.episode(), len(counter.answers)) == (([{}, {}], []), 1)
+
+
 async def test_an_ncu_that_starts_nothing_is_quoted(tmp_path):
     tool = ncu.install(tmp_path, "==ERROR== No driver.\n==ERROR== The application returned 1.", starts=False)
     assert await counters.trial(await device_or_skip("opencl:cpu"), tool) == "ncu says: No driver"
