@@ -19,6 +19,16 @@ def is_general(technique: str) -> bool:
     return kind_of(technique) in ("vectors", "rows")
 
 
+def is_plainest(technique: str) -> bool:
+    """Of a schedule: it asks for no particular form."""
+    return kind_of(technique) == "vectors"
+
+
+def usual_place(technique: str) -> tuple[bool, str]:
+    """Orders schedules as a search without experience opens them."""
+    return is_general(technique), technique
+
+
 def kin_of(technique: str) -> tuple[str, ...]:
     """The others of its kind."""
     return tuple(each for each in _KINDS.get(_KIND_OF.get(technique, ""), ()) if each != technique)

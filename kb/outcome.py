@@ -11,6 +11,7 @@ Scope = tuple[str, ...]  # family, architecture, device; its prefixes are its an
 
 DEVICE_DEPTH = 3
 BUILT_IN = "builtin"  # the actor that applies rules
+MODEL = "llm"  # the actor of a language model's designs
 CONFIRMED = "confirmed"
 WIN = 0.03  # the least reward that counts as a gain
 

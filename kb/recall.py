@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from modelblaster.kb.outcome import CONFIRMED, Origin, Scope, Setting
+from modelblaster.kb.outcome import CONFIRMED, MODEL, Origin, Scope, Setting
 from modelblaster.kb.store import Store
 
 Steps = tuple[tuple[str, Setting], ...]
@@ -18,7 +18,6 @@ RANK = "rank"  # among an outcome's features: its setting's place in the techniq
 MOST = 3000  # outcomes in all
 MOST_OF_ONE_SOURCE = 1200  # so that neither a busy device nor a large import crowds out the rest
 _LONGEST_DESIGN = 1000  # characters; no real one comes near
-_MODEL = "llm"
 _CLEAR_GAIN = 1.1  # at which the rules' best counts as their winner, where a language model's was confirmed instead
 
 _SCOPES = """
@@ -86,7 +85,7 @@ def _episodes(scope: Scope, rows: Iterable[Any]) -> Iterable[Precedent]:
             past.state, past.metrics = state, json.loads(metrics)
         if outcome != CONFIRMED:
             past.rewards.append((state, technique, reward))
-        if actor == _MODEL:  # its designs cannot be made again from their steps
+        if actor == MODEL:  # its designs cannot be made again from their steps
             outdone |= {episode} if outcome == CONFIRMED else set()
             continue
         steps = _steps(design)

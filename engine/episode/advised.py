@@ -4,10 +4,10 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from modelblaster.engine.episode.consultant import Consultant, our_fault
+from modelblaster.engine.episode.consultant import Consultant
 from modelblaster.engine.episode.search import CLEAR_GAIN, NOT_FASTER, Search
 from modelblaster.engine.episode.tree import MARGIN, Design, Tree
-from modelblaster.engine.episode.workshop import ERROR
+from modelblaster.engine.episode.workshop import ERROR, our_fault
 from modelblaster.engine.llm.author import Author
 from modelblaster.engine.llm.errors import Mishap
 from modelblaster.engine.verify.results import Confirmation

@@ -17,7 +17,7 @@ from modelblaster.engine.llm.splicing import can_go_on_from
 from modelblaster.engine.llm.view import shown_code
 from modelblaster.engine.rewrite.registry import techniques
 from modelblaster.engine.rewrite.technique import Stage
-from modelblaster.kb.kinship import kind_of
+from modelblaster.kb.kinship import is_plainest
 from modelblaster.targets.device import CYCLE
 
 RULES_SHOWN = 4  # of the rules' attempts, the fastest of so many techniques
@@ -109,7 +109,7 @@ class Briefer:
     def _may_suit(self, technique: str, base: Design) -> bool:
         """A rule mostly declines as the kernel is not of its sort, so a special one must have paid in this state."""
         expected = partial(self._experience.policy.estimate, state_of(base.metrics))
-        is_special = technique in techniques() and kind_of(technique) != "vectors"
+        is_special = technique in techniques() and not is_plainest(technique)
         return not is_special or expected(technique) + expected(recorded_as(technique)) > 0
 
     def _figures(self, metrics: Metrics) -> Iterator[tuple[str, str]]:

@@ -7,11 +7,10 @@ from modelblaster.engine.episode.briefing import Briefer, recorded_as
 from modelblaster.engine.episode.clock import Clock
 from modelblaster.engine.episode.experience import Experience
 from modelblaster.engine.episode.tree import Authorship, Design
-from modelblaster.engine.episode.workshop import Workshop
+from modelblaster.engine.episode.workshop import Workshop, our_fault
 from modelblaster.engine.llm.author import Attempted, Author
 from modelblaster.engine.llm.brief import Brief
 from modelblaster.engine.llm.errors import Mishap, ModelError
-from modelblaster.engine.llm.framing import one_line
 from modelblaster.engine.llm.prompts import fault_for_fixer
 from modelblaster.engine.llm.proposal import UNNAMED, Proposal
 from modelblaster.engine.llm.splicing import obstacle
@@ -27,10 +26,6 @@ SAME_MISHAPS = 3  # in a row. A server that asks for a wait is given more chance
 MISHAPS = 8  # in a row, of any kinds
 
 _REPAIRABLE = (*Failure, FORBIDDEN)
-
-
-def our_fault(error: Exception) -> str:
-    return one_line(f"a fault of ours ({type(error).__name__}: {error})")
 
 
 @dataclass
@@ -172,7 +167,7 @@ class Consultant:
         if variant and base:
             variant = replace(variant, assumptions=tuple(dict.fromkeys((*base.assumptions, *variant.assumptions))))
         seen = variant is not None and any(
-            each.text == variant.subject.unit.text for each in (*self._tree.designs, *self._tree.drafts)
+            each.texts == variant.subject.unit.texts for each in (*self._tree.designs, *self._tree.drafts)
         )
         by = Authorship(job.base, job.role, answer.model, answer.proposal)
         design = self._tree.add_draft(Step(recorded_as(answer.proposal.technique)), None if seen else variant, by)

@@ -16,7 +16,7 @@ from modelblaster.engine.episode.tree import Design, preferred
 from modelblaster.engine.episode.workshop import Workshop
 from modelblaster.engine.rewrite.design import Step
 from modelblaster.engine.rewrite.technique import Stage
-from modelblaster.kb.kinship import is_general
+from modelblaster.kb.kinship import usual_place
 from modelblaster.kb.outcome import Setting
 
 CONTENDER = 0.5  # the share of the leader's speed at which another schedule is still worth adding steps to
@@ -29,7 +29,7 @@ class Planner:
         self.workshop = workshop
         self.tree = workshop.tree
         self.experience = experience
-        self.schedules = sorted(workshop.techniques(Stage.SCHEDULE), key=is_general)
+        self.schedules = sorted(workshop.techniques(Stage.SCHEDULE), key=usual_place)
         self.others = workshop.techniques(Stage.LOCAL, Stage.FINISH)
         self.hunches = Hunches(workshop, experience)
         self.hypotheses = Hypotheses(workshop, experience)

@@ -18,6 +18,7 @@ from modelblaster.engine.episode.workshop import Workshop
 from modelblaster.engine.verify.judge import Judge
 from modelblaster.engine.verify.results import Confirmation, Failure, Verdict
 from modelblaster.engine.workload.case import Subject
+from modelblaster.kb.outcome import MODEL
 from modelblaster.targets.device import DeviceKind
 
 CLOSE = 1.10  # designs this near the fastest are timed again before one is chosen
@@ -26,7 +27,6 @@ RIVALS = 4
 SAMPLES = 3
 REJECTIONS = 4  # leaders that may fail their confirmation before the episode gives up
 NOT_FASTER = "slower"
-MODEL = "llm"  # the actor of a language model's designs
 
 
 class Search:

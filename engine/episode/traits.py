@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from modelblaster.kb.kinship import is_general, kind_of
+from modelblaster.kb.kinship import is_general, kind_of, usual_place
 from modelblaster.kb.outcome import Setting
 from modelblaster.kb.recall import Steps
 
@@ -51,7 +51,7 @@ def traits_of(steps: Steps, ranks: Ranks, schedules: Collection[str]) -> Traits:
             traits["scheduled",] = 1
             if is_general(technique) and not all(map(is_general, schedules)):
                 traits["fallback", kind_of(technique)] = 1
-            elif technique != min(schedules, key=lambda each: (is_general(each), each)):
+            elif technique != min(schedules, key=usual_place):
                 traits["later", kind_of(technique)] = 1
         for name, value in setting:
             traits["value", technique, name, value] = 1

@@ -5,11 +5,16 @@ from collections.abc import Iterable, Sequence
 from modelblaster.engine.episode.actor import Actor, Steps
 from modelblaster.engine.episode.tree import Design, Tree
 from modelblaster.engine.forms.declined import DeclinedError
+from modelblaster.engine.llm.framing import one_line
 from modelblaster.engine.rewrite.design import Step
 from modelblaster.engine.rewrite.technique import Stage
 from modelblaster.kb.outcome import Setting
 
 ERROR = "error"
+
+
+def our_fault(error: Exception) -> str:
+    return one_line(f"a fault of ours ({type(error).__name__}: {error})")
 
 
 class Workshop:
@@ -76,9 +81,10 @@ class Workshop:
         return design
 
     def _note(self, technique: str, error: Exception) -> str:
-        reason = " ".join(str(error).split())
-        if not isinstance(error, DeclinedError):
-            reason = f"a fault of ours ({type(error).__name__}: {reason})"
+        if isinstance(error, DeclinedError):
+            reason = " ".join(str(error).split())
+        else:
+            reason = our_fault(error)
             self.faults.setdefault(technique, reason)
         self.declined.setdefault(technique, reason)
         return reason

@@ -17,7 +17,7 @@ from modelblaster.engine.workload.flags import defines_of
 from modelblaster.targets.language import Language
 from modelblaster.targets.sanitizers import sanitizers_for
 
-LAST_DIGITS = "sums may be reordered, and results may differ in their last digits"
+LAST_DIGITS = "arithmetic may be reordered, so results may differ in their last digits"
 STATED_SIZES = "buffers have the sizes that @workload gives"
 NO_RACES = "its threads do not race: they share memory, and no sanitizer is installed to look"
 AS_LAUNCHED = "it is launched only as this file says"

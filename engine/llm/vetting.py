@@ -91,7 +91,7 @@ def check_meaning(context: Context, candidate: View, trusted: Sequence[View]) ->
     _check_storage(candidate, trusted)
     for name in sorted(set(_never_set(candidate)) - set(_never_set(original))):
         raise ForbiddenError(f"`{name}` is added to but never given a first value")
-    _check_reach(candidate, trusted)
+    _check_unshown(candidate, trusted)
     calls.check_calls(candidate, trusted)
     _check_generality(candidate, original)
     _check_aliasing(candidate, original)
@@ -153,7 +153,7 @@ def _of_variable_length(view: View) -> set[str]:
     return {each.name.id for each in arrays if None in map(try_evaluate, each.shape)}
 
 
-def _check_reach(candidate: View, trusted: Sequence[View]) -> None:
+def _check_unshown(candidate: View, trusted: Sequence[View]) -> None:
     """The file's other functions and variables were not shown, and may do anything."""
     unit = trusted[0].subject.unit
     before = " ".join(" ".join([unit.text, *(text for _, text in unit.headers)]).split())
