@@ -4,7 +4,7 @@ import tempfile
 import uuid
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from modelblaster.targets.headers import write_headers
 from modelblaster.targets.opencl.devices import find_handles
 from modelblaster.targets.opencl.images import image_over
 from modelblaster.targets.opencl.memory import Memory, on_device, on_host
+from modelblaster.targets.opencl.pinning import pinning
 from modelblaster.targets.plan import Local, Program, Report, Source
 from modelblaster.targets.worker.backend import Call
 
@@ -34,7 +35,8 @@ class OpenclBackend:
         warnings.simplefilter("ignore", cl.CompilerWarning)
         self.device = device
         self.sanitized = sanitized
-        self._handle = _find(device, sanitized)
+        with pinning() if device.vendor == "pocl" and device.kind is DeviceKind.CPU else nullcontext():
+            self._handle = _find(device, sanitized)
         self._context = cl.Context([self._handle])
         self._queue = cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
         self._kernels: dict[str, dict[str, cl.Kernel]] = {}
