@@ -1,6 +1,8 @@
 """Limits on what is read and run. Each is far above real use; input past one is refused in a line."""
 
 MAX_FILE_BYTES = 1 << 20
+MAX_DATABASE_BYTES = 256 << 20  # a compile_commands.json; a larger one is passed over
+MAX_WORKSPACE_ENTRIES = 200_000  # files and folders that are listed in a search for headers and launches
 MAX_NESTING = 128  # brackets or #if branches inside one another
 MAX_MACRO_DEPTH = 64  # macros inside one another
 MAX_MACRO_TOKENS = 500_000  # handled while expanding all the macros of one file

@@ -13,6 +13,7 @@ from typing import Any
 
 from modelblaster.engine.errors import InputError
 from modelblaster.engine.llm.endpoint import Endpoint
+from modelblaster.engine.syntax.headers import project_root
 from modelblaster.targets.home import config_dir
 from modelblaster.targets.language import Language
 
@@ -44,13 +45,9 @@ class Settings:
 
 
 def find_workspace(path: Path) -> Path:
-    """The nearest folder at or above `path` with a `modelblaster.toml` or a `.git`; else the file's own folder."""
+    """The nearest folder at or above `path` that is marked as a project's; else the file's own folder."""
     path = path.absolute()
-    start = (path if path.is_dir() else path.parent).resolve()
-    for folder in (start, *start.parents):
-        if (folder / WORKSPACE_FILE).exists() or (folder / ".git").exists():
-            return folder
-    return start
+    return project_root((path if path.is_dir() else path.parent).resolve())
 
 
 def load_settings(workspace: Path | None = None, *, lenient: bool = False) -> Settings:

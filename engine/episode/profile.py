@@ -28,7 +28,7 @@ class Profiler:
         self._probed = MEASUREMENTS.read(device) or Measurements()
         self._costly_stride = self._probed.costly_stride or CACHE_LINE
         self._work = estimate_work(original, device.kind, self._costly_stride)
-        self._variants: dict[str, Work] = {}
+        self._variants: dict[tuple[str, ...], Work] = {}
 
     def metrics(self, subject: Subject, seconds: float, report: Mapping[str, float]) -> Metrics:
         """Reading a long variant takes as long as timing it, so that waits until its metrics are asked for."""
@@ -68,10 +68,10 @@ class Profiler:
             return self._work
         if self._device.language is Language.RVV:
             return None
-        if subject.unit.text not in self._variants:
+        if subject.unit.texts not in self._variants:
             with suppress(Exception):  # it may be any text, and a state is not worth an episode
-                self._variants[subject.unit.text] = estimate_work(subject, self._device.kind, self._costly_stride)
-        return self._variants.get(subject.unit.text)
+                self._variants[subject.unit.texts] = estimate_work(subject, self._device.kind, self._costly_stride)
+        return self._variants.get(subject.unit.texts)
 
     def _causes(self, work: Work, seconds: float) -> dict[str, float]:
         original, scale = self._work, 1.0

@@ -4,7 +4,7 @@ from collections import Counter
 
 from modelblaster.engine.episode.advised import AdvisedSearch
 from modelblaster.engine.episode.profile import nearest_limit
-from modelblaster.engine.episode.results import Profile, Result, Status
+from modelblaster.engine.episode.results import OtherFile, Profile, Result, Status
 from modelblaster.engine.episode.search import Search
 from modelblaster.engine.episode.states import NEAR_LIMIT, state_of
 from modelblaster.engine.episode.tree import Design
@@ -25,6 +25,10 @@ def improved(search: Search, design: Design, confirmation: Confirmation) -> Resu
         original.kernel.name,
         Status.IMPROVED,
         text=design.text,
+        others=tuple(
+            OtherFile(old.path, old.text, new.text)
+            for old, new in zip(original.unit.launchers, variant.subject.unit.launchers, strict=True)
+        ),
         entry=variant.subject.kernel.name,
         launch=launch_text(variant.subject) if is_relaunched else None,
         seconds=comparison.before,

@@ -64,6 +64,11 @@ class Design:
         return self.variant.subject.unit.text if self.variant else ""
 
     @property
+    def texts(self) -> tuple[str, ...]:
+        """With those of the other files that launch it."""
+        return self.variant.subject.unit.texts if self.variant else ()
+
+    @property
     def lines(self) -> int:
         return self.text.count("\n")
 
@@ -84,14 +89,14 @@ class Tree:
         self.root = Design(0, (), original, samples=[1.0], metrics=metrics)
         self.designs = [self.root]  # the rules', which the planner can vary and combine
         self.drafts: list[Design] = []  # a language model's, which are only text
-        self._texts = {self.root.text}
+        self._texts = {self.root.texts}
 
     def add(self, steps: Steps, move: Step, schedule: str | None, variant: Variant | None) -> Design | None:
         """The new design, or None if other steps have given the same text."""
         design = Design(len(self.designs) + len(self.drafts), steps, variant, move, schedule)
-        if variant and design.text in self._texts:
+        if variant and design.texts in self._texts:
             return None
-        self._texts.add(design.text)
+        self._texts.add(design.texts)
         self.designs.append(design)
         return design
 

@@ -70,6 +70,28 @@ class LaunchSite:
     aliases: tuple[tuple[str, ...], ...] = ()  # groups of pointer parameters that are given one buffer
     variables: tuple[HostVariable, ...] = ()
     params: tuple[Name, ...] = ()  # the kernel's, with the types of this instantiation
+    file: Path | None = None  # that of one of the unit's launchers, which its spans are then in
+    is_included: bool = True  # that file includes the kernel's, and so sees what is declared beside the kernel
+    # Failing `launch`: one that also names host variables, such as a `block_size`, and holds whatever their values.
+    open_launch: Launch | None = None
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """Another file of the workspace, which names one of this file's kernels or includes this file."""
+
+    path: Path  # resolved
+    text: str
+    kernels: frozenset[str] = frozenset()  # those that its code names
+    fixed: frozenset[str] = frozenset()  # those whose launches may not be edited there, or may be another kernel's
+    is_outermost: bool = False  # it includes this file, and nothing includes it
+    leads: bool = False  # this file does not stand alone, and is read after what comes before it there
+    flags: tuple[str, ...] = ()
+    defines: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def named(self) -> frozenset[str]:
+        return self.kernels | self.fixed
 
 
 class Definition(NamedTuple):
@@ -92,6 +114,17 @@ class Unit:
     identifiers: frozenset[str] = frozenset()  # every word in the file, which new names must avoid
     headers: tuple[tuple[str, str], ...] = ()  # the project's own, as included and with their text for the device
     macros: Mapping[str, Definition] = field(default_factory=dict, compare=False, repr=False)  # at the file's end
+    forced: tuple[str, ...] = ()  # those of `headers` that come before the file's first line
+    launchers: tuple[Launcher, ...] = ()  # empty unless the workspace was searched
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """All that an edit may change."""
+        return self.text, *(each.text for each in self.launchers)
+
+    def text_of(self, site: LaunchSite) -> str:
+        """The text that its spans are in."""
+        return next((each.text for each in self.launchers if each.path == site.file), self.text)
 
     def sites_of(self, kernel: Kernel) -> tuple[LaunchSite, ...]:
         return tuple(site for site in self.sites if site.kernel == kernel.name)

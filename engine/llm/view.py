@@ -39,8 +39,7 @@ class View:
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
         unit, flags = subject.unit, subject.build_flags
-        folders = [flag[2:] for flag in flags if flag.startswith("-I")]
-        self._code = code = preprocess(unit.text, unit.language, unit.path, defines_of(flags), folders)
+        self._code = code = preprocess(unit.text, unit.language, unit.path, defines_of(flags), flags, unit.launchers)
         items = list(split_items(code))
         graph, body = Dependencies(code, items), subject.kernel.body_span
         own = next(each for each in items if each.body and code.span(each.body, each.last).end == body.end)

@@ -11,12 +11,12 @@ from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.printer import Printer, dialect_of
 from modelblaster.engine.ir.statements import Body, Declare
 from modelblaster.engine.ir.style import Style
-from modelblaster.engine.ir.unit import Kernel, Unit
+from modelblaster.engine.ir.unit import Kernel, Launcher, Unit
 from modelblaster.engine.ir.walk import expand, find, transform
 from modelblaster.engine.rewrite.beside import add_beside, new_header
 from modelblaster.engine.rewrite.comments import keep_comments
 from modelblaster.engine.rewrite.images import parameter_patch
-from modelblaster.engine.rewrite.orphans import without_orphans
+from modelblaster.engine.rewrite.orphans import pruned, without_orphans
 from modelblaster.engine.rewrite.preamble import bound_patches, preamble_patches
 from modelblaster.engine.rewrite.rvv.local.macros import with_macros_kept
 from modelblaster.engine.rewrite.sites import SiteEditor, sites_can_follow
@@ -115,9 +115,10 @@ def _edit(subject: Subject, rewrite: Rewrite) -> Subject:
     if rewrite.bound_block or (launch and kernel.block_bound):
         patches += bound_patches(unit, kernel, launch.block if launch else _known_block(subject), rewrite.min_blocks)
     text = without_orphans(unit, patched(unit.text, patches))
-    if text == unit.text:
+    launchers = _launchers(subject, launch)
+    if (text, launchers) == (unit.text, unit.launchers):
         raise DeclinedError("it changes nothing")
-    edited, new, flags = _read_back(subject, text)
+    edited, new, flags = _read_back(replace(subject, unit=replace(unit, launchers=launchers)), text)
     if unit.language is Language.RVV and (kept := with_macros_kept(unit, kernel, edited, new)) != text:
         meant = [call.op for call in find(new.body, Call)]
         edited, new, flags = _read_back(subject, kept)
@@ -127,6 +128,18 @@ def _edit(subject: Subject, rewrite: Rewrite) -> Subject:
     if launch:
         _check_launch(result, launch)
     return replace(result, added=subject.added)
+
+
+def _launchers(subject: Subject, launch: Launch | None) -> tuple[Launcher, ...]:
+    """The other files, with the new launch at each of their sites."""
+    if launch is None or subject.added:
+        return subject.unit.launchers
+
+    def edited(file: Launcher) -> Launcher:
+        patches = SiteEditor(subject, launch, file.path).patches()
+        return replace(file, text=pruned(file.text, patched(file.text, patches), is_header=True)) if patches else file
+
+    return tuple(map(edited, subject.unit.launchers))
 
 
 def _read_back(subject: Subject, text: str) -> tuple[Unit, Kernel, tuple[str, ...]]:

@@ -25,7 +25,7 @@ def may_have_effects(code: str) -> bool:
 
 def arguments_at(unit: Unit, kernel: Kernel, site: LaunchSite) -> dict[str, str]:
     """The text passed for each parameter, on one line and without comments."""
-    texts = (" ".join(code_only(unit.text[start:end]).split()) for start, end in site.args)
+    texts = (" ".join(code_only(unit.text_of(site)[start:end]).split()) for start, end in site.args)
     return dict(zip((each.id for each in kernel.params), texts, strict=False))
 
 

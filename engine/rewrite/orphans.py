@@ -16,8 +16,12 @@ _NUMBER = r"(?:(?:static|const|constexpr|unsigned|int|long|(?:std::)?size_t|u?in
 def without_orphans(unit: Unit, edited: str) -> str:
     if unit.language is not Language.CUDA:
         return edited
-    before = _mentions(unit.text)
-    is_header = unit.path is not None and unit.path.suffix != ".cu"
+    is_header = bool(unit.launchers) or (unit.path is not None and unit.path.suffix.lower() != ".cu")
+    return pruned(unit.text, edited, is_header)
+
+
+def pruned(original: str, edited: str, is_header: bool) -> str:
+    before = _mentions(original)
     while True:
         code = code_only(edited)
         orphans = [name for name, count in _mentions(edited).items() if count == 1 and before[name] > 1]

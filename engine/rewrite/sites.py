@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Alias, Call, Expr, Name
@@ -30,13 +31,13 @@ def sites_can_follow(subject: Subject, launch: Launch) -> bool:
     needed = names_in(parts_of(launch))
     for site in sites:
         arguments = arguments_at(unit, kernel, site)
-        config = [code_only(unit.text[start:end]) for start, end in site.config[:_SHARED]]
-        if not _is_written_out(unit.text, site):
+        config = [code_only(unit.text_of(site)[start:end]) for start, end in site.config[:_SHARED]]
+        if not _is_written_out(unit.text_of(site), site):
             return False
         if not needed <= set(arguments) or any(may_have_effects(arguments[name]) for name in needed):
             return False
         # A launch that was read holds no unknown call, but an annotated one may, and we would drop it.
-        if not site.launch and any(may_have_effects(each.replace("dim3", "int")) for each in config):
+        if not (site.launch or site.open_launch) and any(may_have_effects(each.replace("dim3", "int")) for each in config):
             return False
     return True
 
@@ -58,10 +59,17 @@ class _Slot:
 
 
 class SiteEditor:
-    def __init__(self, subject: Subject, launch: Launch) -> None:
+    """Edits the sites of one file: the kernel's own, or that of one of the unit's launchers."""
+
+    def __init__(self, subject: Subject, launch: Launch, file: Path | None = None) -> None:
         self._unit, self._kernel, self._launch = subject.unit, subject.kernel, launch
-        self._code = code_only(subject.unit.text)
-        self._sites = subject.unit.sites_of(subject.kernel)
+        self._file = file
+        self._text = next((each.text for each in self._unit.launchers if each.path == file), self._unit.text)
+        self._code = code_only(self._text)
+        # One `<<< >>>` is a site for each type that its host function is instantiated with.
+        self._sites = list(
+            {each.span: each for each in self._unit.sites_of(self._kernel) if each.file == file}.values()
+        )
         self._variables = variables_of(self._code, self._sites)
 
     def patches(self) -> list[Patch]:
@@ -72,7 +80,7 @@ class SiteEditor:
                 values[variable] = dims
         inlined = [slot for slot in slots if self._named_by(slot.site, slot.index) not in values]
         patches = [self._inline(slot, values) for slot in inlined]
-        return patches + revised(self._unit.text, self._variables, values, self._live(patches, values))
+        return patches + revised(self._text, self._variables, values, self._live(patches, values))
 
     def _slots(self, site: LaunchSite) -> list[_Slot]:
         launch = self._launch
@@ -114,7 +122,8 @@ class SiteEditor:
         if re.search(r"\b(for|while|do|goto)\b", self._code[start:end]):
             end = _scope_end(self._code, start)
         between = self._code[start:end]
-        for first, last in [*(each.statement for each in self._variables), *(each.span for each in self._unit.sites)]:
+        launches = (each.span for each in self._unit.sites if each.file == self._file)
+        for first, last in [*(each.statement for each in self._variables), *launches]:
             if start <= first and last <= end and not re.search(r"\+\+|--|[-+*/]=", self._code[first:last]):
                 between = between[: first - start] + " " * (last - first) + between[last - start :]
         if not all(each.isidentifier() or each.isdigit() for each in needed):
@@ -147,6 +156,8 @@ class SiteEditor:
 
     def _sees_constants(self, at: int) -> bool:
         """Constants are declared just above the kernel, inside its namespace."""
+        if self._file:
+            return all(each.is_included for each in self._sites)
         end = self._kernel.span.end
         return end <= at < _scope_end(self._code, end)
 

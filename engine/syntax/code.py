@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from modelblaster.engine.ir.expressions import Span
@@ -34,6 +35,8 @@ class Header(NamedTuple):
     name: str  # as it is included
     span: Span  # of its text, which is appended to the file's
     include: Span  # the directive in the file itself that leads to it
+    path: Path
+    tail: str = ""  # if it is cut short where it includes the file itself: what closes its open conditionals
 
 
 @dataclass
@@ -41,6 +44,8 @@ class Code:
     text: str  # the file's, then that of each header
     language: Language
     headers: list[Header] = field(default_factory=list)
+    forced: list[str] = field(default_factory=list)  # the headers that are read before the file's first line
+    is_reached: bool = False  # one of those includes the file, and is read only that far
     tokens: list[Token] = field(default_factory=list)
     words: list[str] = field(default_factory=list)  # the text of each token
     comments: list[Span] = field(default_factory=list)

@@ -1,6 +1,6 @@
 """Lifts declarations: of locals, and of the types and constants at the top of a file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tree_sitter import Node as Syntax
@@ -14,7 +14,7 @@ from modelblaster.engine.ir.walk import names_in
 from modelblaster.engine.syntax.aliases import constant, converted
 from modelblaster.engine.syntax.builtin_types import builtin_fields
 from modelblaster.engine.syntax.expressions import ExpressionReader, read_tokens
-from modelblaster.engine.syntax.items import Item
+from modelblaster.engine.syntax.items import Item, Shape
 from modelblaster.engine.syntax.keywords import ATTRIBUTES
 from modelblaster.engine.syntax.scope import File, Meaning, Scope
 from modelblaster.engine.syntax.tree import MisreadError, Tree, part
@@ -144,7 +144,15 @@ def _fields(reader: ExpressionReader, struct: Syntax) -> dict[str, Type]:
     return {each.name: each.type if each.extents else in_memory(each.type) for each in declarators if each.plain}
 
 
-def declare_globally(file: File, item: Item) -> None:
+def declare_all(file: File, items: Sequence[Item]) -> None:
+    for item in items:
+        if item.shape in (Shape.FUNCTION, Shape.PROTOTYPE):
+            file.functions.setdefault(item.names[0], []).append(item)
+        elif item.shape is Shape.DECLARATION and item.names:
+            _declare(file, item)
+
+
+def _declare(file: File, item: Item) -> None:
     """Records the types, constants and variables of one top-level declaration."""
     scope = Scope(file, item)
     pending = set(item.names)

@@ -10,6 +10,7 @@ from modelblaster.engine.ir.expressions import Expr, Span
 from modelblaster.engine.ir.unit import Kernel, LaunchSite
 from modelblaster.engine.syntax.code import Code
 from modelblaster.engine.syntax.dependencies import Dependencies
+from modelblaster.engine.syntax.elsewhere import Elsewhere
 from modelblaster.engine.syntax.functions import Bindings, bind_template, read_function, read_signature, template_params
 from modelblaster.engine.syntax.images import with_images
 from modelblaster.engine.syntax.items import Item
@@ -23,10 +24,12 @@ from modelblaster.targets.language import Language
 
 
 def read_kernel(
-    file: File, item: Item, launches: Sequence[HostLaunch], dependencies: Dependencies
+    file: File, item: Item, own: Sequence[HostLaunch], dependencies: Dependencies, others: Sequence[Elsewhere] = ()
 ) -> tuple[Kernel, list[LaunchSite]] | None:
     """None if its parameters are half typed."""
     code = file.code
+    homes = [*(None for _ in own), *(each for each in others for _ in each.launches)]
+    launches = [*own, *(launch for each in others for launch in each.launches)]
     instances = [bind_template(file, item, launch.template_args, launch.args) for launch in launches]
     if (signature := read_signature(file, item, _typical(instances or [bind_template(file, item, (), ())]))) is None:
         return None
@@ -51,12 +54,13 @@ def read_kernel(
         undefined=tuple(name for name in reader.undefined if not name.startswith(("CLK_", "__"))),
     )
     sites = []
-    for launch, bindings in zip(launches, instances, strict=True):
+    for launch, bindings, home in zip(launches, instances, homes, strict=True):
         params = ((names and read_signature(file, item, bindings)) or signature).params
         texts = template_texts(launch, names, bindings)
-        site = make_site(launch, kernel.name, params, launch.template_texts if texts is None else texts)
-        variables = host_variables(launch, launches) if launch.editable else ()
-        sites.append(replace(site, launch=None if texts is None else site.launch, variables=variables, params=params))
+        site = make_site(launch, kernel, params, launch.template_texts if texts is None else texts)
+        variables = host_variables(launch, home.launches if home else own) if launch.editable else ()
+        site = replace(site, launch=None if texts is None else site.launch, variables=variables, params=params)
+        sites.append(home.placed(site) if home else site)
     return with_images(kernel, code.text), sites
 
 

@@ -4,17 +4,20 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
 
 from tree_sitter import Node as Syntax
 
 from modelblaster.engine.errors import InputError
 from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Binary, Expr, Select, Span, Unary, as_expr
+from modelblaster.engine.ir.unit import Launcher
 from modelblaster.engine.limits import MAX_NESTING, MAX_TREE_DEPTH
 from modelblaster.engine.syntax.code import Code, Directive, Header
 from modelblaster.engine.syntax.headers import Headers
 from modelblaster.engine.syntax.macros import Expander, Macro, Piece, parse_definition
 from modelblaster.engine.syntax.numbers import read_number
+from modelblaster.engine.syntax.quoted import unquoted
 from modelblaster.engine.syntax.tokens import CLOSERS, OPENERS, Token, is_comment, is_word, join, tokenize
 from modelblaster.engine.syntax.tree import parse_text, part
 from modelblaster.targets.language import Language
@@ -34,6 +37,7 @@ _PREDEFINED = {
 _BUILD_LINE = re.compile(r"[/*\s]*+@build\b(.*)")
 _DEFINE_FLAG = re.compile(r"(?<!\S)-D\s*(\w+)(?:=(\S*))?")
 _INCLUDE_FLAG = re.compile(r"(?<!\S)-I\s*(\S+)")
+_FORCED_FLAG = re.compile(r"(?<!\S)-include[=\s]\s*(\S+)")
 _MAX_INCLUDE_DEPTH = 16
 
 
@@ -44,14 +48,24 @@ class _Branch:
 
 
 def preprocess(
-    text: str, language: Language, path: Path | None, defines: Mapping[str, str], folders: Sequence[str]
+    text: str,
+    language: Language,
+    path: Path | None,
+    defines: Mapping[str, str],
+    flags: Sequence[str],
+    launchers: Sequence[Launcher] = (),
+    opened: Mapping[Path, str] = MappingProxyType({}),
 ) -> Code:
-    code = Code(text, language)
-    tokens = tokenize(text)
+    """Of `flags`, which have passed the allow-list, only the headers and their folders are used."""
+    code = Code(unquoted(text) if language is Language.OPENCL else text, language)
+    tokens = tokenize(code.text)
     comments = (token.text.removesuffix("*/") for token in tokens if is_comment(token.text) and "@build" in token.text)
-    flags = " ".join(found[1] for each in comments for line in each.split("\n") if (found := _BUILD_LINE.match(line)))
-    built = {flag[1]: "1" if flag[2] is None else flag[2].strip("\"'") for flag in _DEFINE_FLAG.finditer(flags)}
-    reader = _Preprocessor(code, Headers(path, _INCLUDE_FLAG.findall(flags), folders) if path else None)
+    stated = " ".join(found[1] for each in comments for line in each.split("\n") if (found := _BUILD_LINE.match(line)))
+    built = {flag[1]: "1" if flag[2] is None else flag[2].strip("\"'") for flag in _DEFINE_FLAG.finditer(stated)}
+    lead = next((each for each in launchers if each.leads), None)
+    folders = [flag[2:] for flag in (*flags, *(lead.flags if lead else ())) if flag.startswith("-I")]
+    opened = {**{each.path: each.text for each in launchers}, **opened}
+    reader = _Preprocessor(code, Headers(path, _INCLUDE_FLAG.findall(stated), folders, opened) if path else None)
     is_cpp = language is Language.RVV and path is not None and path.suffix.lower() in (".cc", ".cpp", ".cxx", ".hpp")
     for name, value in {
         **_PREDEFINED[language],
@@ -60,7 +74,14 @@ def preprocess(
         **defines,
     }.items():
         reader.expander.macros[name] = Macro(name, None, tuple(token.text for token in tokenize(str(value))))
+    forced = [
+        *(flag.partition("=")[2] for flag in flags if flag.startswith("-include=")),
+        *_FORCED_FLAG.findall(stated),
+    ]
+    for name in [*forced, *([str(lead.path)] if lead else [])]:
+        reader.force(name)
     reader.read(tokens)
+    code.comments.sort()
     code.macros = reader.expander.macros
     code.directives.sort(key=lambda directive: directive.span)
     return code
@@ -93,6 +114,8 @@ class _Preprocessor:
         self.open_brackets = 0
         self.expander = Expander()
         self.branches: list[_Branch] = []
+        self._is_forcing = False
+        self._cut: int | None = None  # where the header that is being read goes on to the file itself
 
     @property
     def active(self) -> bool:
@@ -101,6 +124,8 @@ class _Preprocessor:
     def read(self, tokens: Sequence[Token]) -> None:
         self.code.comments += [Span(token.start, token.end) for token in tokens if is_comment(token.text)]
         for run in filter(None, _runs(tokens)):
+            if self._cut is not None:
+                return
             if run[0].text == "#":
                 self._directive(run)
             elif self.active:
@@ -142,21 +167,37 @@ class _Preprocessor:
         elif name == "include" and self.open_brackets <= 0 and len(self.including) < _MAX_INCLUDE_DEPTH:
             self._include("".join(words)[1:-1], span)
 
-    def _include(self, name: str, directive: Span) -> None:
-        code = self.code
+    def force(self, name: str) -> None:
+        """Reads a header before the file. The compiler knows it by a name of ours, as it sees none of the user's."""
+        known = f"forced{len(self.code.forced)}/{Path(name).name}"
+        self._is_forcing = True
+        if self._include(name, Span(0, 0), known):
+            self.code.forced.append(known)
+        self._is_forcing, self.open_brackets = False, 0
+
+    def _include(self, name: str, directive: Span, known: str | None = None) -> bool:
+        code, written = self.code, directive
         includer, directive = self.including[-1] if self.including else (None, directive)
+        if self.headers and self._is_forcing and includer and self.headers.find(name, includer) == self.headers.own:
+            code.is_reached, self._cut = True, written.start
+            return False
         if not self.headers or not (found := self.headers.read(name, includer)):
-            return
+            return False
         path, text = found
-        start = len(code.text) + 1
+        start, place = len(code.text) + 1, len(code.headers)
         if text:
-            code.text += f"\n{text}"
-        code.headers.append(Header(name, Span(start, start + len(text)), directive))
+            code.text += f"\n{unquoted(text) if code.language is Language.OPENCL else text}"
+        code.headers.append(Header(known or name, Span(start, start + len(text)), directive, path))
         outer, self.branches = self.branches, []
         self.including.append((path, directive))
         self.read(tokenize(code.text, start))
         self.including.pop()
+        if self._cut is not None:
+            tail = "\n#endif" * len(self.branches) + "\n"
+            code.headers[place] = code.headers[place]._replace(span=Span(start, self._cut), tail=tail)
+            self._cut = written.end if self.including else None
         self.branches = outer
+        return True
 
     def _conditional(self, name: str, rest: list[Token]) -> None:
         if name in ("if", "ifdef", "ifndef"):

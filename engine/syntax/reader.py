@@ -5,12 +5,13 @@ from pathlib import Path
 from types import MappingProxyType
 
 from modelblaster.engine.errors import InputError
-from modelblaster.engine.ir.unit import Definition, Unit
+from modelblaster.engine.ir.unit import Definition, Launcher, Unit
 from modelblaster.engine.limits import MAX_FILE_BYTES
 from modelblaster.engine.syntax.c_kernels import Functions
-from modelblaster.engine.syntax.declarations import declare_globally
+from modelblaster.engine.syntax.declarations import declare_all
 from modelblaster.engine.syntax.dependencies import Dependencies, is_kernel, serves_device
 from modelblaster.engine.syntax.device_text import device_text
+from modelblaster.engine.syntax.elsewhere import Others, read_others
 from modelblaster.engine.syntax.helpers import Helpers
 from modelblaster.engine.syntax.items import Item, Shape, split_items
 from modelblaster.engine.syntax.kernels import read_kernel
@@ -30,6 +31,7 @@ def read_unit(
     defines: Mapping[str, str] = MappingProxyType({}),
     flags: Iterable[str] = (),
     entries: Collection[str] = (),
+    launchers: Sequence[Launcher] = (),
 ) -> Unit:
     """Kernels that are half typed are left out. `defines` win over the -D flags of the file's `@build` lines.
 
@@ -39,20 +41,24 @@ def read_unit(
     """
     if len(text) > MAX_FILE_BYTES:
         raise InputError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
-    code = preprocess(text, language, path, defines, [flag[2:] for flag in flags if flag.startswith("-I")])
+    code = preprocess(text, language, path, defines, tuple(flags), launchers)
     items = list(split_items(code))
     file = File(code)
     helpers = Helpers(file)
-    _declare(file, items)
+    declare_all(file, items)
     kernels, helping = _kernels_and_helpers(file, items, entries)
     helpers.read_all(helping)
     launches = _launches_by_kernel(file, items, kernels)
     dependencies = Dependencies(code, items)
-    read = [found for item, own in launches.items() if (found := read_kernel(file, item, own, dependencies))]
-    sites = sorted((site for _, own in read for site in own), key=lambda site: site.span)
+    others = read_others(code, path, kernels, launchers, text) if path and launchers else Others()
+    found = (
+        read_kernel(file, item, own, dependencies, others.launches.get(item, ())) for item, own in launches.items()
+    )
+    read = list(filter(None, found))
+    sites = sorted((site for _, own in read for site in own), key=lambda site: (str(site.file or ""), site.span))
     instantiated = (word for site in sites for arg in site.template_args for word in WORD.findall(arg))
     for_device = device_text(code, items, dependencies, instantiated) if language is Language.CUDA else code.text
-    headers = {name: for_device[start:end] for name, (start, end), _ in reversed(code.headers)}
+    headers = {each.name: for_device[slice(*each.span)] + each.tail for each in reversed(code.headers)}
     return Unit(
         text,
         language,
@@ -60,20 +66,16 @@ def read_unit(
         kernels=tuple(kernel for kernel, _ in read),
         functions=helpers.functions(),
         sites=tuple(sites),
-        escaping=_escaping(file, launches),
+        escaping=_escaping(file, launches) | others.escaping,
         device_text=for_device[: len(text)],
-        identifiers=frozenset(WORD.findall(code.text)).union(filter(str.isidentifier, code.words), defines),
+        identifiers=frozenset(WORD.findall(code.text)).union(
+            filter(str.isidentifier, code.words), defines, others.identifiers
+        ),
         headers=tuple(headers.items()),
         macros={name: Definition(macro.params, macro.body) for name, macro in code.macros.items()},
+        forced=tuple(code.forced),
+        launchers=tuple(launchers),
     )
-
-
-def _declare(file: File, items: Sequence[Item]) -> None:
-    for item in items:
-        if item.shape in (Shape.FUNCTION, Shape.PROTOTYPE):
-            file.functions.setdefault(item.names[0], []).append(item)
-        elif item.shape is Shape.DECLARATION and item.names:
-            declare_globally(file, item)
 
 
 def _kernels_and_helpers(file: File, items: Sequence[Item], entries: Collection[str]) -> tuple[list[Item], list[Item]]:

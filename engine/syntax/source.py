@@ -14,8 +14,12 @@ from modelblaster.targets.language import Language
 
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _LINE_END = re.compile(r"\r\n|\r|\n")
-_SUFFIXES = {".cu": Language.CUDA, ".cuh": Language.CUDA, ".cl": Language.OPENCL, ".ocl": Language.OPENCL}
-_C_SUFFIXES = frozenset({"", ".c", ".h", ".cc", ".cpp", ".cxx", ".hpp"})
+_SUFFIXES = {
+    **dict.fromkeys((".cu", ".cuh"), Language.CUDA),
+    **dict.fromkeys((".cl", ".ocl", ".opencl", ".clh"), Language.OPENCL),
+}
+C_SUFFIXES = frozenset({".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".hxx", ".inl"})
+_BARE_KERNEL = re.compile(r"^[ \t]*kernel\s[^;{}]{0,200}?\bvoid\s+\w+\s*\([^;{}]*?global\s", re.MULTILINE)
 # Comments and strings match too, so that nothing inside them does. An editor asks at each key, so this is no tokenizer.
 _TELLING = re.compile(
     rf'{LINE_COMMENT}|{BLOCK_COMMENT}|R"\w{{0,16}}\((?s:.*?)\)\w{{0,16}}"|{QUOTED}|_(?<!\w_)_\w+|r(?<!\wr)iscv_vector\b'
@@ -51,10 +55,12 @@ class SourceFile:
 
 
 def read_source(path: Path | str) -> SourceFile:
-    path = Path(path)
-    raw = _read(path)
+    return decoded(Path(path), _read(Path(path)))
+
+
+def decoded(path: Path, raw: bytes) -> SourceFile:
     mark = next((mark for mark in _MARKS if raw.startswith(mark)), b"")
-    encoding = _MARKS.get(mark, "utf-8")
+    encoding = _MARKS.get(mark) or _unmarked(raw)
     try:
         text = raw[len(mark) :].decode(encoding)
     except UnicodeDecodeError:
@@ -65,6 +71,14 @@ def read_source(path: Path | str) -> SourceFile:
     if not text.strip():
         raise EmptyFileError(f"{path} is empty")
     return SourceFile(path, raw, _LINE_END.sub("\n", text), encoding, mark, tuple(_LINE_END.findall(text)))
+
+
+def _unmarked(raw: bytes) -> str:
+    """Code is mostly ASCII, so in UTF-16 every other byte is mostly zero, and the others are not."""
+    even, odd = raw[::2].count(0), raw[1::2].count(0)
+    if len(raw) % 2 or len(raw) < 32 or max(even, odd) < len(raw) * 0.35 or min(even, odd) > len(raw) * 0.01:
+        return "utf-8"
+    return "utf-16-le" if odd > even else "utf-16-be"
 
 
 def _read(path: Path) -> bytes:
@@ -85,8 +99,10 @@ def language_of(path: Path | str | None, text: str) -> Language | None:
     suffix = Path(path or "").suffix.lower()
     if suffix in _SUFFIXES:
         return _SUFFIXES[suffix]
-    if suffix not in _C_SUFFIXES:
+    if suffix and suffix not in C_SUFFIXES:
         return None
+    if "kernel" in text and _BARE_KERNEL.search(text) and _BARE_KERNEL.search(_TELLING.sub(" ", text)):
+        return Language.OPENCL
     if not re.search("riscv_v|__global__|__kernel", text):
         from modelblaster.engine.syntax.vector_files import uses_vectors  # which reads headers by this module
 

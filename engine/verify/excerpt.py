@@ -28,8 +28,7 @@ class Excerpt(NamedTuple):
 @lru_cache(maxsize=64)
 def excerpt(text: str, name: str, path: Path | None, flags: tuple[str, ...]) -> Excerpt:
     """Directives stay, as they may open a conditional or define a macro."""
-    folders = [flag[2:] for flag in flags if flag.startswith("-I")]
-    code = preprocess(text, Language.RVV, path, defines_of(flags), folders)
+    code = preprocess(text, Language.RVV, path, defines_of(flags), flags)
     items = list(split_items(code))
     needed = _needed(code, items, name)
     characters = list(text)

@@ -19,16 +19,18 @@ def entries_of(subject: Subject) -> tuple[str, ...]:
 
 
 def source_of(subject: Subject) -> Source:
-    unit, kernel, flags = subject.unit, subject.kernel, subject.build_flags
+    unit, kernel = subject.unit, subject.kernel
+    flags = tuple(flag for flag in subject.build_flags if not flag.startswith("-include="))
+    text = "".join(f'#include "{name}"\n#line 1\n' for name in unit.forced) + _text_of(subject)
     if unit.language is not Language.RVV:
-        return Source(_text_of(subject), entries_of(subject), flags, unit.headers)
+        return Source(text, entries_of(subject), flags, unit.headers)
     params = [
         thunks.POINTER if each.type.depth else thunks.C_TYPES.get(each.type.scalar, "int") for each in kernel.params
     ]
     returns = thunks.POINTER if kernel.returns.depth else thunks.C_TYPES.get(returned(subject) or "")
     flags += (thunks.CPLUSPLUS,) if unit.path and unit.path.suffix.lower() in _CPLUSPLUS else ()
     entry = thunks.entry(kernel.qualified_name or kernel.name, params, returns)
-    return Source(_text_of(subject), (entry,), flags, unit.headers)
+    return Source(text, (entry,), flags, unit.headers)
 
 
 def returned(subject: Subject) -> str | None:

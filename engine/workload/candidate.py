@@ -88,8 +88,8 @@ def _moved(site: LaunchSite, unit: Unit, original: Subject) -> bool:
     """Whether the host code that leads up to a launch is not the original's."""
 
     def host_code(within: Unit, at: LaunchSite) -> str:
-        start = max((each.span.end for each in within.kernels if each.span.end <= at.span.start), default=0)
-        return within.text[start : at.span.end]
+        ends = (each.span.end for each in within.kernels if each.span.end <= at.span.start and not at.file)
+        return within.text_of(at)[max(ends, default=0) : at.span.end]
 
     before = original.unit
     return all(host_code(unit, site) != host_code(before, old) for old in before.sites_of(original.kernel))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from modelblaster.engine.errors import InputError
+from modelblaster.engine.syntax.headers import HEADER_SUFFIXES
 from modelblaster.engine.workload.expression import MalformedError
 from modelblaster.engine.workload.files import Folders
 from modelblaster.engine.workload.lines import lines_in
@@ -35,16 +36,25 @@ def allowed_flags(words: Iterable[str], language: Language | None, folders: Fold
     remaining = iter(words)
     for word in remaining:
         flag = word + next(remaining, "") if word in ("-D", "-U", "-I") else word
+        flag = f"-include={next(remaining, '')}" if word == "-include" else flag
         if flag.startswith("-I") and flag != "-I":
             flags.append(f"-I{folders.resolve(flag[2:])}")
+        elif flag.startswith("-include="):
+            flags.append(f"-include={_header(flag.partition('=')[2], folders)}")
         elif _MACRO.fullmatch(flag) or any(option.fullmatch(flag) for option in options):
             flags.append(flag)
         elif not _IMPLIED.fullmatch(flag):
             raise MalformedError(
                 f"the flag `{flag[:60]}` is not allowed; -DNAME=VALUE (without spaces or quotes), -U, -I, "
-                "the language standard and the maths options are"
+                "-include, the language standard and the maths options are"
             )
     return flags
+
+
+def _header(name: str, folders: Folders) -> Path:
+    if not (path := folders.resolve(name)).is_file() or path.suffix.lower() not in HEADER_SUFFIXES:
+        raise MalformedError(f"`{name[:60]}`, after -include, is not a source file")
+    return path
 
 
 def workspace_flags(words: Iterable[str], workspace: Path) -> tuple[str, ...]:
@@ -75,12 +85,12 @@ def defines_of(flags: Iterable[str]) -> dict[str, str]:
 
 
 def _applies(flag: str, language: Language) -> bool:
-    return flag[:2] in ("-D", "-U", "-I") or bool(_OPTIONS[language].fullmatch(flag))
+    return flag.startswith(("-D", "-U", "-I", "-include=")) or bool(_OPTIONS[language].fullmatch(flag))
 
 
 def _setting(flag: str) -> str:
     """What a flag sets, so that a later one replaces an earlier one."""
-    return flag if flag.startswith("-I") else re.sub("^-U", "-D", flag).partition("=")[0]
+    return flag if flag.startswith(("-I", "-include=")) else re.sub("^-U", "-D", flag).partition("=")[0]
 
 
 def _split(text: str) -> list[str]:

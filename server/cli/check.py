@@ -126,7 +126,7 @@ def _annotation_fault(file: Input, unit: Unit, kernel: Kernel, kind: DeviceKind)
 
     try:
         with suppress(NeedsInputError):
-            make_subject(unit, kernel, kind, file.workspace, file.settings.build_flags)
+            make_subject(unit, kernel, kind, file.workspace, file.flags)
     except InputError as error:
         return f"{file.source.path}: {error}"
     return None

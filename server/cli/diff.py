@@ -1,8 +1,10 @@
 """An edit as a unified diff that `git apply` and `patch -p1` accept."""
 
 import difflib
+import os
 import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from modelblaster.engine.syntax.source import SourceFile
@@ -13,11 +15,16 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _ESCAPE = re.compile(r"[\x1b\x80-\x9f]")
 
 
-def unified_diff(source: SourceFile, text: str, workspace: Path) -> str:
-    """With the file's own line ends. Its path is from the working folder if it lies below that, else the workspace."""
-    path = source.path.resolve()
-    root = next((each for each in (Path.cwd(), workspace) if path.is_relative_to(each)), path.parent)
-    name = inert(path.relative_to(root).as_posix())
+def diff_root(paths: Sequence[Path], workspace: Path) -> Path:
+    """What a diff's paths start from: the working folder if all lie below that, else the workspace."""
+    paths = [each.resolve() for each in paths]
+    roots = (Path.cwd(), workspace, *paths[0].parents)
+    return next(root for root in roots if all(each.is_relative_to(root) for each in paths))
+
+
+def unified_diff(source: SourceFile, text: str, root: Path) -> str:
+    """With the file's own line ends."""
+    name = inert(source.path.resolve().relative_to(root).as_posix())
     name += "\t" * (" " in name)  # which tells `patch` where the name ends
     old, new = (_LINE.findall(raw.decode(source.encoding)) for raw in (source.raw, source.encode(text)))
     lines = difflib.unified_diff(old, new, f"a/{name}", f"b/{name}")
@@ -35,5 +42,5 @@ def show_diff(diff: str, encoding: str) -> None:
         diff = "\n".join(map(inert, diff.split("\n")))
     sys.stdout.flush()
     *heads, hunks = diff.split("\n", 2)
-    sys.stdout.buffer.write("".join(f"{head}\n" for head in heads).encode() + hunks.encode(encoding))
+    sys.stdout.buffer.write(os.fsencode("".join(f"{head}\n" for head in heads)) + hunks.encode(encoding))
     sys.stdout.buffer.flush()

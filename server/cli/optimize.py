@@ -3,7 +3,8 @@
 import asyncio
 from argparse import Namespace
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -12,12 +13,13 @@ from modelblaster.engine.episode.session import FileResult, optimize_text
 from modelblaster.engine.errors import InputError
 from modelblaster.engine.llm.endpoint import Endpoint
 from modelblaster.engine.precision import Precision
-from modelblaster.server.cli.diff import show_diff, unified_diff
+from modelblaster.server.cli.destinations import Destinations
+from modelblaster.server.cli.diff import diff_root, show_diff, unified_diff
 from modelblaster.server.cli.inputs import Input, kernel_files, named, naming, open_input
 from modelblaster.server.cli.output import complain, counted, print_json, say
 from modelblaster.server.cli.progress import showing_progress
 from modelblaster.server.cli.report import device_json, result_json, show_result
-from modelblaster.server.cli.writing import check_writable, rescue, write_result
+from modelblaster.server.cli.writing import Edit, check_writable, rescue_all, write_results
 from modelblaster.targets.errors import DeviceError
 
 _FINE = (Status.IMPROVED, Status.UNCHANGED)
@@ -27,8 +29,8 @@ _FINE = (Status.IMPROVED, Status.UNCHANGED)
 class Outcome:
     path: Path
     found: FileResult = field(default_factory=lambda: FileResult(None, [], ""))
-    diff: str = ""
-    written: Path | None = None
+    diffs: list[tuple[Edit, str]] = field(default_factory=list)  # of the files that change
+    written: list[Edit] = field(default_factory=list)
     error: str | None = None
     interrupted: bool = False  # then `found` holds the kernels that were finished, and a gain that was confirmed
 
@@ -39,22 +41,21 @@ class Outcome:
 
 async def run(arguments: Namespace) -> int:
     _tell_of.cache_clear()
+    places = Destinations(arguments.path, arguments.out, arguments.in_place)
     if arguments.path.is_dir():
-        return await _optimize_folder(arguments.path, arguments)
-    file = open_input(arguments.path)
-    outcome = await _optimize_file(file, arguments.path if arguments.in_place else arguments.out, arguments)
+        return await _optimize_folder(arguments.path, places, arguments)
+    outcome = await _optimize_file(open_input(arguments.path), places, arguments)
     if arguments.json:
         print_json(_as_json(outcome, arguments))
     return 2 if outcome.error else int(not outcome.is_fine)
 
 
-async def _optimize_folder(folder: Path, arguments: Namespace) -> int:
+async def _optimize_folder(folder: Path, places: Destinations, arguments: Namespace) -> int:
     """A file that cannot be read or written is reported, and does not stop the others."""
     paths = [path for path in kernel_files(folder) if _is_wanted(path, arguments.kernel)]
     if not paths:
         raise InputError(f"{folder} holds no " + (f"kernel `{arguments.kernel}`" if arguments.kernel else "kernels"))
-    targets = {path: arguments.out / path.relative_to(folder) if arguments.out else None for path in paths}
-    for target in filter(None, targets.values()):
+    for target in filter(None, map(places.target, paths if arguments.out else ())):
         target.parent.mkdir(parents=True, exist_ok=True)
         check_writable(target)
     outcomes = []
@@ -62,8 +63,7 @@ async def _optimize_folder(folder: Path, arguments: Namespace) -> int:
         if not arguments.json:
             say((str(path), "bold underline"))
         try:
-            target = path if arguments.in_place else targets[path]
-            outcomes.append(await _optimize_file(open_input(path), target, arguments))
+            outcomes.append(await _optimize_file(open_input(path), places, arguments))
         except InputError as error:
             complain(str(error))
             outcomes.append(Outcome(path, error=str(error)))
@@ -88,31 +88,41 @@ def _is_wanted(path: Path, kernel: str | None) -> bool:
         return kernel is None  # so that the fault is reported in its turn
 
 
-async def _optimize_file(file: Input, target: Path | None, arguments: Namespace) -> Outcome:
-    source = file.source
-    if target:
+async def _optimize_file(file: Input, places: Destinations, arguments: Namespace) -> Outcome:
+    file = replace(file, source=places.current(file.source))
+    if target := places.target(file.source.path):
         check_writable(target)
-    outcome = await _episodes(file, arguments)
-    found = outcome.found
-    outcome.diff = unified_diff(source, found.text, file.workspace)
-    is_source = target is not None and target.resolve() == source.path.resolve()
-    if outcome.diff and outcome.interrupted and is_source:
-        outcome.error = f"{target} was left alone; {rescue(source.encode(found.text), source.path)}"
-    elif target and (outcome.diff or (not is_source and any(each.status in _FINE for each in found.results))):
-        try:
-            write_result(source, source.encode(found.text), target)
-            outcome.written = target
-        except InputError as error:
-            outcome.error = str(error)
+    outcome = await _episodes(file, places, arguments)
+    edits = places.edits(file.source, outcome.found)
+    root = diff_root([each.source.path for each in edits], file.workspace)
+    outcome.diffs = [(each, diff) for each in edits if (diff := unified_diff(each.source, each.text, root))]
+    try:
+        outcome.written = _write(edits, outcome) if target else []
+        places.note(edits)
+    except InputError as error:
+        outcome.error = str(error)
     if not arguments.json:
-        _show(outcome, file, arguments)
-    for message in dict.fromkeys([*(each for result in found.results for each in result.warnings), outcome.error]):
-        if message:
-            complain(message)
+        _show(outcome, arguments)
+    warnings = (each for result in outcome.found.results for each in result.warnings)
+    for message in filter(None, dict.fromkeys([*warnings, outcome.error])):
+        complain(message)
     return outcome
 
 
-async def _episodes(file: Input, arguments: Namespace) -> Outcome:
+def _write(edits: list[Edit], outcome: Outcome) -> list[Edit]:
+    own, changed = edits[0], [edit for edit, _ in outcome.diffs]
+    if changed and outcome.interrupted and own.is_over_source:
+        raise InputError(f"{own.target} was left alone; {rescue_all(changed)}")
+    if not own.is_over_source and (changed or any(each.status in _FINE for each in outcome.found.results)):
+        changed = edits  # a copy, if need be
+        for target in filter(None, (each.target for each in edits[1:])):
+            with suppress(OSError):
+                target.parent.mkdir(parents=True, exist_ok=True)
+    write_results(changed)
+    return changed
+
+
+async def _episodes(file: Input, places: Destinations, arguments: Namespace) -> Outcome:
     source = file.source
     so_far = [FileResult(None, [], source.text)]
     precision = Precision(arguments.precision)
@@ -127,7 +137,9 @@ async def _episodes(file: Input, arguments: Namespace) -> Outcome:
                 device=file.device(arguments.device),
                 options=options,
                 workspace=file.workspace,
-                build_flags=file.settings.build_flags,
+                build_flags=file.flags,
+                opened=places.opened,
+                may_edit=places.may_edit,
                 on_progress=partial(_report, show, llm),
                 on_result=so_far.append,
             )
@@ -151,30 +163,35 @@ def _tell_of(llm: Endpoint) -> None:
     complain(f"{llm.notice()}; --no-llm sends nothing")
 
 
-def _show(outcome: Outcome, file: Input, arguments: Namespace) -> None:
+def _show(outcome: Outcome, arguments: Namespace) -> None:
     """The diff is long and the verdict short, so the verdict goes last, where the eye is."""
-    if outcome.diff:
-        show_diff(outcome.diff, file.source.encoding)
+    for edit, diff in outcome.diffs:
+        show_diff(diff, edit.source.encoding)
     for number, result in enumerate(outcome.found.results):
-        if number or outcome.diff:
+        if number or outcome.diffs:
             say()
         show_result(result, outcome.found.device, Precision(arguments.precision))
     if outcome.written:
         say()
-        say(f"Wrote {outcome.written}", "." if outcome.diff else ", a copy of the original.")
-    elif outcome.diff and not outcome.error:
+        names = " and ".join(str(each.target) for each in outcome.written)
+        say(f"Wrote {names}", "." if outcome.diffs else ", a copy of the original.")
+    elif outcome.diffs and not outcome.error:
         say()
-        say(("Nothing was written: --in-place or --out FILE would.", "dim"))
+        ways = "--in-place would, to all these files" if outcome.found.others else "--in-place or --out FILE would"
+        say((f"Nothing was written: {ways}.", "dim"))
 
 
 def _as_json(outcome: Outcome, arguments: Namespace) -> dict[str, object]:
+    written = {each.source.path: str(each.target) for each in outcome.written}
+    others = [(edit.source.path, diff) for edit, diff in outcome.diffs if edit.source.path != outcome.path]
     return {
         "file": str(outcome.path),
         "device": device_json(outcome.found.device),
         "precision": arguments.precision,
         "kernels": [result_json(each) for each in outcome.found.results],
-        "diff": outcome.diff,
-        "written": outcome.written and str(outcome.written),
+        "diff": "".join(diff for _, diff in outcome.diffs),
+        "written": written.get(outcome.path),
+        "other_files": [{"file": str(path), "diff": diff, "written": written.get(path)} for path, diff in others],
         "error": outcome.error,
         "interrupted": outcome.interrupted,
     }

@@ -1,7 +1,13 @@
 """Which kernel of a candidate file to hold against each of the original's."""
 
+import os
+from dataclasses import replace
+
 from modelblaster.engine.errors import InputError
-from modelblaster.engine.ir.unit import Kernel, Unit
+from modelblaster.engine.ir.unit import Kernel, Launcher, Unit
+from modelblaster.engine.project.sources import text_of
+from modelblaster.engine.workload.case import Subject
+from modelblaster.engine.workload.lines import lines_of
 from modelblaster.engine.workload.variants import variant_of
 from modelblaster.server.cli.inputs import named
 
@@ -28,6 +34,27 @@ def pair_kernels(unit: Unit, other: Unit, name: str | None, entry: str | None) -
         if variant and variant in new:
             pairs.append((kernel, variant.name))
     return pairs
+
+
+def in_place_of(original: Subject, other: Unit, entry: str) -> Subject:
+    """The original with the other files that go with the candidate, which may be in a copy of the workspace."""
+    unit = original.unit
+    if not (unit.launchers and unit.path and other.path):
+        return original
+    here, there = unit.path.resolve(), other.path.resolve()
+
+    def counterpart(file: Launcher) -> Launcher:
+        path = (there.parent / os.path.relpath(file.path, here.parent)).resolve()
+        return replace(file, text=(path != there and text_of(path)) or file.text)
+
+    launchers = tuple(map(counterpart, unit.launchers))
+    if launchers == unit.launchers and _launch_lines(other, entry) - _launch_lines(unit, original.kernel.name):
+        launchers = tuple(replace(each, kernels=frozenset()) for each in launchers)  # it says how to launch it
+    return replace(original, unit=replace(unit, launchers=launchers))
+
+
+def _launch_lines(unit: Unit, name: str) -> set[str]:
+    return {line.text for each in named(unit, name) for line in lines_of(unit, each) if line.tag == "launch"}
 
 
 def _own_text(unit: Unit, kernel: Kernel) -> list[str]:

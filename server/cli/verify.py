@@ -11,6 +11,7 @@ from modelblaster.engine.episode.results import Progress
 from modelblaster.engine.errors import InputError, NeedsInputError, SignatureError
 from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.precision import Precision
+from modelblaster.engine.project.launchers import with_launchers
 from modelblaster.engine.verify.affordable import affordable
 from modelblaster.engine.verify.judge import Judge
 from modelblaster.engine.verify.results import Confirmation, UnverifiableError, Verdict
@@ -18,7 +19,7 @@ from modelblaster.engine.verify.thresholds import unreached
 from modelblaster.engine.workload.subject import make_candidate, make_subject
 from modelblaster.server.cli.inputs import Input, naming, open_input
 from modelblaster.server.cli.output import print_json, say, say_rows
-from modelblaster.server.cli.pairing import pair_kernels
+from modelblaster.server.cli.pairing import in_place_of, pair_kernels
 from modelblaster.server.cli.progress import showing_progress
 from modelblaster.server.cli.report import comparison_json, device_json, pace, timing_rows
 from modelblaster.targets.device import Device
@@ -48,6 +49,11 @@ async def run(arguments: Namespace) -> int:
             f"{unit.path} is {unit.language} and {other.path} is {other.language}; both must be one language"
         )
     pairs = [Pair(*each) for each in pair_kernels(unit, other, arguments.kernel, arguments.entry)]
+    with naming(arguments.original):
+        unit = with_launchers(unit, original.workspace, original.flags)
+    pairs = [
+        replace(pair, kernel=next(each for each in unit.kernels if each.span == pair.kernel.span)) for pair in pairs
+    ]
     with showing_progress(arguments.budget) as on_progress:
         for pair in pairs:
             try:
@@ -70,11 +76,11 @@ async def _judge(
 ) -> Confirmation:
     pair.device = device = await choose_device(unit.language, file.device(arguments.device))
     with naming(arguments.original):
-        subject = make_subject(unit, pair.kernel, device.kind, file.workspace, file.settings.build_flags)
+        subject = make_subject(unit, pair.kernel, device.kind, file.workspace, file.flags)
     subject = affordable(subject, device)
     with naming(arguments.candidate):
         try:
-            candidate = make_candidate(subject, other.text, pair.entry)
+            candidate = make_candidate(in_place_of(subject, other, pair.entry), other.text, pair.entry)
         except SignatureError as error:
             if unit.language is not Language.RVV:  # a kernel's host code may have changed with it
                 raise

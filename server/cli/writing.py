@@ -4,7 +4,9 @@ import os
 import secrets
 import shutil
 import tempfile
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from modelblaster.engine.errors import InputError
@@ -24,38 +26,89 @@ def check_writable(target: Path) -> None:
         raise InputError(f"cannot write {target}: {getattr(error, 'strerror', error)}") from None
 
 
-def write_result(source: SourceFile, content: bytes, target: Path) -> None:
-    """Raises `InputError`, naming where the result was kept instead."""
-    over_source = target.resolve() == source.path.resolve()
+@dataclass(frozen=True)
+class Edit:
+    source: SourceFile  # as it was read
+    text: str
+    target: Path | None
+
+    @property
+    def is_over_source(self) -> bool:
+        return self.target is not None and self.target.resolve() == self.source.path.resolve()
+
+    @property
+    def content(self) -> bytes:
+        return self.source.encode(self.text)
+
+
+def write_results(edits: Sequence[Edit]) -> None:
+    """All or none, as a kernel is wrong without its launches. Raises `InputError`, naming where they were kept."""
+    targets = {edit.target: edit for edit in edits if edit.target}
+    drafts: dict[Path, Path] = {}
+    target = None
     try:
-        if target.exists() and not target.is_file():
-            target.write_bytes(content)  # a pipe or a device, which must not be replaced
-        elif not _replace(target.resolve(), content, source.raw if over_source else None):
-            raise InputError(f"{target} changed meanwhile and was left alone; {rescue(content, target)}")
+        for target, edit in targets.items():
+            if target.exists() and not target.is_file():
+                target.write_bytes(edit.content)  # a pipe or a device, which must not be replaced
+            else:
+                drafts[target] = _beside(target.resolve())
+                _write_draft(drafts[target], target, edit.content)
+        for target, edit in targets.items():
+            if edit.is_over_source and not (target.exists() and target.read_bytes() == edit.source.raw):
+                others = " with the others" * (len(targets) > 1)
+                raise InputError(f"{target} changed meanwhile and was left alone{others}; {rescue_all(edits)}")
+        _replace_all(drafts)
     except OSError as error:
-        raise InputError(f"cannot write {target}: {error.strerror}; {rescue(content, target)}") from None
-
-
-def _replace(target: Path, content: bytes, expected: bytes | None) -> bool:
-    draft = target.with_name(f".modelblaster-{secrets.token_hex(4)}")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                with suppress(OSError, AttributeError):
-                    os.chown(draft, target.stat().st_uid, target.stat().st_gid)
-                shutil.copymode(target, draft)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if expected is not None and not (target.exists() and target.read_bytes() == expected):
-            return False
-        draft.replace(target)
-        return True
+        raise InputError(f"cannot write {error.filename2 or target}: {error.strerror}; {rescue_all(edits)}") from None
     finally:
-        draft.unlink(missing_ok=True)
+        for draft in drafts.values():
+            with suppress(OSError):
+                draft.unlink()
 
 
-def rescue(content: bytes, target: Path) -> str:
+def _beside(target: Path) -> Path:
+    return target.with_name(f".modelblaster-{secrets.token_hex(4)}")
+
+
+def _write_draft(draft: Path, target: Path, content: bytes) -> None:
+    with draft.open("xb") as file:
+        if target.exists():
+            with suppress(OSError, AttributeError):
+                os.chown(draft, target.stat().st_uid, target.stat().st_gid)
+            shutil.copymode(target, draft)
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _replace_all(drafts: Mapping[Path, Path]) -> None:
+    """Each old file is kept until the last new one is in place, and put back if one cannot be."""
+    kept: dict[Path, Path] = {}
+    done: list[Path] = []
+    try:
+        for target in (each.resolve() for each in list(drafts)[:-1] if each.exists()):
+            kept[target] = _beside(target)
+            _write_draft(kept[target], target, target.read_bytes())
+        for target, draft in drafts.items():
+            draft.replace(target.resolve())
+            done.append(target.resolve())
+    except BaseException:
+        for target in done if len(done) < len(drafts) else ():
+            if target in kept:
+                kept.pop(target).replace(target)
+            else:
+                target.unlink()
+        raise
+    finally:
+        for copy in kept.values():
+            copy.unlink(missing_ok=True)
+
+
+def rescue_all(edits: Sequence[Edit]) -> str:
+    return "; ".join(_rescue(edit.content, edit.target or edit.source.path) for edit in edits)
+
+
+def _rescue(content: bytes, target: Path) -> str:
     """Saves a result that may not go to `target`, and says where."""
     is_device = target.exists() and not target.is_file()
     for folder in (None,) if is_device else (target.parent, None):
