@@ -8,6 +8,7 @@ from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Expr, Node, Span
 from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.unit import Kernel, Unit
+from modelblaster.engine.ir.walk import names_in
 
 
 @dataclass(frozen=True)
@@ -22,17 +23,20 @@ def known_launches(unit: Unit, kernel: Kernel) -> list[KnownLaunch]:
     has_line = unit.text.find("@launch", kernel.header.start, kernel.name_span.start) >= 0
     is_bound = kernel.block_bound and unit.text.find("reqd_work_group_size", *kernel.block_bound) >= 0
     if has_line or is_bound:
-        from modelblaster.engine.workload.annotations import known_names, read_launch
+        from modelblaster.engine.workload.annotations import known_names, parts_of, read_launch
         from modelblaster.engine.workload.launches import required_block
 
-        known = known_names(unit, kernel, {})
         try:
-            launch, line = read_launch(unit, kernel, known)
+            # Finding the constants takes as long as all the rules, and most lines name only parameters.
+            scalars = {each.id: each for each in kernel.params if not each.type.depth}
+            launch, line = read_launch(unit, kernel, scalars)
+            if not names_in(parts_of(launch)) <= scalars.keys():
+                launch, line = read_launch(unit, kernel, known_names(unit, kernel, {}))
         except InputError:
             return found
         if launch and line:
             found.append(_known(launch, line.span))
-        elif kernel.block_bound and (block := _shape(required_block(unit, kernel, known))):
+        elif kernel.block_bound and (block := _shape(required_block(unit, kernel, known_names(unit, kernel, {})))):
             found.append(KnownLaunch(block, None, Node(span=kernel.block_bound)))
     return found
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from modelblaster.engine.ir.types import BOOL, INT, UNKNOWN, Type, common_type
 
@@ -27,6 +27,12 @@ class Span(NamedTuple):
 @dataclass(frozen=True)
 class Node:
     span: Span | None = field(default=None, compare=False, kw_only=True, repr=False)
+
+    def at(self, span: Span, **layout: object) -> Self:
+        """As `replace`, in a fraction of the time: the reader places every node."""
+        node = object.__new__(type(self))
+        object.__setattr__(node, "__dict__", {**vars(self), "span": span, **layout})
+        return node
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ class ExpressionReader:
             return replace(expr, parens=True) if exact else expr
         elif isinstance(expr, ir.Alias) and expr.span is None:
             expr = replace(expr, template=placed(expr.template, span))
-        expr = replace(expr, span=span, parens=False)
+        expr = expr.at(span, parens=False)
         # A prefix `*` binds less tightly than the subscript that it is read as, so its text cannot stand in for one.
         is_prefixed = self.code.words[first] == "*" and node.type == "pointer_expression"
         if exact and not is_prefixed and not isinstance(expr, _LEAVES) and not self._updates(first, last):

@@ -80,7 +80,7 @@ class StatementReader:
         if statements is None:
             self.layout.position = position
             statements = [self.opaque(first, last)]
-        statements = [replace(statement, span=span) for statement in statements]
+        statements = [statement.at(span) for statement in statements]
         if node.type not in _WITH_BODIES:
             comments += self.layout.leading(span.end)[0]
         if not (statements and isinstance(statements[0], ir.For) and statements[0].pragma):

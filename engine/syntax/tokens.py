@@ -30,7 +30,11 @@ class Token(NamedTuple):
 
 def tokenize(text: str, start: int = 0) -> list[Token]:
     """Comments and line ends are tokens too."""
-    return [Token(word, *match.span()) for match in _TOKEN.finditer(text, start) if (word := match[0])[0] != "\\"]
+    return [
+        tuple.__new__(Token, (word, match.start(), match.end(), True, False))  # in half the time of `Token(...)`
+        for match in _TOKEN.finditer(text, start)
+        if (word := match[0])[0] != "\\"
+    ]
 
 
 def is_word(text: str) -> bool:

@@ -5,6 +5,7 @@ knowing what is a type. Nodes lead back to the real tokens, so the copy's own te
 """
 
 from collections.abc import Container, Iterator
+from functools import lru_cache
 
 import tree_sitter_cpp
 from tree_sitter import Language as Grammar
@@ -18,6 +19,7 @@ from modelblaster.engine.syntax.tokens import CLOSERS, OPENERS, closing_angle, i
 from modelblaster.targets.language import Language
 
 _GRAMMAR = Grammar(tree_sitter_cpp.language())
+_LONGEST_REMEMBERED = 3000  # characters
 _ASSEMBLY = frozenset({"asm", "__asm", "__asm__"})
 _PREFIXES = frozenset({"+", "-", "*", "&", "&&", "(", "++", "--"})
 
@@ -27,6 +29,12 @@ class MisreadError(Exception):
 
 
 def parse_text(text: str) -> Syntax:
+    """An edit, the user's or the rewriter's, leaves most of a file as it was, so short texts are remembered."""
+    return _parse(text) if len(text) <= _LONGEST_REMEMBERED else _parse.__wrapped__(text)
+
+
+@lru_cache(maxsize=128)
+def _parse(text: str) -> Syntax:
     return Parser(_GRAMMAR).parse(text.encode("ascii", "replace")).root_node
 
 

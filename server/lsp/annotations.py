@@ -1,14 +1,15 @@
 """What is wrong in a file's annotations, and where."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from modelblaster.engine.errors import InputError, NeedsInputError
+from modelblaster.engine.errors import BLANKS, InputError, NeedsInputError
 from modelblaster.engine.ir.expressions import Span
-from modelblaster.engine.ir.statements import Body
 from modelblaster.engine.ir.unit import Kernel, Unit
+from modelblaster.engine.syntax.excerpts import Piece
+from modelblaster.engine.syntax.pieces import Role
 from modelblaster.engine.syntax.tokens import WORD
 from modelblaster.engine.workload.files import Folders
 from modelblaster.engine.workload.flags import flags_for
@@ -18,7 +19,6 @@ from modelblaster.targets.language import Language
 
 _BLAME = re.compile(r"line (\d+): (.*)", re.DOTALL)
 _OTHER_LINE = re.compile(r", on line \d+")  # which would be a line of the excerpt
-_BLANKS = ("VALUE", "ELEMENTS", "LIMIT", "LOW", "HIGH")  # in the lines that are written for the user to complete
 _MOST_FAULTS = 8  # above one kernel
 _SET = re.compile(r"(\w+)\s*=(?!=)")
 _QUOTED = re.compile(r"`(\w+)`")
@@ -29,6 +29,29 @@ class Fault:
     span: Span
     message: str
     is_about_file: bool = False
+
+
+def looks_sound(unit: Unit, kernel: Kernel, kind: DeviceKind, workspace: Path | None, flags: Sequence[str]) -> bool:
+    """Without the kernel's body: inferring from that takes longer than all the hints, and only confirms a fault."""
+    return not lines_of(unit, kernel) or not _error(unit, replace(kernel, body=()), kind, workspace, flags)
+
+
+def grounds_of(kernel: Kernel, head: str, holder: Piece, pieces: Sequence[Piece]) -> Hashable:
+    """All that `looks_sound` rests on. `head` is the text of the kernel's piece, `holder`, as far as its body."""
+    words, kept = set(WORD.findall(head)), []
+    pending = [each for each in pieces if each is not holder or each.macros]
+    while bearing := [each for each in pending if _bears_on(each, kernel.name, words)]:
+        kept += bearing
+        pending = [each for each in pending if each not in bearing]
+        words.update(*(each.words for each in bearing))
+    if any("##" in each.text or "load(" in each.text for each in kept) or "load(" in head:
+        return object()  # a pasted name could be any, and a file can change
+    return head, kernel.undefined, tuple(kept)
+
+
+def _bears_on(piece: Piece, kernel: str, words: set[str]) -> bool:
+    declared = piece.macros | piece.names
+    return not declared or piece.role is Role.BRANCHED or kernel in piece.words or not declared.isdisjoint(words)
 
 
 def faults_of(
@@ -53,21 +76,23 @@ def _first_fault(
     unit: Unit, kernel: Kernel, kind: DeviceKind, workspace: Path | None, flags: Sequence[str]
 ) -> tuple[Fault, Line] | None:
     lines = [line for line in lines_of(unit, kernel) if line.tag != "build"]
-    if not lines or build_faults(unit.text, unit.language, unit.path, workspace):
+    if not lines or looks_sound(unit, kernel, kind, workspace, flags):
         return None
+    if build_faults(unit.text, unit.language, unit.path, workspace):
+        return None
+    return _placed(_error(unit, kernel, kind, workspace, flags), lines)
+
+
+def _error(unit: Unit, kernel: Kernel, kind: DeviceKind, workspace: Path | None, flags: Sequence[str]) -> str:
     from modelblaster.engine.workload.subject import make_subject  # slow to load, and most files need none of it
 
-    def error_with(body: Body) -> str:
-        try:
-            make_subject(unit, replace(kernel, body=body), kind, workspace, flags)
-        except NeedsInputError:
-            pass
-        except InputError as error:
-            return str(error)
-        return ""
-
-    # Inferring from the body takes longer than all the hints, and only confirms what the lines show without it.
-    return _placed(error_with(kernel.body), lines) if error_with(()) else None
+    try:
+        make_subject(unit, kernel, kind, workspace, flags)
+    except NeedsInputError:
+        pass
+    except InputError as error:
+        return str(error)
+    return ""
 
 
 def build_lines(text: str) -> list[Line]:
@@ -92,7 +117,7 @@ def _placed(error: str, lines: Sequence[Line]) -> tuple[Fault, Line] | None:
         return None
     span, message = line.span, _OTHER_LINE.sub("", blame[2])
     name = _QUOTED.match(message.partition(": ")[2])
-    if name and name[1] in _BLANKS:
+    if name and name[1] in BLANKS:
         message = f"@{line.tag}: fill in `{name[1]}`"
     if found := name and re.search(rf"\b{name[1]}\b", line.text):
         start = span.end - len(line.text)

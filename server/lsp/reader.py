@@ -2,13 +2,13 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Set
 from pathlib import Path
 
 from modelblaster.engine.hints.check import check_kernel
 from modelblaster.engine.ir.unit import Kernel
-from modelblaster.engine.syntax.excerpts import Excerpt, Outline, joined
-from modelblaster.server.lsp.annotations import build_lines, faults_of
+from modelblaster.engine.syntax.excerpts import Excerpt, Outline, Piece, joined
+from modelblaster.server.lsp.annotations import build_lines, faults_of, grounds_of, looks_sound
 from modelblaster.server.lsp.hosts import carried_over
 from modelblaster.server.lsp.reading import Found, Key, Reading, Setup, Surroundings
 from modelblaster.targets.language import Language
@@ -39,6 +39,7 @@ class Reader:
         self.headers = outline.headers(setup.path, builds, setup.flags)
         around = Surroundings(setup, builds, tuple(self.headers.values()))
         known = self._readings if around == self._surroundings else {}
+        sound = {each.grounds for readings in known.values() for each in readings}
         if not self._is_unfinished:  # or it might read the same ones each time, and never get further
             known = {key: readings for key, readings in known.items() if not _waits_for_file(readings)}
         excerpts = list(outline.excerpts(around.headers, " ".join([*setup.flags, builds])))
@@ -51,7 +52,7 @@ class Reader:
             self._is_unfinished = number > 0 and self.must_give_way()
             if self._is_unfinished:
                 raise UnfinishedError
-            self._readings |= _read(outline, batch, around)
+            self._readings |= _read(outline, batch, around, sound)
         self._is_unfinished = False
         found = []
         for key, excerpt in zip(keys, excerpts, strict=True):
@@ -81,8 +82,10 @@ def _batches(outline: Outline, stale: Mapping[Key, Excerpt], around: Surrounding
         yield batch
 
 
-def _read(outline: Outline, stale: Mapping[Key, Excerpt], around: Surroundings) -> dict[Key, list[Reading]]:
-    """Together, since they may share long headers."""
+def _read(
+    outline: Outline, stale: Mapping[Key, Excerpt], around: Surroundings, sound: Set[Hashable]
+) -> dict[Key, list[Reading]]:
+    """Together, since they may share long headers. Annotations on `sound` grounds have been checked already."""
     setup = around.setup
     places = sorted({place for excerpt in stale.values() for place in excerpt.places})
     text, offsets = joined([outline.pieces[place] for place in places])
@@ -91,20 +94,22 @@ def _read(outline: Outline, stale: Mapping[Key, Excerpt], around: Surroundings) 
     held: dict[int, list[Kernel]] = {}
     for kernel in unit.kernels:
         held.setdefault(places[bisect_right(offsets, kernel.name_span.start) - 1], []).append(kernel)
-    return {
-        key: [
-            Reading(
-                unit,
-                kernel,
-                check_kernel(unit, kernel, setup.kind),
-                faults_of(unit, kernel, setup.kind, setup.workspace, setup.flags),
-                key[1],
-                tuple(start_of[place] for place in excerpt.places),
-                len(excerpt.places) == len(places),
-                around,
-                key[1],
-            )
-            for kernel in held.get(excerpt.holder, ())
-        ]
-        for key, excerpt in stale.items()
-    }
+
+    def reading(kernel: Kernel, pieces: tuple[Piece, ...], excerpt: Excerpt) -> Reading:
+        head = text[start_of[excerpt.holder] : kernel.body_span.start]
+        grounds = grounds_of(kernel, head, outline.pieces[excerpt.holder], pieces)
+        is_sound = grounds in sound or looks_sound(unit, kernel, setup.kind, setup.workspace, setup.flags)
+        return Reading(
+            unit,
+            kernel,
+            check_kernel(unit, kernel, setup.kind),
+            [] if is_sound else faults_of(unit, kernel, setup.kind, setup.workspace, setup.flags),
+            grounds if is_sound else None,
+            pieces,
+            tuple(start_of[place] for place in excerpt.places),
+            len(excerpt.places) == len(places),
+            around,
+            pieces,
+        )
+
+    return {key: [reading(kernel, key[1], each) for kernel in held.get(each.holder, ())] for key, each in stale.items()}

@@ -1,7 +1,7 @@
 """What has been read of one kernel, and where that lies in the buffer."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -53,6 +53,7 @@ class Reading:
     kernel: Kernel
     hints: list[Hint]
     faults: list[Fault]
+    grounds: Hashable  # on which its annotations look sound; None if they do not
     pieces: tuple[Piece, ...]
     starts: tuple[int, ...]  # of those pieces
     is_alone: bool
