@@ -201,3 +201,37 @@ def vecmat(x, A, y, inputs, outputs):
 @peer()
 def conv1d(signal, filter, bias, result, batch, cin, cout, len, taps, gap):
     return F.conv1d(signal.view(batch, cin, len), filter.view(cout, cin, taps), bias, dilation=gap)
+
+
+@peer()
+def weight_grad(dw, dy, x, rows, in_dim, out_dim):
+    return torch.mm(dy.view(rows, out_dim).t(), x.view(rows, in_dim), out=dw.view(out_dim, in_dim))
+
+
+@peer()
+def conv_nhwc(img, filt, bias, out, B, H, W, Ci, Co):
+    images, filters = img.view(B, H, W, Ci).permute(0, 3, 1, 2), filt.view(3, 3, Ci, Co).permute(3, 2, 0, 1)
+    return F.leaky_relu(F.conv2d(images, filters, bias, padding=1), 0.1)
+
+
+@peer(memory_bound=True)
+def group_norm(x, y, gamma, beta, N, C, HW, G, eps):
+    return F.group_norm(x.view(N, C, HW), G, gamma, beta, float(eps))
+
+
+@peer(memory_bound=True)
+def rope(q, cosines, sines, out, T, heads, D):
+    (low, high), c, s = q.view(T, heads, D).chunk(2, -1), cosines.view(T, 1, -1), sines.view(T, 1, -1)
+    return torch.cat((low * c - high * s, high * c + low * s), -1)
+
+
+@peer(memory_bound=True)
+def channel_softmax(x, y, N, C, HW):
+    return x.view(N, C, HW).softmax(1)
+
+
+@peer(memory_bound=True)
+def sobel(img, mag, w, h):
+    padded = F.pad(img.view(h, w), (1, 1, 1, 1))
+    across, down = padded[:, 2:] - padded[:, :-2], padded[2:] - padded[:-2]
+    return torch.hypot(across[:-2] + 2 * across[1:-1] + across[2:], down[:, :-2] + 2 * down[:, 1:-1] + down[:, 2:])

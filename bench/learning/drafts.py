@@ -11,14 +11,14 @@ _SUFFIXES = {Language.CUDA: "cu", Language.OPENCL: "cl", Language.RVV: "c"}
 # By what a draft computes, whatever its language, so that a port or a respelling is never taken for a new kernel.
 FAMILIES = {
     "activations": "bias_gelu gelu leaky_relu swiglu",
-    "convolutions": "conv1d conv2d conv_strided fir",
-    "elementwise": "add clamp4 complex_mul gray quantise saxpy tone_map",
+    "convolutions": "conv1d conv2d conv_nhwc conv_strided fir",
+    "elementwise": "add clamp4 complex_mul gray quantise rope saxpy tone_map",
     "matrix-vector": "gemv half_gemv qgemv vecmat",
-    "norms": "channel_norm layernorm rmsnorm",
+    "norms": "channel_norm group_norm layernorm rmsnorm",
     "pairs": "nbody nearest_centroid nearest_point potential",
-    "products": "attn_scores batched_matmul dense dense_relu distances gemm gemm_bf16 gemm_ikj small_gemm",
-    "softmax": "cross_entropy exp_sum softmax",
-    "stencils": "box_blur clamped_blur heat3d jacobi max_pool",
+    "products": "attn_scores batched_matmul dense dense_relu distances gemm gemm_bf16 gemm_ikj small_gemm weight_grad",
+    "softmax": "channel_softmax cross_entropy exp_sum softmax",
+    "stencils": "box_blur clamped_blur heat3d jacobi max_pool sobel",
     "sums": "column_means column_sums cosine dot histogram row_argmax sad sum",
     "transposes": "permute transpose",
 }

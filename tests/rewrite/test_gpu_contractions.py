@@ -11,6 +11,7 @@ from modelblaster.engine.forms.assumptions import REORDERED_SUMS
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.precision import Precision
 from modelblaster.engine.rewrite.edit import apply_rewrite
+from modelblaster.engine.rewrite.gpu.cluster import has_clusters
 from modelblaster.engine.rewrite.registry import techniques
 from modelblaster.engine.rewrite.technique import Context
 from modelblaster.engine.verify.judge import Judge
@@ -103,6 +104,7 @@ BIG = {"rows": 128, "cols": 128, "warp_rows": 64, "warp_cols": 64, "slices": 2, 
     ("kernel", "swaps", "technique", "precision", "changes"),
     [
         ("gemm.cu", (), "register-tiles", Precision.STRICT, {}),
+        ("gemm.cu", (), "register-tiles", Precision.STRICT, {**SLICED, "cluster": 3}),
         ("nbody.cu", (), "all-pairs", Precision.STRICT, {}),
         ("gemm_bf16.cu", (), "tensor-cores", Precision.STRICT, BIG),
         ("gemm_bf16.cu", (A_TRANSPOSED, B_TRANSPOSED, *FLOAT_RESULT), "tensor-cores", Precision.STRICT, {}),
@@ -114,7 +116,18 @@ async def test_cuda_computes_the_same(kernel, swaps, technique, precision, chang
         device = await choose_device(Language.CUDA, None)
     except DeviceError as error:
         pytest.skip(str(error))
-    await assert_same(Context(subject_of(small(kernel, *swaps)), device, precision), technique, device, **changes)
+    context = Context(subject_of(small(kernel, *swaps)), device, precision)
+    if "cluster" in changes and not has_clusters(context):
+        pytest.skip(f"{device.name} has no clusters")
+    await assert_same(context, technique, device, **changes)
+
+
+def test_blocks_share_a_long_sum_only_where_there_are_clusters():
+    new, old = (on_gpu(source("weight_grad.cu"), architecture=each) for each in ("sm_90", "sm_80"))
+    assert not any("cluster" in each for each in techniques()["register-tiles"].space(old))
+    rewrite = rewrite_of(new, "register-tiles")
+    assert "cluster_read(" in apply_rewrite(new.subject, rewrite).unit.text
+    assert "sums are reordered" in rewrite.assumptions
 
 
 @pytest.mark.parametrize(

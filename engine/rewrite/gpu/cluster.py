@@ -1,6 +1,7 @@
 """Lets several blocks share one reduction, through CUDA's thread block clusters."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from modelblaster.engine.forms.declined import DeclinedError
@@ -37,6 +38,18 @@ def has_clusters(context: Context) -> bool:
     return unit.language is Language.CUDA and digits.isdigit() and int(digits) >= _FIRST_ARCHITECTURE and names_are_free
 
 
+def read_from(rank: Expr, slot: Expr) -> Expr:
+    """What another block of the cluster has in this element of shared memory."""
+    return Call("cluster_read", (slot, rank), of=slot.type.value)
+
+
+@contextmanager
+def reading_others(code: Builder) -> Iterator[None]:
+    code.add(Evaluate(Call("cluster_sync", (), of=VOID)))
+    yield
+    code.add(Evaluate(Call("cluster_sync", (), of=VOID), trailing="// no block may leave while it is being read"))
+
+
 @dataclass(frozen=True)
 class Cluster:
     launched: Expr  # blocks to a reduction in the launch
@@ -65,15 +78,14 @@ class Cluster:
             slots[name] = array[team.team or 0]
 
         def theirs(rank: Expr) -> dict[Name, Expr]:
-            return {name: Call("cluster_read", (slot, rank), of=name.type.value) for name, slot in slots.items()}
+            return {name: read_from(rank, slot) for name, slot in slots.items()}
 
         with code.when(Binary("==", team.lane, as_expr(0))):
             for name, slot in slots.items():
                 code.assign(slot, name)
-        code.add(Evaluate(Call("cluster_sync", (), of=VOID)))
-        for name, value in theirs(as_expr(0)).items():
-            code.assign(name, value)
-        with code.loop("other", 1, self.size) as other:
-            for reduction in reductions:
-                absorb(code, reduction, theirs(other))
-        code.add(Evaluate(Call("cluster_sync", (), of=VOID), trailing="// no block may leave while it is being read"))
+        with reading_others(code):
+            for name, value in theirs(as_expr(0)).items():
+                code.assign(name, value)
+            with code.loop("other", 1, self.size) as other:
+                for reduction in reductions:
+                    absorb(code, reduction, theirs(other))

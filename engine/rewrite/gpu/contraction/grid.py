@@ -115,9 +115,11 @@ def name_thread(code: Builder) -> Name:
     return code.let("tid", code.thread(Thread.LOCAL), UINT)
 
 
-def place_block(code: Builder, batch: Flat, form: Contraction, *sides: tuple[Flat, Expr]) -> list[Tiled]:
+def place_block(
+    code: Builder, batch: Flat, form: Contraction, *sides: tuple[Flat, Expr], sharing: Expr | int = 1
+) -> list[Tiled]:
     """Takes the block's number apart. The grid has one dimension, as the others are limited to 65535."""
-    block: Expr = code.let("tile", code.thread(Thread.GROUP))
+    block: Expr = code.let("tile", code.thread(Thread.GROUP) // sharing)
     done: list[Tiled] = []
     for number, (flat, tile) in reversed(list(enumerate(sides))):
         count = _named(code, flat, f"{flat.label}s")
@@ -131,7 +133,8 @@ def place_block(code: Builder, batch: Flat, form: Contraction, *sides: tuple[Fla
     return done
 
 
-def launch_of(code: Builder, threads: Expr, batch: Flat, *sides: tuple[Flat, Expr]) -> Launch:
+def launch_of(code: Builder, threads: Expr, batch: Flat, *sides: tuple[Flat, Expr], sharing: Expr | int = 1) -> Launch:
+    """`sharing` blocks work on each tile."""
     derived = declared(batch.nest.uniform)
 
     def count(flat: Flat) -> Expr:
@@ -147,7 +150,7 @@ def launch_of(code: Builder, threads: Expr, batch: Flat, *sides: tuple[Flat, Exp
         if (value := declare.value) is not None:
             same = value.type.scalar is declare.name.type.scalar
             blocks = substitute(blocks, {declare.name.id: value if same else Cast(value, of=declare.name.type.value)})
-    return Launch((blocks,), (threads,), in_blocks=True)
+    return Launch((blocks * sharing,), (threads,), in_blocks=True)
 
 
 def _product(factors: Iterable[Expr]) -> Expr:

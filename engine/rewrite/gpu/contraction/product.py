@@ -58,11 +58,13 @@ class Product:
     assumptions: tuple[str, ...]
     sizes: tuple[int, ...]  # of the rows, the columns, the batch and the depth, in the workload
 
-    def busiest(self, device: Device, rows: int, cols: int) -> int:
+    def busiest(self, device: Device, rows: int, cols: int, sharing: int = 1) -> int:
         """The results, padding included, that the busiest multiprocessor computes with tiles of this size."""
+        return -(-sharing * self.tiles(rows, cols) // device.compute_units) * rows * cols
+
+    def tiles(self, rows: int, cols: int) -> int:
         down, across, batch = self.sizes[:3]
-        blocks = batch * -(-down // rows) * -(-across // cols)
-        return -(-blocks // device.compute_units) * rows * cols
+        return batch * -(-down // rows) * -(-across // cols)
 
     def step_on(self, values: Mapping[Staged, Expr]) -> Body:
         known: dict[Expr, Expr] = {each.value: value for each, value in values.items()}

@@ -7,6 +7,7 @@ from modelblaster.engine.ir.expressions import Expr, Name, Select, as_expr
 from modelblaster.engine.ir.logic import all_of
 from modelblaster.engine.ir.statements import Break, If
 from modelblaster.engine.ir.types import BOOL, Space
+from modelblaster.engine.rewrite.gpu.cluster import Cluster
 from modelblaster.engine.rewrite.gpu.contraction.blocks import BlockWriter
 from modelblaster.engine.rewrite.gpu.contraction.epilogue import finish, order_reads
 from modelblaster.engine.rewrite.gpu.contraction.fetch import Fetch
@@ -102,7 +103,10 @@ def objection_to(shape: Shape, product: Product, device: Device) -> str | None:
 
 
 class TileWriter(BlockWriter):
-    def __init__(self, code: Builder, product: Product, shape: Shape, kernel: str) -> None:
+    def __init__(
+        self, code: Builder, product: Product, shape: Shape, kernel: str, cluster: Cluster | None = None
+    ) -> None:
+        """A cluster needs a shape with slices."""
         super().__init__(code, product, kernel, (shape.rows, shape.cols), shape.threads)
         self.shape = shape
         self.depth = code.constant("DEPTH", shape.depth, "steps that are staged at a time")
@@ -110,7 +114,10 @@ class TileWriter(BlockWriter):
             code.constant("THREAD_ROWS", shape.each_rows, "results that one thread keeps in registers"),
             code.constant("THREAD_COLS", shape.each_cols),
         ]
-        self.slices = Slices(code, product.form, self.threads, self.each, shape.slices) if shape.slices > 1 else None
+        self.slices = None
+        if shape.slices > 1:
+            self.slices = Slices(code, product.form, self.threads, self.each, shape.slices, cluster)
+            self.sharing = cluster.launched if cluster else self.sharing
         self.shared = {each: self._declare_shared(each) for each in product.staged}
 
     def write(self) -> None:
@@ -170,8 +177,9 @@ class TileWriter(BlockWriter):
 
     def _loop(self, outputs: Outputs, fetches: list[Fetch], fast: Expr | None, steps: Expr) -> None:
         code, flat = self.code, self.product.depth
+        start, steps = self.slices.of_block(steps, self.depth, flat) if self.slices else (as_expr(0), steps)
         introduce_loop(code, outputs.form, "Each turn starts to read one tile, and meanwhile works on the one before.")
-        with code.loop(code.name(f"first_{flat.stem}", flat.type), 0, steps + self.depth, self.depth) as first:
+        with code.loop(code.name(f"first_{flat.stem}", flat.type), start, steps + self.depth, self.depth) as first:
             buffer = code.let("buffer", first // self.depth % 2) if self.shape.buffers == 2 else None
             held = [
                 code.array(
@@ -184,7 +192,7 @@ class TileWriter(BlockWriter):
             ]
             with code.when(first < steps):
                 self._read(list(zip(fetches, held, strict=True)), fast, first, steps)
-            with code.when(first > 0):
+            with code.when(first > start):
                 self._multiply(outputs, buffer and 1 - buffer, first - self.depth, steps)
             if buffer is None:
                 code.barrier()
