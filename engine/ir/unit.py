@@ -74,6 +74,7 @@ class LaunchSite:
     is_included: bool = True  # that file includes the kernel's, and so sees what is declared beside the kernel
     # Failing `launch`: one that also names host variables, such as a `block_size`, and holds whatever their values.
     open_launch: Launch | None = None
+    is_generic: bool = False  # its template arguments depend on who calls the host function
 
 
 @dataclass(frozen=True)

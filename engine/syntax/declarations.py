@@ -149,10 +149,10 @@ def declare_all(file: File, items: Sequence[Item]) -> None:
         if item.shape in (Shape.FUNCTION, Shape.PROTOTYPE):
             file.functions.setdefault(item.names[0], []).append(item)
         elif item.shape is Shape.DECLARATION and item.names:
-            _declare(file, item)
+            declare_globally(file, item)
 
 
-def _declare(file: File, item: Item) -> None:
+def declare_globally(file: File, item: Item) -> None:
     """Records the types, constants and variables of one top-level declaration."""
     scope = Scope(file, item)
     pending = set(item.names)

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from modelblaster.engine.ir import expressions as ir
+from modelblaster.engine.ir.build import fresh_name
 from modelblaster.engine.ir.effects import is_pure, reads_memory
 from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expression_printer import ExpressionPrinter
 from modelblaster.engine.ir.expressions import Expr, Name
 from modelblaster.engine.ir.launch import Launch
-from modelblaster.engine.ir.types import BOOL, Type
-from modelblaster.engine.ir.unit import HostVariable, LaunchSite
+from modelblaster.engine.ir.types import BOOL, INT, Type
+from modelblaster.engine.ir.unit import Function, HostVariable, LaunchSite
 from modelblaster.engine.ir.walk import expand, expand_all, find, names_in, transform
 from modelblaster.engine.syntax.aliases import converted
 from modelblaster.engine.syntax.functions import Bindings
@@ -27,16 +28,21 @@ _ACCESSOR = re.compile(r"(\.|->)(data\w*|get|begin|ptr)\b")
 class _Arguments:
     """Recognises, inside a host expression, the values that are passed as scalar parameters."""
 
-    def __init__(self, params: Sequence[Name], args: Sequence[Expr]) -> None:
+    def __init__(self, params: Sequence[Name], args: Sequence[Expr], taken: set[str]) -> None:
         self.params: dict[Expr, Name] = {}
+        self._variables: dict[str, str] = {}
+        self._taken = {param.id for param in params} | taken
         self.scalars = [(param, arg) for param, arg in zip(params, args, strict=True) if not param.type.depth]
         for param, arg in self.scalars:
             if param.type.is_float == arg.type.is_float:  # or the kernel does not get the host's value
                 for form in _forms(arg):
                     self.params.setdefault(form, replace(param, span=None))
 
-    def restate(self, expr: Expr, without: Name | None = None) -> Expr | None:
-        """`expr` over the parameters and the file's constants, or None if it depends on anything else."""
+    def restate(self, expr: Expr, without: Name | None = None, is_open: bool = False) -> Expr | None:
+        """`expr` over the parameters and the file's constants, or None if it depends on anything else.
+
+        If `is_open`, the host's integer variables may stay in it, under their own names.
+        """
 
         def rule(each: Expr) -> Expr | None:
             param = self.params.get(each) or self.params.get(expand_all(each))
@@ -44,13 +50,20 @@ class _Arguments:
                 return param
             if isinstance(each, ir.Alias) and (is_local(each.name) or each.args is not None):
                 return transform(expand(each) if each.args is not None else each.template, rule)
-            return None
+            return self._variable(each) if is_open and isinstance(each, Name) else None
 
         result = transform(expr, rule)
-        known = {param.id for param in self.params.values() if param != without}
+        known = {param.id for param in self.params.values() if param != without} | set(self._variables.values())
         if not names_in(result) <= known or not is_pure(result) or reads_memory(result):
             return None
         return result if all(call.op for call in find(result, ir.Call)) else None
+
+    def _variable(self, state: Name) -> Name | None:
+        if not (is_local(state.id) and state.type.is_integer):
+            return None
+        name = fresh_name(state.id.partition("@")[0], self._taken)
+        self._taken.add(self._variables.setdefault(state.id, name))
+        return Name(self._variables[state.id], of=INT)
 
     def given(self) -> dict[str, Expr]:
         """The parameters whose value is a constant, or follows from the others'."""
@@ -82,22 +95,25 @@ def _names_constant(expr: Expr) -> Iterator[ir.Alias]:
     return (alias for alias in find(expr, ir.Alias) if alias.args is None)
 
 
-def make_site(launch: HostLaunch, kernel: str, params: Sequence[Name], template_args: tuple[str, ...]) -> LaunchSite:
-    site = LaunchSite(kernel, launch.span, launch.config_spans, launch.arg_spans, template_args)
+def make_site(
+    launch: HostLaunch, kernel: Function, params: Sequence[Name], template_args: tuple[str, ...]
+) -> LaunchSite:
+    site = LaunchSite(kernel.name, launch.span, launch.config_spans, launch.arg_spans, template_args)
     if len(params) != len(launch.args):
         return site
-    arguments = _Arguments(params, launch.args)
-    return replace(site, launch=_shape(launch, arguments), scalars=arguments.given(), aliases=_aliases(launch, params))
+    arguments = _Arguments(params, launch.args, names_in(kernel.body))
+    site = replace(site, launch=_shape(launch, arguments), scalars=arguments.given(), aliases=_aliases(launch, params))
+    return site if site.launch else replace(site, open_launch=_shape(launch, arguments, is_open=True))
 
 
-def _shape(launch: HostLaunch, arguments: _Arguments) -> Launch | None:
+def _shape(launch: HostLaunch, arguments: _Arguments, is_open: bool = False) -> Launch | None:
     # Whatever its type seemed to be, a value that is passed as a scalar is a number.
     grid, block = (
         dimensions(each) or ((each, _ONE, _ONE) if each in arguments.params else None) for each in launch.config[:2]
     )
     if grid is None or block is None:
         return None
-    restated = [arguments.restate(each) for each in (*grid, *block, *launch.config[2:3])]
+    restated = [arguments.restate(each, is_open=is_open) for each in (*grid, *block, *launch.config[2:3])]
     known = [replace(each, parens=False) for each in restated if each is not None]
     if len(known) < len(restated):
         return None
