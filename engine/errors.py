@@ -3,6 +3,7 @@
 from pathlib import Path
 
 BLANKS = ("VALUE", "ELEMENTS", "LIMIT", "LOW", "HIGH", "GLOBAL", "LOCAL", "GRID", "BLOCK", "BYTES")
+RECORD = "record a real launch: modelblaster capture -- PROGRAM"
 
 
 class InputError(Exception):

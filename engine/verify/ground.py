@@ -133,7 +133,7 @@ def _refusal(oracle: Oracle, index: int, why: str, trial: Trial) -> Exception:
     if guessed := [name for name, buffer in case.buffers.items() if buffer.origin is Origin.GUESS]:
         lines.append("workload " + " ".join(f"{name}[ELEMENTS]" for name in guessed))
     if case.launch_origin is Origin.GUESS:
-        lines.append(blank_launch(subject.unit.language))
+        lines.append(blank_launch(subject.unit, subject.kernel))
     if lines and "races" not in why:
         return NeedsInputError.asking(f"{message}; how it runs was guessed", subject.kernel.name, *lines)
     return UnverifiableError(message)

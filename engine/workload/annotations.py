@@ -95,6 +95,7 @@ def read_annotations(
                 raise MalformedError(f"there is no such annotation; write @{intended_tag(line.tag)}")
     shared = [*requires, *(Given(each, launch_line) for each in parts_of(launch) if launch_line)]
     used = names_in(each.expr for each in [*shared, *(e for _, workload in written for e in workload.expressions())])
+    used |= names_in(each for site in unit.sites_of(kernel) for each in parts_of(site.open_launch))
     workloads = _for_device(written, kind)
     for workload in workloads:
         _check_names(workload, shared, kernel, used | set(known))

@@ -36,7 +36,7 @@ def with_cases_of(
         elif site and _moved(site, unit, original):
             raise InputError(f"the candidate's launch of `{kernel.name}` cannot be read; add an @launch line above it")
         arguments = "".join(case.entry.partition("<")[1:]) if kernel.template_params else ""
-        entry = entry_of(kernel, site) if site else entry_of(kernel) + arguments
+        entry = entry_of(kernel, site) if site and not site.is_generic else entry_of(kernel) + arguments
         cases.append(replace(case, launch=launch, launch_origin=origin, entry=entry, sites=numbers))
     return replace(original, unit=unit, kernel=kernel, cases=tuple(cases), build_flags=flags, added=False)
 

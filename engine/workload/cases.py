@@ -2,22 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, partial
 
 from modelblaster.engine.errors import NeedsInputError
 from modelblaster.engine.ir.evaluate import try_evaluate
+from modelblaster.engine.ir.expressions import Expr
 from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.types import Scalar
 from modelblaster.engine.ir.unit import Kernel, Unit
-from modelblaster.engine.ir.walk import names_in
-from modelblaster.engine.workload.annotations import Annotations, Workload
+from modelblaster.engine.ir.walk import names_in, substitute_body
+from modelblaster.engine.workload.annotations import Annotations, Workload, parts_of
 from modelblaster.engine.workload.case import Buffer, Case, Origin
+from modelblaster.engine.workload.evidence import Evidence
 from modelblaster.engine.workload.extents import size_buffers
-from modelblaster.engine.workload.launches import guess_launch
+from modelblaster.engine.workload.launches import LaunchGuesser
 from modelblaster.engine.workload.plain_view import plain_view
 from modelblaster.engine.workload.reach import Reach, reaches
 from modelblaster.engine.workload.runs import Run
 from modelblaster.engine.workload.scalars import Shape, budget_for, checked, resolve
+from modelblaster.engine.workload.sightings import Sighting
 from modelblaster.engine.workload.spelling import spell, spell_launch
 from modelblaster.engine.workload.validation import validate
 from modelblaster.targets.device import DeviceKind
@@ -32,25 +35,33 @@ class CaseMaker:
     kind: DeviceKind
     annotations: Annotations
     guesses: list[str] = field(default_factory=list)
+    evidence: Evidence | None = None
+    _reached: dict[tuple[tuple[str, Expr], ...], list[Reach]] = field(default_factory=dict)
 
-    @cached_property
-    def _reaches(self) -> list[Reach]:
-        return reaches(self.unit, plain_view(self.unit, self.kernel))
+    def _reaches(self, run: Run) -> list[Reach]:
+        if (key := tuple(run.constants.items())) not in self._reached:
+            view = plain_view(self.unit, self.kernel)
+            body = substitute_body(view.body, run.constants) if key else view.body
+            self._reached[key] = reaches(self.unit, replace(view, body=body))
+        return self._reached[key]
 
     def make(self, workload: Workload, run: Run) -> Case:
         types = {each.id: each.type for each in run.params if not each.type.depth}
         formulas = {**run.passed, **{name: given.expr for name, given in workload.scalars.items()}}
-        stated = resolve(formulas, {}, types)
-        self._check_stated(workload, run, stated, partly=True)
+        self._check_stated(workload, run, resolve(formulas, {}, types), partly=True)
         self._check_types(run)
+        sight = cache(partial(self.evidence.sighting, run) if self.evidence else Sighting)
         names = [*types, *(name for name in formulas if name not in types)]
-        launch = run.launch or self._guess_launch(workload, names)
-        names += sorted(names_in(launch.size).difference(names))
-        buffers = size_buffers(self.kernel, self._reaches, workload.buffers, names, launch)
-        shape = Shape(
-            formulas, types, buffers, launch, [each.expr for each in self.annotations.requires], self._reaches
+        launch, origin = (run.launch, run.origin) if run.launch else self._launch(workload, run, names, sight())
+        names += sorted(names_in(parts_of(launch)).difference(names))
+        buffers = size_buffers(self.kernel, self._reaches(run), workload.buffers, names, launch, sight)
+        names += sorted(
+            names_in(e for each in buffers.values() for e in (each.elements, *(each.bounds or ()))).difference(names)
         )
-        guessed = self._guess_scalars(shape, [name for name in names if name not in formulas])
+        requires = [each.expr for each in self.annotations.requires]
+        free = [name for name in names if name not in formulas]
+        shape = Shape(formulas, types, buffers, launch, requires, self._reaches(run))
+        guessed = self._guess_scalars(shape, free, sight()) if free else {}
         values = resolve(formulas, guessed, types)
         values |= self._check_stated(workload, run, values, partly=False)
         if unknown := [name for name in names if name not in values]:
@@ -60,9 +71,9 @@ class CaseMaker:
         passed = {name: each for name, each in run.passed.items() if try_evaluate(each, values) == values.get(name)}
         params = run.params if run.params != self.kernel.params else ()
         scalars = {name: values[name] for name in names}
-        case = Case(scalars, buffers, launch, run.origin, run.entry, run.aliases, params, run.sites, passed)
+        case = Case(scalars, buffers, launch, origin, run.entry, run.aliases, params, run.sites, passed)
         validate(replace(case, params=run.params), workload, self.annotations, set(guessed))
-        self._note_sizes(buffers)
+        self._note_sizes(buffers, workload)
         return case
 
     def _check_stated(
@@ -88,27 +99,45 @@ class CaseMaker:
             kind = "an array of pointers" if of.depth > 1 else f"of type `{name}`"
             raise NeedsInputError(f"`{param.id}` is {kind}, for which no values can be made; {fix}", *lines)
 
-    def _guess_launch(self, workload: Workload, scalars: list[str]) -> Launch:
-        launch = guess_launch(self.unit, self.kernel, self._reaches, workload.buffers, self.annotations.known, scalars)
-        self.guesses.append(f"the launch is {spell_launch(launch, self.unit.language)}")
-        return launch
+    def _launch(self, workload: Workload, run: Run, scalars: list[str], seen: Sighting) -> tuple[Launch, Origin]:
+        known = self.annotations.known
+        guesser = LaunchGuesser(self.unit, self.kernel, self._reaches(run), workload.buffers, known, scalars)
+        if run.open_launch and guesser.prefers(run.open_launch, seen.values):
+            return run.open_launch, Origin.SITE
+        launch = guesser.guess(seen.launch)
+        source = f", after {seen.where}" if seen.launch else ""
+        self.guesses.append(f"the launch is {spell_launch(launch, self.unit.language)}{source}")
+        return launch, Origin.GUESS
 
-    def _guess_scalars(self, shape: Shape, free: list[str]) -> dict[str, float]:
-        if not free:
-            return {}
+    def _guess_scalars(self, shape: Shape, free: list[str], seen: Sighting) -> dict[str, float]:
         counts = [name for name in free if name not in shape.types or shape.types[name].is_integer]
+        counts = [name for name in counts if name not in names_in(shape.launch.block or ()) - shape.types.keys()]
         if counts and any(each.file for each in shape.buffers.values()):
             items = " ".join(f"{name}=VALUE" for name in counts)
             raise NeedsInputError(
                 f"sizes cannot be guessed for data that is loaded; add to the @workload line: {items}",
                 f"// @workload {items}",
             )
-        guessed = shape.guess(free, budget_for(self.unit.language, self.kind))
-        self.guesses.append("the scalars are " + " ".join(f"{name}={value}" for name, value in guessed.items()))
+        guessed = shape.guess(free, budget_for(self.unit.language, self.kind), seen.values, seen.formulas)
+        hosts = {name: value for name, value in seen.values.items() if name in free}
+        scaled = {name: value for name, value in hosts.items() if guessed[name] != value}
+        source = f", where {seen.where} has {_assignments(scaled)}" if scaled else f", after {seen.where}" * bool(hosts)
+        self.guesses.append(f"the scalars are {_assignments(guessed)}{source}")
         return guessed
 
-    def _note_sizes(self, buffers: Mapping[str, Buffer]) -> None:
-        guessed = {name: each for name, each in buffers.items() if each.origin is Origin.GUESS and not each.file}
-        if guessed:
-            sizes = (f"{name}[{spell(each.elements)}]" for name, each in guessed.items())
-            self.guesses.append("the buffers are " + " ".join(sizes))
+    def _note_sizes(self, buffers: Mapping[str, Buffer], workload: Workload) -> None:
+        def item(name: str, buffer: Buffer) -> str:
+            is_ranged = buffer.bounds and not (name in workload.buffers and workload.buffers[name].bounds)
+            contents = f"=ints({','.join(map(spell, buffer.bounds or ()))})" if is_ranged else ""
+            return f"{name}[{spell(buffer.elements)}]{contents}"
+
+        if items := [
+            item(name, each) for name, each in buffers.items() if each.origin is Origin.GUESS and not each.file
+        ]:
+            self.guesses.append("the buffers are " + " ".join(items))
+
+
+def _assignments(values: Mapping[str, float]) -> str:
+    return " ".join(
+        f"{name}={value if isinstance(value, int) else float(f'{value:.7g}')}" for name, value in values.items()
+    )

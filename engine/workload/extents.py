@@ -1,31 +1,70 @@
 """Each buffer's size and contents: as annotated, or guessed from how the kernel indexes it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
-from modelblaster.engine.errors import NeedsInputError
+from modelblaster.engine.errors import RECORD, NeedsInputError
 from modelblaster.engine.ir.effects import reads_memory
 from modelblaster.engine.ir.expressions import Expr, Name, OpaqueExpr, as_expr
 from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.statements import Opaque
 from modelblaster.engine.ir.unit import Kernel
-from modelblaster.engine.ir.walk import walk
+from modelblaster.engine.ir.walk import names_in, walk
 from modelblaster.engine.workload.annotations import BufferNote
 from modelblaster.engine.workload.bounds import Bounds, larger
 from modelblaster.engine.workload.case import Buffer, Fill, Origin
 from modelblaster.engine.workload.files import largest_value
 from modelblaster.engine.workload.reach import Reach
+from modelblaster.engine.workload.sightings import Sighting
 from modelblaster.engine.workload.spelling import spell
 
 
 def size_buffers(
-    kernel: Kernel, reaches: list[Reach], notes: Mapping[str, BufferNote], scalars: Collection[str], launch: Launch
+    kernel: Kernel,
+    reaches: list[Reach],
+    notes: Mapping[str, BufferNote],
+    scalars: Collection[str],
+    launch: Launch,
+    sight: Callable[[], Sighting] = Sighting,
 ) -> dict[str, Buffer]:
+    """What the kernel's indices leave open is taken from the host's allocations."""
+    ranges: dict[str, tuple[Expr, Expr]] = {}
+
+    def largest_in(name: str) -> Poly | None:
+        return Poly.of(ranges[name][1]) - 1 if name in ranges else _largest(notes.get(name))
+
+    while True:
+        known = {*scalars, *names_in(each for bounds in ranges.values() for each in bounds)}
+        sizes, steering = _indexed(kernel, reaches, notes, Bounds(known, launch, largest_in))
+        seen = [name for name in steering if name not in ranges and name in sight().ranges]
+        if not seen:
+            break
+        ranges |= {name: sight().ranges[name] for name in seen}
+    if steering:
+        raise _ask_for_ranges(kernel, steering, sizes)
+    sizes = {name: size or sight().sizes.get(name) for name, size in sizes.items()}
+    if unknown := [name for name, size in sizes.items() if size is None]:
+        line = " ".join(["workload", *(f"{name}[ELEMENTS]" for name in unknown)])
+        raise NeedsInputError.asking(
+            f"the size of {_listed(unknown)} cannot be read from the kernel", kernel.name, line
+        )
+    return {
+        name: Buffer(size, Fill.INTS, ranges[name], origin=Origin.GUESS)
+        if name in ranges
+        else _buffer(size, notes.get(name))
+        for name, size in sizes.items()
+        if size is not None
+    }
+
+
+def _indexed(
+    kernel: Kernel, reaches: list[Reach], notes: Mapping[str, BufferNote], bounds: Bounds
+) -> tuple[dict[str, Expr | None], dict[str, str]]:
+    """The sizes as far as the indices show them, and for each buffer of indices without a range one that it indexes."""
     pointers = [each for each in kernel.params if each.type.depth]
-    bounds = Bounds(scalars, launch, lambda name: _largest(notes.get(name)))
     unranged = {each.id for each in pointers if each.id not in notes or notes[each.id].fill is Fill.ANY}
     sizes: dict[str, Expr | None] = {}
-    steering: dict[str, str] = {}  # for each buffer of indices without a range, a buffer that it indexes
+    steering: dict[str, str] = {}
     for pointer in pointers:
         stated = _stated(notes.get(pointer.id))
         own = [reach for reach in reaches if reach.buffer == pointer.id and (not stated or _depends_on_data(reach))]
@@ -37,14 +76,7 @@ def size_buffers(
             last = None if bound is None or last is None else larger(last, bound) if last else bound
         hidden = not own and _in_opaque_text(pointer, kernel)
         sizes[pointer.id] = stated or (None if last is None or hidden else (last + 1).expr())
-    if steering:
-        raise _ask_for_ranges(kernel, steering, sizes)
-    if unknown := [name for name, size in sizes.items() if size is None]:
-        line = " ".join(["workload", *(f"{name}[ELEMENTS]" for name in unknown)])
-        raise NeedsInputError.asking(
-            f"the size of {_listed(unknown)} cannot be read from the kernel", kernel.name, line
-        )
-    return {name: _buffer(size, notes.get(name)) for name, size in sizes.items() if size is not None}
+    return sizes, steering
 
 
 def _depends_on_data(reach: Reach) -> bool:
@@ -94,7 +126,7 @@ def _ask_for_ranges(kernel: Kernel, steering: Mapping[str, str], sizes: Mapping[
         f"the contents of {_listed(steering)} decide what is accessed, so random ones would go out of bounds",
         kernel.name,
         " ".join(["workload", *items]),
-        otherwise=f'give real data, as in {first}=load("{first}.npy")',
+        otherwise=f'give real data, as in {first}=load("{first}.npy"), or {RECORD}',
     )
 
 

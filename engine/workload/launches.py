@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
-from modelblaster.engine.errors import NeedsInputError
+from modelblaster.engine.errors import RECORD, NeedsInputError
 from modelblaster.engine.ir.access import Use
 from modelblaster.engine.ir.build import fresh_name
 from modelblaster.engine.ir.evaluate import try_evaluate
@@ -14,8 +16,9 @@ from modelblaster.engine.ir.ranges import counted
 from modelblaster.engine.ir.statements import Barrier
 from modelblaster.engine.ir.types import INT
 from modelblaster.engine.ir.unit import Kernel, Unit
-from modelblaster.engine.ir.walk import find
+from modelblaster.engine.ir.walk import find, names_in
 from modelblaster.engine.workload.annotations import BufferNote
+from modelblaster.engine.workload.blocks import implied_block
 from modelblaster.engine.workload.bounds import Bounds
 from modelblaster.engine.workload.expression import MalformedError, Parser
 from modelblaster.engine.workload.reach import Reach
@@ -24,38 +27,80 @@ from modelblaster.targets.language import Language
 _BLOCKS = {1: (256,), 2: (16, 16), 3: (8, 8, 4)}
 
 
-def guess_launch(
-    unit: Unit,
-    kernel: Kernel,
-    reaches: list[Reach],
-    notes: Mapping[str, BufferNote],
-    known: Mapping[str, Expr],
-    scalars: Collection[str],
-) -> Launch:
-    """Where nothing limits a dimension, its size is a new scalar."""
-    rank = max((each.dim + 1 for each in find(kernel.body, ThreadId)), default=0)
-    if rank == 0 and not any(reach.access.use is Use.ESCAPE for reach in reaches) and not unit.functions:
-        return Launch((as_expr(1),), (as_expr(1),), in_blocks=False)
-    block = required_block(unit, kernel, known)
-    bounds = Bounds(scalars, None, lambda _: None)
-    cooperates = any(True for _ in find(kernel.body, Barrier))
-    if rank == 0 or (block is None and (cooperates or not _uses_global_ids_alone(reaches))):
-        fact = f"what `{kernel.name}` computes depends on how it is launched, which no host code in reach shows"
-        raise NeedsInputError.asking(fact, kernel.name, blank_launch(unit.language))
-    rank = 3 if block and any(try_evaluate(each) != 1 for each in block[rank:]) else rank
-    size = tuple(
-        _guarded(dim, reaches, bounds, block)
-        or _fitted(dim, reaches, bounds, notes)
-        or Name(fresh_name(f"threads_{'xyz'[dim]}", unit.identifiers), of=INT)
-        for dim in range(rank)
-    )
-    if block is None and unit.language is Language.CUDA:
-        block = tuple(map(as_expr, _BLOCKS[rank]))
-    return Launch(size, block and block[:rank], in_blocks=False)
+@dataclass(frozen=True)
+class LaunchGuesser:
+    unit: Unit
+    kernel: Kernel
+    reaches: list[Reach]
+    notes: Mapping[str, BufferNote]
+    known: Mapping[str, Expr]
+    scalars: Collection[str]
+
+    def prefers(self, site: Launch, values: Collection[str]) -> bool:
+        """Whether a launch over host variables beats a guess. A guard says more than a free number of blocks."""
+        free = names_in(site.size) - names_in(site.block or ()) - set(self.scalars)
+        return not free or not self._is_guarded or (self._strides and free <= set(values))
+
+    def guess(self, seen: Launch | None) -> Launch:
+        """`seen` is the host's, from a dry run. Where nothing limits a dimension, its size is a new scalar."""
+        required = required_block(self.unit, self.kernel, self.known)
+        if seen and (not self._is_guarded or self._strides):
+            return seen
+        is_passed_on = self.unit.functions or any(reach.access.use is Use.ESCAPE for reach in self.reaches)
+        if self._rank == 0 and not is_passed_on:
+            return Launch((as_expr(1),), (as_expr(1),), in_blocks=False)
+        is_implied = not self._is_free and not _dynamic(self.unit, self.kernel)
+        block = required or (implied_block(self.kernel, self.reaches, self._rank) if is_implied else None)
+        if self._rank == 0 or (block is None and not self._is_free):
+            fact = (
+                f"what `{self.kernel.name}` computes depends on how it is launched, which no host code in reach shows"
+            )
+            raise NeedsInputError.asking(fact, self.kernel.name, blank_launch(self.unit, self.kernel), otherwise=RECORD)
+        rank = 3 if block and any(try_evaluate(each) != 1 for each in block[self._rank :]) else self._rank
+        size = tuple(
+            _guarded(dim, self.reaches, self._bounds, block)
+            or _fitted(dim, self.reaches, self._bounds, self.notes)
+            or Name(fresh_name(f"threads_{'xyz'[dim]}", self.unit.identifiers), of=INT)
+            for dim in range(rank)
+        )
+        if block is None and seen and seen.block and all(map(try_evaluate, seen.block)):
+            block = (*seen.block, as_expr(1), as_expr(1))
+        if block is None and self.unit.language is Language.CUDA:
+            block = tuple(map(as_expr, _BLOCKS[rank]))
+        return Launch(size, block and block[:rank], in_blocks=False)
+
+    @cached_property
+    def _bounds(self) -> Bounds:
+        return Bounds(self.scalars, None, lambda _: None)
+
+    @cached_property
+    def _rank(self) -> int:
+        return max((each.dim + 1 for each in find(self.kernel.body, ThreadId)), default=0)
+
+    @cached_property
+    def _is_free(self) -> bool:
+        """Whether it seems to compute the same however its threads are grouped into blocks."""
+        cooperates = any(True for _ in find(self.kernel.body, Barrier)) or _dynamic(self.unit, self.kernel)
+        return not cooperates and _uses_global_ids_alone(self.reaches)
+
+    @cached_property
+    def _is_guarded(self) -> bool:
+        limited = (_guarded(dim, self.reaches, self._bounds, None) for dim in range(self._rank))
+        return self._rank > 0 and self._is_free and all(limited)
+
+    @cached_property
+    def _strides(self) -> bool:
+        return any(each.kind in (Thread.GLOBAL_SIZE, Thread.GROUP_COUNT) for each in find(self.kernel.body, ThreadId))
 
 
-def blank_launch(language: Language) -> str:
-    return "launch grid=(GRID) block=(BLOCK)" if language is Language.CUDA else "launch global=(GLOBAL) local=(LOCAL)"
+def _dynamic(unit: Unit, kernel: Kernel) -> bool:
+    return bool(re.search(r"\bextern\s+__shared__", unit.text[slice(*kernel.body_span)]))
+
+
+def blank_launch(unit: Unit, kernel: Kernel) -> str:
+    if unit.language is not Language.CUDA:
+        return "launch global=(GLOBAL) local=(LOCAL)"
+    return "launch grid=(GRID) block=(BLOCK)" + " shared=BYTES" * _dynamic(unit, kernel)
 
 
 def required_block(unit: Unit, kernel: Kernel, known: Mapping[str, Expr]) -> tuple[Expr, ...] | None:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from modelblaster.engine.errors import NeedsInputError
 from modelblaster.engine.ir.expressions import Expr, Name, as_expr
 from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.unit import Kernel, LaunchSite, Unit
@@ -20,6 +19,8 @@ class Run:
     aliases: tuple[tuple[str, ...], ...] = ()
     passed: Mapping[str, Expr] = field(default_factory=dict)
     sites: tuple[int, ...] = field(default=(), compare=False)
+    open_launch: Launch | None = None  # failing `launch`, the site's over host variables too
+    constants: Mapping[str, Expr] = field(default_factory=dict)  # template values that the kernel was not read with
 
 
 def entry_of(kernel: Kernel, site: LaunchSite | None = None) -> str:
@@ -37,17 +38,14 @@ def runs_of(unit: Unit, kernel: Kernel, annotated: Launch | None) -> list[Run]:
         entry = entry_of(kernel, site)
         params = site.params or kernel.params
         origin = Origin.SITE if site.launch else otherwise
-        run = Run(entry, site.launch or annotated, origin, params, site.aliases, site.scalars, (number,))
+        run = Run(
+            entry, site.launch or annotated, origin, params, site.aliases, site.scalars, (number,), site.open_launch
+        )
         if run in runs:
             twin = runs.index(run)
             runs[twin] = replace(run, sites=(*runs[twin].sites, number))
         else:
             runs.append(run)
-    if kernel.template_params and not runs:
-        raise NeedsInputError(
-            f"nothing in this file says what {', '.join(kernel.template_params)} of `{kernel.name}` should be; "
-            f"add a host function that launches it: {kernel.name}<..><<<grid, block>>>(..)"
-        )
     unseen = annotated and kernel.name in unit.escaping and all(run.launch != annotated for run in runs)
     if not runs or (unseen and not kernel.template_params):
         runs.append(Run(entry_of(kernel), annotated, otherwise, kernel.params))

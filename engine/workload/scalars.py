@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import cycle
 from typing import NamedTuple
@@ -16,8 +16,9 @@ from modelblaster.engine.ir.types import INT, Scalar, Type
 from modelblaster.engine.ir.walk import expand, find, names_in
 from modelblaster.engine.workload.annotations import parts_of
 from modelblaster.engine.workload.bounds import Bounds
-from modelblaster.engine.workload.case import Buffer
+from modelblaster.engine.workload.case import Buffer, Origin
 from modelblaster.engine.workload.expression import MalformedError
+from modelblaster.engine.workload.positions import ceilings, divisors, positions
 from modelblaster.engine.workload.reach import Reach
 from modelblaster.targets.device import DeviceKind
 from modelblaster.targets.language import Language
@@ -33,6 +34,9 @@ _BUDGETS = {DeviceKind.CPU: Budget(2**23 + 2**21, 2**27), DeviceKind.GPU: Budget
 _EMULATED = Budget(3 * 2**12, 2**18)  # every instruction is traced and replayed
 _REALS = (0.5, 0.75, 1.25, 1.5, 2.5)  # unequal and never 0 or 1, which would hide mistakes
 _FEW = 3
+_PARTS = 8
+_TOY, _LAVISH = 1 / 256, 4  # shares of the budget between which a host's own sizes are kept
+_SCALABLE = 16  # a smaller one is more likely a count of channels or taps
 _VAST = 2**64
 _MAX_BLOCK = 256
 
@@ -86,21 +90,96 @@ class Shape:
     requires: Sequence[Expr]
     reaches: list[Reach]
 
-    def guess(self, free: Sequence[str], budget: Budget) -> dict[str, float]:
-        """Values for `free`. Sizes are one power of two, which meets most launches' and kernels' unsaid needs."""
-        sized = names_in([*(each.elements for each in self.buffers.values()), *parts_of(self.launch)])
-        sized |= names_in(each for name, each in self.formulas.items() if name in sized)
-        sized |= names_in(self.requires)
-        windows = dict.fromkeys(self._windows(), _FEW) | self._strided_windows()
-        sized -= set(windows)
+    def guess(
+        self, free: Sequence[str], budget: Budget, seen: Mapping[str, float], relations: Mapping[str, Expr]
+    ) -> dict[str, float]:
+        """Values for `free`: the host's as far as they were `seen`, related as it has them and scaled to the budget."""
+        related = {name: each for name, each in relations.items() if name in free}
+        rest = [name for name in free if name not in related]
+        if related or seen.keys() & set(free):
+            shape = replace(self, formulas={**related, **self.formulas})
+            values = shape._all(shape._scaled(shape._invented(rest, budget, seen), budget))
+            if values.keys() >= set(free) and self._is_valid(values):
+                return {name: values[name] for name in free}
+        return self._invented(free, budget, {})
+
+    def _invented(self, free: Sequence[str], budget: Budget, seen: Mapping[str, float]) -> dict[str, float]:
+        """Sizes are one power of two, which meets most launches' and kernels' unsaid needs."""
+        few = self._few() | dict.fromkeys(names_in(self.launch.block or ()) - self.types.keys(), self._block_side())
         reals = cycle(_REALS)
-        small = {name: windows.get(name) or self._small(name, next(reals)) for name in free}
-        sizes = [name for name in free if name in sized and self.types.get(name, INT).is_integer]
-        tries = [small | {name: self._capped(name, 1 << power) for name in sizes} for power in range(1, 28)]
+        small = {name: seen.get(name, few.get(name) or self._small(name, next(reals))) for name in free}
+        sizes = [
+            name
+            for name in free
+            if name in self._sized - few.keys() - seen.keys() and self.types.get(name, INT).is_integer
+        ]
+        tries = [
+            small | {name: self._capped(name, 1 << power) for name in sizes} for power in range(1, 28 if sizes else 2)
+        ]
         valid = [each for each in tries if self._is_valid(self._all(each))] or tries
         floor = self._cost(self._all(valid[0]), budget)
         fitting = (each for each in reversed(valid) if self._cost(self._all(each), budget) <= max(1, floor))
         return next(fitting, valid[0])
+
+    def _scaled(self, values: dict[str, float], budget: Budget) -> dict[str, float]:
+        """A host's sizes stay, unless too large to time often or so small that only the launch would be timed."""
+        cost = self._cost(self._all(values), budget)
+        grows = cost < _TOY
+        fixed = names_in(self.launch.block or ())
+        while (cost < 1 / 4) if grows else (cost > _LAVISH):
+            sizes = [
+                name
+                for name, value in values.items()
+                if name in self._sized - fixed and isinstance(value, int) and value >= _SCALABLE
+            ]
+            for name in sorted(sizes, key=values.__getitem__, reverse=not grows):
+                size = int(values[name])
+                moved = values | {name: self._capped(name, 2 * size) if grows else size // 2}
+                after = self._cost(self._all(moved), budget)
+                if self._is_valid(self._all(moved)) and (_LAVISH >= after > cost * 1.1 if grows else after < cost):
+                    values, cost = moved, after
+                    break
+            else:
+                break
+        return values
+
+    @cached_property
+    def _sized(self) -> set[str]:
+        sized = names_in([*(each.elements for each in self.buffers.values()), *parts_of(self.launch)])
+        sized |= ceilings(self.reaches, self._bounds)
+        sized |= names_in(each for name, each in self.formulas.items() if name in sized)
+        return sized | names_in(self.requires)
+
+    def _few(self) -> dict[str, int]:
+        """Small values for the scalars that look like sizes and are none."""
+        polys = [poly for reach in self.reaches for poly in (reach.last, *reach.facts) if poly]
+        stated = names_in([*self.requires, *self.formulas.values(), *(self.launch.block or ())])
+        stated |= names_in(each.elements for each in self.buffers.values() if each.origin is not Origin.GUESS)
+        stated |= {name for name in names_in(self.launch.size) if self._widens(name)}
+        few = dict.fromkeys(divisors(polys, self._bounds) - names_in(self.requires), _PARTS)
+        few |= dict.fromkeys((positions(self.reaches, self._bounds) - stated) | self._windows(), _FEW)
+        return few | self._strided_windows()
+
+    def _widens(self, name: str) -> bool:
+        values = dict.fromkeys(names_in(self.launch.size), 4096)
+        return any(
+            (try_evaluate(each, values | {name: 8192}) or 0) > (try_evaluate(each, values) or 0)
+            for each in self.launch.size
+        )
+
+    def _block_side(self) -> int:
+        """The largest power of two that keeps the block to the usual size."""
+        block = self.launch.block or ()
+
+        def threads(side: int) -> float:
+            return math.prod(try_evaluate(each, dict.fromkeys(names_in(block), side)) or 1 for each in block)
+
+        sides = (1 << power for power in range(_MAX_BLOCK.bit_length()))
+        return max((side for side in sides if threads(side) <= _MAX_BLOCK), default=1)
+
+    @cached_property
+    def _bounds(self) -> Bounds:
+        return Bounds({*self.types, *self.formulas, *names_in(parts_of(self.launch))}, self.launch, lambda _: None)
 
     def _all(self, guessed: Mapping[str, float]) -> dict[str, float]:
         return resolve(self.formulas, guessed, self.types)
@@ -140,7 +219,12 @@ class Shape:
         return found
 
     def _is_valid(self, values: Mapping[str, float]) -> bool:
-        positive = [*self.launch.size, *(each.elements for each in self.buffers.values()), *self.requires]
+        positive = [
+            *self.launch.size,
+            *(self.launch.block or ()),
+            *(each.elements for each in self.buffers.values()),
+            *self.requires,
+        ]
         return all((try_evaluate(each, values) or 0) > 0 for each in positive)
 
     def _cost(self, values: Mapping[str, float], budget: Budget) -> float:
@@ -156,7 +240,7 @@ class Shape:
     @cached_property
     def _loops(self) -> list[list[tuple[Poly | None, Poly | None]]]:
         """For each nest of loops, their largest limits and steps."""
-        bounds = Bounds({*self.types, *self.formulas, *names_in(self.launch.size)}, self.launch, lambda _: None)
+        bounds = self._bounds
         nests = {tuple(map(id, reach.access.loops)): reach for reach in self.reaches}.values()
         return [
             [

@@ -4,16 +4,17 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from modelblaster.engine.errors import InputError, NeedsInputError
+from modelblaster.engine.errors import RECORD, InputError, NeedsInputError
 from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.syntax.reader import read_unit
 from modelblaster.engine.workload.annotations import read_annotations
 from modelblaster.engine.workload.candidate import with_cases_of
 from modelblaster.engine.workload.case import Subject
 from modelblaster.engine.workload.cases import CaseMaker
+from modelblaster.engine.workload.evidence import Evidence
 from modelblaster.engine.workload.files import Folders
 from modelblaster.engine.workload.flags import defines_of, flags_for
-from modelblaster.engine.workload.runs import runs_of
+from modelblaster.engine.workload.runs import Run, runs_of
 from modelblaster.engine.workload.spelling import spell_launch
 from modelblaster.engine.workload.variants import original_of
 from modelblaster.targets.device import DeviceKind
@@ -37,9 +38,10 @@ def make_subject(
         plain = make_subject(unit, original, kind, workspace, build_flags)
         if plain.guesses and annotations.launch:
             return with_cases_of(plain, unit, kernel, flags)
-    _ask_for_macros(unit, kernel)
-    maker = CaseMaker(unit, kernel, kind, annotations)
-    runs = runs_of(unit, kernel, annotations.launch)
+    evidence = Evidence(unit, kernel, folders.workspace, flags)
+    _ask_for_macros(unit, kernel, evidence)
+    maker = CaseMaker(unit, kernel, kind, annotations, evidence=evidence)
+    runs = [_instantiated(run, evidence, maker.guesses) for run in runs_of(unit, kernel, annotations.launch)]
     cases = [maker.make(workload, run) for workload in annotations.workloads for run in runs]
     distinct = tuple(case for at, case in enumerate(cases) if case not in cases[:at])
     requires = tuple(each.expr for each in annotations.requires)
@@ -70,9 +72,25 @@ def launch_text(subject: Subject) -> str:
     return spell_launch(subject.cases[0].launch, subject.unit.language)
 
 
-def _ask_for_macros(unit: Unit, kernel: Kernel) -> None:
+def _instantiated(run: Run, evidence: Evidence, guesses: list[str]) -> Run:
+    kernel = evidence.kernel
+    if not kernel.template_params or (run.sites and not evidence.unit.sites_of(kernel)[run.sites[0]].is_generic):
+        return run
+    if seen := evidence.instantiated(run):
+        guesses.append(f"the template is used as {seen.entry}")
+        return seen
+    if run.sites and "<" in run.entry and all(each.type.bytes for each in run.params):
+        return run  # the compiler may know what we do not
+    raise NeedsInputError(
+        f"no host code in reach says what {', '.join(kernel.template_params)} of `{kernel.name}` should be; "
+        f"add a host function that launches it: {kernel.name}<..><<<grid, block>>>(..)"
+    )
+
+
+def _ask_for_macros(unit: Unit, kernel: Kernel, evidence: Evidence) -> None:
     """Only where no header can be defining the name. In any other case the compiler has the last word."""
     missing = [name for name in sorted(kernel.undefined) if name.isupper() and not _BUILT_IN.match(name)]
     if missing and not _OWN_HEADER.search(unit.text):
         fact = f"{', '.join(missing)} {'comes' if len(missing) == 1 else 'come'} from the host, not from this file"
-        raise NeedsInputError.asking(fact, kernel.name, " ".join(["build", *(f"-D{name}=VALUE" for name in missing)]))
+        line = " ".join(["build", *(f"-D{name}={evidence.macro(name) or 'VALUE'}" for name in missing)])
+        raise NeedsInputError.asking(fact, kernel.name, line, otherwise=RECORD)

@@ -1,0 +1,188 @@
+"""Follows calls: into the program's own functions, to libraries, and to `kernel<<<...>>>`."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from tree_sitter import Node as Syntax
+
+from modelblaster.engine.host.library import Library, argument
+from modelblaster.engine.host.objects import constructed
+from modelblaster.engine.host.program import Definition
+from modelblaster.engine.host.state import Frame, SeenLaunch, State
+from modelblaster.engine.host.statements import Statements
+from modelblaster.engine.host.values import Cell, KernelHandle, Memory, Number, Pointer, Record, Routine, Value
+from modelblaster.engine.ir.types import UNKNOWN, Type
+from modelblaster.engine.syntax.functions import template_params
+from modelblaster.engine.syntax.tokens import closing_angle, split_at_commas
+from modelblaster.engine.syntax.tree import MisreadError, Tree, part
+from modelblaster.engine.syntax.typenames import read_declaration
+
+_MAX_DEPTH = 12
+TemplateArgs = Sequence[Type | Number | None]
+
+
+class Function(Statements):
+    """One call of one function."""
+
+    def __init__(self, state: State, frame: Frame, callers: tuple[Definition, ...] = ()) -> None:
+        super().__init__(state, frame)
+        self.callers = callers
+
+    @classmethod
+    def of(cls, state: State, definition: Definition, callers: tuple[Definition, ...] = ()) -> Function:
+        return cls(state, Frame(definition, definition.scope()), (*callers, definition))
+
+    def enter(self, args: Sequence[Cell], template_args: TemplateArgs = ()) -> Value:
+        """Parameters for which there is no argument are unknown, or take their defaults."""
+        definition = self.frame.definition
+        names = [each.name for each in template_params(definition.file, definition.item)]
+        for name, given in zip(names, template_args, strict=False):
+            if isinstance(given, Type):
+                self.frame.scope.bind(name, given)
+            else:
+                self.frame.cells[name] = Cell(name, value=given)
+        with suppress(MisreadError):
+            self._run_body(self.tree.root.children[0], args, names[len(template_args) :])
+        return self.frame.returned
+
+    def _run_body(self, function: Syntax, args: Sequence[Cell], deduced: Sequence[str] = ()) -> None:
+        head = function.child_by_field_name("declarator")
+        for at, node in enumerate(part(head, "parameters").named_children if head else ()):
+            given = args[at] if at < len(args) else None
+            for param in read_declaration(self.frame.scope, self.tree, node)[1]:
+                held = given and given.value
+                if param.type.spelling in deduced and param.type.depth and isinstance(held, Pointer):
+                    self.frame.scope.bind(param.type.spelling or "", held.of.value)
+                if given is None and (default := node.child_by_field_name("default_value")):
+                    held = self.value(default)
+                cell = Cell(param.name, UNKNOWN if param.extents else param.type, loops=self.state.loops)
+                is_copied = isinstance(held, Record) and param.type.spelling == "dim3"
+                cell.value = constructed("dim3", [held], UNKNOWN) if is_copied else self.state.fitted(cell, held)
+                self.frame.cells[param.name] = given if given and self.words[param.first] == "&" else cell
+        self.run(part(function, "body"))
+
+    def global_cell(self, name: str) -> Cell | None:
+        state = self.state
+        if name not in state.globals and (definition := state.program.variables.get(name)):
+            state.globals[name] = Cell(name)  # in case it is defined through itself
+            inner = Function.of(state, definition, self.callers)
+            inner.run(next(iter(definition.tree.root.named_children), None))
+            state.globals |= inner.frame.cells
+        return state.globals.get(name)
+
+    def tokens(self, tokens: range) -> Value:
+        """An expression that is in no tree."""
+        if not tokens:
+            return None
+        inner = Function(self.state, self.frame, self.callers)
+        inner.tree = Tree(self.tree.code, tokens[0], tokens[-1], self.frame.scope, prefix="int _ =", suffix=";")
+        return inner.value(part(part(inner.tree.root.children[0], "declarator"), "value"))
+
+    def call(self, node: Syntax) -> Value:
+        callee, nodes = part(node, "function"), part(node, "arguments").named_children
+        if callee.type == "call_expression" and self.tree.word(part(callee, "arguments")) != "(":
+            self._launch(callee, [self.value(each) for each in nodes])
+            return None
+        args = [self._argument(each) for each in nodes]
+        values = [each.value for each in args]
+        if callee.type == "field_expression":
+            return self._method(callee, values)
+        name, template_args = self._named(callee)
+        held = self.frame.cells.get(name)
+        if held and isinstance(held.value, Routine):
+            return self._invoke(held.value, args, template_args)
+        if name in self.state.program.functions:
+            return self._invoke(Routine(name), args, template_args)
+        to = template_args[0] if name.endswith("_cast") and template_args else self.frame.scope.find(name)
+        if isinstance(to, Type) and len(args) == 1 and name != "dim3":
+            return self.cast(values[0], to)
+        for routine in (each for each in values if isinstance(each, Routine) and each.closure):
+            self._invoke(routine, [], ())  # such as the body of a dispatch on types
+        return constructed(name, values, UNKNOWN) or self._library(callee).call(name, values)
+
+    def _argument(self, node: Syntax) -> Cell:
+        """The caller's own variable, if a reference could be bound to it."""
+        is_variable = node.type in ("identifier", "field_expression")
+        if is_variable and (cell := self.place(node)):
+            self.state.read(cell)
+            return cell
+        return Cell("argument", value=self.value(node))
+
+    def _named(self, node: Syntax) -> tuple[str, TemplateArgs]:
+        first, last = self.tree.range(node)
+        opening = next((at for at in range(first, last) if self.words[at] == "<"), None)
+        if opening is None or closing_angle(self.words, opening) is None:
+            return self.words[last - (self.words[last] == ")")], ()
+        parts = split_at_commas(self.words, opening + 1, last)
+        return self.words[opening - 1], [self._template_argument(each) for each in parts if each]
+
+    def _template_argument(self, tokens: range) -> Type | Number | None:
+        if self.words[tokens[0]] in self.frame.scope or self.words[tokens[0]] == "const":
+            return self.type_of(tokens[0], tokens[-1])
+        return value if isinstance(value := self.tokens(tokens), Number) else None
+
+    def _invoke(self, routine: Routine, args: Sequence[Cell], template_args: TemplateArgs) -> Value:
+        if len(self.callers) >= _MAX_DEPTH:
+            return None
+        match routine.closure:
+            case (Syntax() as node, Frame() as home, ChainMap() as cells):
+                frame = replace(home, cells=cells.new_child(), returned=None)
+                Function(self.state, frame, (*self.callers, home.definition))._run_body(node, args)
+                return frame.returned
+        namesakes = [each for each in self.state.program.functions.get(routine.name, ()) if each not in self.callers]
+        if not namesakes:
+            return None
+        here = self.frame.definition.file
+        nearest = min(namesakes, key=lambda each: (_arity(each) != len(args), each.file is not here))
+        return Function.of(self.state, nearest, self.callers).enter(args, template_args)
+
+    def _method(self, callee: Syntax, args: Sequence[Value]) -> Value:
+        owner, name = self.owner(callee), self.tree.word(part(callee, "field"))
+        match owner, name, args:
+            case Pointer() | str(), "data" | "get" | "begin" | "c_str", []:
+                return owner
+            case Pointer(memory), "size", []:
+                return memory.count
+            case KernelHandle(), "setArg", [Number(value=int(at)), value]:
+                self.state.write(owner.cell(str(at)), value)
+            case KernelHandle(), "setArg", _:
+                return self._library(callee).call("clSetKernelArg", [owner, *args])
+            case Record(), "data_ptr" | "data", []:
+                of = next(iter(self._named(part(callee, "field"))[1]), None)
+                return Pointer(Memory(), of if isinstance(of, Type) else UNKNOWN)
+            case Record(), _, [] | [Number(value=int())] if name != "build":  # a getter, such as `size(0)`
+                key = name + "".join(str(abs(each.value or 0)) for each in args if isinstance(each, Number))
+                return self.state.read(owner.cell(key))
+            case _:
+                return self._library(callee).call(name, args)
+        return None
+
+    def _library(self, node: Syntax) -> Library:
+        code, path = self.tree.code, self.frame.definition.path
+        offset = code.in_file(code.span(*self.tree.range(node))).start
+        line = code.text.count("\n", 0, offset) + 1
+        return Library(self.state, f"{path.name}:{line}" if path else f"line {line}", offset)
+
+    def _launch(self, head: Syntax, args: Sequence[Value]) -> None:
+        name, template_args = self._named(part(head, "function"))
+        if (held := self.frame.cells.get(name)) and isinstance(held.value, Routine):
+            name = held.value.name
+        config = [self.value(each) for each in part(head, "arguments").named_children]
+        library = self._library(head)
+        grid, block = (library.extents(constructed("dim3", [each], UNKNOWN), 3) for each in [*config, None, None][:2])
+        shared = next((each for each in config[2:3] if isinstance(each, Number) and each.value != 0), None)
+        variables = {key: cell.value for key, cell in self.frame.cells.items() if isinstance(cell.value, Number)}
+        given = dict(enumerate(map(argument, args)))
+        seen = SeenLaunch(
+            name, library.where, library.offset, given, grid, block, shared, tuple(template_args), variables
+        )
+        self.state.launches.append(replace(seen, detours=self.state.detours))
+
+
+def _arity(definition: Definition) -> int:
+    item = definition.item
+    return sum(1 for _ in split_at_commas(definition.file.code.words, (item.params or 0) + 1, item.body - 1))

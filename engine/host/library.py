@@ -1,0 +1,157 @@
+"""What the calls of C, CUDA and OpenCL do to a dry run. None of them fails."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from modelblaster.engine.host.arithmetic import binary, function, number
+from modelblaster.engine.host.objects import extents_of, filled
+from modelblaster.engine.host.state import Argument, SeenLaunch, State
+from modelblaster.engine.host.values import Cell, KernelHandle, Memory, Number, Pointer, Record, Value, target_of
+from modelblaster.engine.ir.expressions import Name
+
+_MATHS = re.compile(r"(?:f(?=m|abs))?(min|max|abs|ceil|floor|sqrt)f?")
+_CONVERSION = re.compile(r"%[-+ #\d.]*[hlzj]*[a-zA-Z]")
+_READ_ONLY = re.compile(r"print|puts|strlen|strcmp|free|Free|Release|clEnqueue|Synchronize|fwrite|assert")
+_SUCCESS = number(0)
+# What a launch may be fitted to. These are an H100's, and as good a guess as any.
+_DEVICE = {"multiProcessorCount": 132, "maxThreadsPerMultiProcessor": 2048, "maxThreadsPerBlock": 1024, "warpSize": 32}
+
+
+@dataclass(frozen=True)
+class Library:
+    """At one call."""
+
+    state: State
+    where: str
+    offset: int
+
+    def call(self, name: str, args: Sequence[Value]) -> Value:
+        numbers = [each for each in args if isinstance(each, Number)]
+        if (maths := _MATHS.fullmatch(name)) and len(args) == len(numbers) == 1 + (maths[1][0] == "m"):
+            return function(maths[1], *numbers)
+        for family in _FAMILIES:
+            if (result := family(self, name, args)) is not None:
+                return result
+        for arg in () if _READ_ONLY.search(name) else args:
+            self._forget(arg)
+        return _SUCCESS if re.match(r"cuda[A-Z]|cl[A-Z](?!reate)", name) else None
+
+    def _forget(self, arg: Value) -> None:
+        if isinstance(arg, Pointer):
+            self.state.write(arg.memory.typical, None)
+            if (cell := target_of(arg)) and not cell.within and isinstance(cell.value, Number):
+                self.state.write(cell, None)
+
+    def _memory(self, name: str, args: Sequence[Value]) -> Value:
+        match name, args:
+            case ("malloc", [Number() as size]) | ("aligned_alloc" | "memalign", [_, Number() as size]):
+                return Pointer(Memory(size))
+            case "calloc", [Number() as count, Number() as size]:
+                return Pointer(Memory(binary("*", count, size)))
+            case "clCreateBuffer", [_, _, Number() as size, source, _]:
+                return filled(Pointer(Memory(size)), source)
+            case "cudaMalloc" | "cudaMallocManaged" | "cudaMallocHost" | "cudaMallocAsync" | "cudaHostAlloc", [
+                Pointer() as out,
+                Number() as size,
+                *_,
+            ] if cell := target_of(out):
+                self.state.write(cell, Pointer(Memory(size)))
+                return _SUCCESS
+            case (
+                ("memcpy" | "cudaMemcpy" | "cudaMemcpyAsync", [Pointer() as to, Pointer() as source, *_])
+                | ("clEnqueueWriteBuffer", [_, Pointer() as to, _, _, _, Pointer() as source, *_])
+                | ("enqueueWriteBuffer", [Pointer() as to, _, _, _, Pointer() as source, *_])
+            ):
+                self.state.write(to.memory.typical, source.memory.typical.value)
+                return _SUCCESS
+            case "cudaGetDeviceProperties", [out, _] if cell := target_of(out):
+                self.state.write(cell, Record({key: Cell(key, value=number(each)) for key, each in _DEVICE.items()}))
+                return _SUCCESS
+            case "cudaDeviceGetAttribute", [out, Number(Name(asked)), _] if "MultiProcessorCount" in asked and (
+                cell := target_of(out)
+            ):
+                self.state.write(cell, number(_DEVICE["multiProcessorCount"]))
+                return _SUCCESS
+            case "raw_pointer_cast" | "move" | "forward", [value]:
+                return value
+        return None
+
+    def _strings(self, name: str, args: Sequence[Value]) -> Value:
+        match name, args:
+            case ("sprintf", [Pointer() as to, str(form), *rest]) | (
+                "snprintf",
+                [Pointer() as to, _, str(form), *rest],
+            ):
+                pieces = map(text_of, rest)
+                text = _CONVERSION.sub(lambda _: next(pieces, "VALUE"), form)
+                is_appended = to.offset != 0
+            case "strcpy" | "strcat", [Pointer() as to, source]:
+                text, is_appended = text_of(source), name == "strcat"
+            case "to_string", [value]:
+                return text_of(value)
+            case _:
+                return None
+        before = to.memory.typical.value
+        self.state.write(to.memory.typical, before + text if is_appended and isinstance(before, str) else text)
+        return self.state.quantity("length")
+
+    def _opencl(self, name: str, args: Sequence[Value]) -> Value:
+        match name, args:
+            case "clCreateKernel", [_, kernel, _]:
+                return KernelHandle(name=text_of(kernel))
+            case ("clBuildProgram", [_, _, _, options, *_]) | ("build", [*_, options]):
+                self.state.build_options.append(text_of(options))
+            case "clSetKernelArg", [KernelHandle() as handle, Number(value=int(at)), size, source]:
+                cell = target_of(source)
+                local = Pointer(Memory(size)) if isinstance(size, Number) and not isinstance(source, Pointer) else None
+                self.state.write(handle.cell(str(at)), self.state.read(cell) if cell else local)
+            case "clEnqueueNDRangeKernel", [_, KernelHandle() as handle, Number(value=int(rank)), _, size, block, *_]:
+                self._enqueue(handle, rank, size, block)
+            case "enqueueNDRangeKernel", [KernelHandle() as handle, _, Record() as size, *rest]:
+                self._enqueue(handle, len(size.fields), size, next(iter(rest), None))
+            case "Local", [Number() as size]:
+                return Pointer(Memory(size))
+            case _:
+                return None
+        return _SUCCESS
+
+    def _enqueue(self, handle: KernelHandle, rank: int, size: Value, block: Value) -> None:
+        args = {int(at): argument(cell.value) for at, cell in handle.fields.items() if at.isdigit()}
+        shape = None if isinstance(block, Number) else self.extents(block, rank) or None
+        self.state.launches.append(
+            SeenLaunch(
+                handle.name, self.where, self.offset, args, self.extents(size, rank), shape, detours=self.state.detours
+            )
+        )
+
+    def extents(self, value: Value, rank: int) -> tuple[Number, ...]:
+        """Empty unless there are as many."""
+        found = [self.state.read(Cell("extent", value=each)) for each in extents_of(value, min(rank, 3))]
+        return tuple(each for each in found if isinstance(each, Number)) if len(found) == rank else ()
+
+
+def argument(value: Value) -> Argument:
+    if isinstance(value, Pointer):
+        typical = value.memory.typical.value
+        return Argument(None, value.memory.bytes, typical.spread if isinstance(typical, Number) else None, value.of)
+    return Argument(value if isinstance(value, Number) else None)
+
+
+def text_of(value: Value) -> str:
+    """With a blank for what is not known."""
+    held = value.memory.typical.value if isinstance(value, Pointer) else value
+    return (
+        held
+        if isinstance(held, str)
+        else str(held.value)
+        if isinstance(held, Number) and held.value is not None
+        else "VALUE"
+    )
+
+
+_FAMILIES: tuple[Callable[[Library, str, Sequence[Value]], Value], ...] = (
+    Library._memory,
+    Library._strings,
+    Library._opencl,
+)

@@ -1,0 +1,66 @@
+"""Finds the files that a kernel's host code is in. They are only read, and only inside the workspace."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+
+from modelblaster.engine.ir.unit import Unit
+from modelblaster.engine.project.sources import Sources, nearest
+from modelblaster.targets.language import Language
+
+_SUFFIXES = frozenset({".c", ".cc", ".cpp", ".cxx", ".cu"})
+_MAX_LEVELS = 2  # of folders above the kernel's own
+_MAX_FILES = 4
+_MAX_LENGTH = 300_000  # of one
+_MAIN = re.compile(r"\bmain\s*\(")
+_DEFINED = re.compile(r"^(?![ \t#/])[^\n(){};]*?\b(\w+)\s*\([^{};]{0,2000}\)\s*\{", re.MULTILINE)
+
+Source = tuple[Path | None, str]
+
+
+def host_sources(unit: Unit, kernel: str, workspace: Path | None) -> tuple[Source, ...]:
+    """The nearest file that launches the kernel, then those that lead to it from a `main`."""
+    is_cuda = unit.language is Language.CUDA
+    launching = re.compile(rf"\b{kernel}\s*(<[^;]*)?<< ?<" if is_cuda else f'"{kernel}"')
+    is_own = is_cuda and launching.search(unit.text)
+    if unit.path is None or workspace is None or (is_own and _MAIN.search(unit.text)):
+        return ((unit.path, unit.text),) if is_own else ()
+    path, sources = unit.path.resolve(), Sources.recent(workspace)
+    top = path.parents[min(_MAX_LEVELS, len(path.parents) - 1)]
+    texts = {each: sources.text(each) for each in sources.paths if each.is_relative_to(top)} | {path: unit.text}
+    texts = {each: text for each, text in texts.items() if len(text) <= _MAX_LENGTH or each == path}
+    found = [path] if is_own else [each for each, text in texts.items() if kernel in text and launching.search(text)]
+    found = nearest(path, [each for each in found if not _serves_another(texts[each], path)])[:1]
+    if found and found[0].suffix not in _SUFFIXES:
+        found = nearest(path, [each for each in sources.includers(found) if _is_compiled(each, texts)])[:1] or found
+    while 0 < len(found) < _MAX_FILES and not any(_MAIN.search(texts[each]) for each in found):
+        if (caller := _caller(found, texts)) is None:
+            break
+        found.append(caller)
+    return tuple((each, texts[each]) for each in found)
+
+
+def _is_compiled(path: Path, texts: Mapping[Path, str]) -> bool:
+    return path.suffix in _SUFFIXES and path in texts
+
+
+def _serves_another(host: str, kernels: Path) -> bool:
+    """Another program's OpenCL kernel may have the same name, and its host then names another file."""
+    return kernels.suffix != ".cu" and kernels.name not in host and bool(re.search(r'\w\.(o?cl|opencl)"', host))
+
+
+def _caller(files: list[Path], texts: Mapping[Path, str]) -> Path | None:
+    defined = frozenset[str]().union(*(_defined(texts[each]) for each in files))
+    calling = re.compile(rf"\b({'|'.join(sorted(defined))})\s*[(<]")
+    near = (each for each in texts if each not in files and each.is_relative_to(files[0].parent.parent))
+    others = (
+        each for each in near if defined and each.suffix in _SUFFIXES and any(name in texts[each] for name in defined)
+    )
+    callers = nearest(files[0], [each for each in others if set(calling.findall(texts[each])) - _defined(texts[each])])
+    return max(callers, key=lambda each: bool(_MAIN.search(texts[each])), default=None)
+
+
+@lru_cache(maxsize=256)
+def _defined(text: str) -> frozenset[str]:
+    return frozenset(_DEFINED.findall(text)) - {"if", "for", "while", "switch"}
