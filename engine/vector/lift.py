@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 from modelblaster.engine.forms.declined import DeclinedError
+from modelblaster.engine.forms.normalise.accumulators import promote_accumulators
 from modelblaster.engine.forms.normalise.dead import drop_dead
 from modelblaster.engine.forms.normalise.declarations import outside_names, sink_declarations, unshadow
+from modelblaster.engine.ir.access import scope_for
 from modelblaster.engine.ir.effects import assigned, root_of
 from modelblaster.engine.ir.expressions import Binary, Call, Name
 from modelblaster.engine.ir.polynomial import Poly
-from modelblaster.engine.ir.statements import Assign, Body, Declare, For
+from modelblaster.engine.ir.statements import Assign, Body, Declare, For, Return
 from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.ir.walk import find, names_in
 from modelblaster.engine.vector.intrinsics import intrinsics_in
@@ -56,6 +58,16 @@ def uses_intrinsics(kernel: Kernel, unit: Unit | None) -> bool:
 def _lift(kernel: Kernel, unit: Unit | None) -> _Lifted:
     taken = set(unit.identifiers if unit else ()) | names_in((*kernel.body, *kernel.params))
     body = prepared(kernel, unit, taken)
+    try:
+        return _lifted_body(kernel, body, unit, set(taken))
+    except DeclinedError:
+        # A strip's maximum may be gathered in `*result`, and only a variable is seen to be an accumulator.
+        if any(find(body, Return)) or (promoted := promote_accumulators(body, taken, scope_for(body))) == body:
+            raise
+        return _lifted_body(kernel, promoted, unit, taken)
+
+
+def _lifted_body(kernel: Kernel, body: Body, unit: Unit | None, taken: set[str]) -> _Lifted:
     state = State(_shared(kernel, body, unit, taken))
     run(state, body)
     body = drop_dead(finished(state, set()))

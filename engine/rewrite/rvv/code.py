@@ -99,6 +99,7 @@ class Code:
         self.statements: list[Stmt] = []
         self._known: dict[Expr, Temp] = {}
         self._remarks: list[Stmt] = []
+        self.buffers: dict[Expr, str] = {}  # where loaded values came from, if no other pointer reaches there
 
     def remark(self, source: Stmt) -> None:
         """The comments of the author's statement go on the next one."""
@@ -144,9 +145,13 @@ class Code:
         self.add(Assign(target, value))
         self.forget({target.id})
 
-    def store(self, name: str, *args: Expr) -> None:
+    def store(self, name: str, *args: Expr, buffer: str | None = None) -> None:
+        """What was loaded from other buffers than `buffer` still holds."""
         self.add(Evaluate(Op(name, args)))
+        known = self._known.items() if buffer else ()
+        spared = {value: held for value, held in known if self.buffers.get(held, buffer) != buffer}
         self.forget(set(), memory=True)
+        self._known |= spared
 
     def forget(self, names: set[str], memory: bool = False) -> None:
         def stale(value: Expr) -> bool:

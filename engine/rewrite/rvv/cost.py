@@ -24,8 +24,8 @@ _EACH_REGISTER = [
     (re.compile(pattern), cycles)
     for pattern, cycles in (
         ("vf?w?red", 7),
-        ("vfsqrt", 40),
-        ("vfr?div|vdiv|vrem", 12),
+        ("vfsqrt|vfr?div", 40),
+        ("vdiv|vrem", 12),
         ("vfw?(add|r?sub|mul|n?macc|n?msac|min|max)|vw|vmul|vmacc", 1),
         ("", 2),
     )
@@ -75,6 +75,17 @@ def nest_cycles(body: Body, sizes: Sizes) -> float:
     return total
 
 
+def usual(body: Body) -> Body:
+    """Without the branches that take a block's rows one by one, which only those at an edge need."""
+
+    def visit(statement: Stmt) -> Stmt:
+        if isinstance(statement, If) and sum(isinstance(each, If) for each in statement.otherwise) > 1:
+            statement = replace(statement, otherwise=())
+        return map_bodies(statement, usual)
+
+    return tuple(map(visit, body))
+
+
 def _cycles(body: Body, sizes: Sizes, grouping: Grouping, vlen: int) -> float:
     total = 0.0
     for statement in body:
@@ -99,7 +110,7 @@ def is_free(op: Op) -> bool:
 def _op_cycles(op: Op, grouping: Grouping, vlen: int) -> float:
     registers = max(grouping.lmul(op.name), 1)
     if isinstance(op, MathsOp):
-        return 20 * max(32 / grouping.ratio, 2.5)
+        return Maths.recipe(op.name).cycles * max(8 * op.type.bytes / grouping.ratio, 2.5)
     if _BY_ELEMENT.match(op.name):
         return vlen / grouping.ratio * fields_of(op.name) + 1
     cycles = next(cycles for pattern, cycles in _EACH_REGISTER if pattern.match(op.name))
@@ -110,7 +121,7 @@ def strips_cycles(strips: Strips, sizes: Sizes, grouping: Grouping, vlen: int, m
     """For one run of the loop, of which a share `merges` set up and merge its reductions."""
     loop = strips.task.loop
     vectors = ceil(trips(loop, sizes) * grouping.ratio / vlen)
-    parts = (strips.strip, strips.before + strips.after)
+    parts = (usual(strips.strip), strips.before + strips.after)
     strip, once = (_cycles(each, within(loop, sizes), grouping, vlen) for each in parts)
     return once * merges + vectors * (strip + _ROUND + 2)
 

@@ -11,7 +11,7 @@ from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Alias, Binary, Call, Cast, Expr, Select, Unary
 from modelblaster.engine.ir.types import Scalar, Type
 from modelblaster.engine.ir.walk import expand
-from modelblaster.engine.rewrite.rvv import conversions, integers
+from modelblaster.engine.rewrite.rvv import conversions, integers, masks
 from modelblaster.engine.rewrite.rvv.code import MathsOp, is_vector, slot
 from modelblaster.engine.rewrite.rvv.elements import ROUNDINGS, bits, converted, sized
 from modelblaster.engine.rewrite.rvv.maths import Maths
@@ -126,15 +126,42 @@ def _quotient(lanes: Lanes, expr: Binary, own: Scalar) -> Expr:
         if try_evaluate(top) == 1:
             return inverse_of
         return lanes.binary("vfmul", own, lanes.operand(top, own), inverse_of, "product")
+    if refined := _refined_quotient(lanes, top, bottom, own):
+        return refined
     first, second = lanes.operand(top, own), lanes.operand(bottom, own)
     return lanes.binary("vfdiv" if is_vector(first) else "vfrdiv", own, first, second, "quotient")
+
+
+def _refined_quotient(lanes: Lanes, top: Expr, bottom: Expr, own: Scalar) -> Expr | None:
+    if not lanes.rounding.refines or not Maths.supports("divide", own):
+        return None
+    if not lanes.varies(bottom):  # this one gives the divider's very bits
+        return _applied(lanes, "divide_by", own, lanes.vector(top, own), lanes.scalar(bottom, own))
+    if not lanes.rounding.free:
+        return None
+    first, second = lanes.vector(top, own), lanes.vector(bottom, own)
+    if lanes.active is not None:  # the zeros that the author's test avoids would send every lane to the divider
+        one, idle = number(1, Type(own)), masks.inverse(lanes, lanes.active)
+        second = lanes.op("vfmerge_vfm", own, second, one, idle, label="divisor")
+    return _applied(lanes, "divide", own, first, second)
+
+
+def _applied(lanes: Lanes, op: str, own: Scalar, *args: Expr) -> Expr:
+    label = "quotient" if op.startswith("divide") else f"{op}_value"
+    return lanes.code.let(MathsOp(op, (*args, lanes.vl), of=Type(own)), label, slot(own))
 
 
 def _inverse(lanes: Lanes, bottom: Expr, own: Scalar) -> Expr | None:
     """`1 / bottom`, where a helper computes that without dividing."""
     if isinstance(bottom, Call) and bottom.op == "sqrt" and bottom.type.scalar is own and Maths.supports("rsqrt", own):
         return _helper(lanes, "rsqrt", bottom.args[0], own)
-    if not isinstance(bottom, Binary) or bottom.op != "+" or bottom.type.scalar is not own:
+    if not isinstance(bottom, Binary) or bottom.type.scalar is not own:
+        return None
+    for square, root in ((bottom.left, expand(bottom.right)), (bottom.right, expand(bottom.left))):
+        is_cube = bottom.op == "*" and isinstance(root, Call) and root.op == "sqrt" and root.args == (square,)
+        if is_cube and (each := _inverse(lanes, root, own)):
+            return lanes.binary("vfmul", own, lanes.binary("vfmul", own, each, each, "square"), each, "cube")
+    if bottom.op != "+":
         return None
     for one, power in ((bottom.left, expand(bottom.right)), (bottom.right, expand(bottom.left))):
         if try_evaluate(one) == 1 and isinstance(power, Call) and power.op == "exp" and Maths.supports("sigmoid", own):
@@ -163,6 +190,8 @@ def _float_will_do(lanes: Lanes, operand: Expr, own: Scalar) -> bool:
 
 def _call(lanes: Lanes, call: Call, own: Scalar) -> Expr:
     match call.op, call.args:
+        case "sqrt", (operand,) if lanes.rounding.free and Maths.supports("sqrt", own):
+            return _helper(lanes, "sqrt", operand, own)
         case str(op), (operand,) if op in _UNARY:
             return lanes.op(_UNARY[op][0], own, lanes.vector(operand, own), label=_UNARY[op][1])
         case "fmax" | "max" | "fmin" | "min" as op, (a, b):

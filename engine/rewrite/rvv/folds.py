@@ -155,7 +155,8 @@ def _merged(lanes: Lanes, stem: str, shares: Temp, first: Expr) -> Expr:
 def _is_test(lanes: Lanes, term: Expr) -> bool:
     """Whether it is a condition's 0 or 1."""
     is_chosen = isinstance(expand(term), Select | Cast) and lanes.varies(term)
-    return term.type.scalar is Scalar.BOOL or (is_chosen and lanes.bounds(term) == (0, 1))
+    is_condition = term.type.scalar is Scalar.BOOL or integers.is_condition(lanes, expand(term))
+    return is_condition or (is_chosen and lanes.bounds(term) == (0, 1))
 
 
 def _terms(value: Expr, variable: Name) -> list[tuple[Expr, bool]]:

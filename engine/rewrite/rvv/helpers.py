@@ -7,7 +7,7 @@ from modelblaster.engine.ir.expressions import Call, Name
 from modelblaster.engine.ir.printer import Printer, dialect_of
 from modelblaster.engine.ir.scalable import name_of, suffix_of
 from modelblaster.engine.ir.style import Style
-from modelblaster.engine.ir.types import Type
+from modelblaster.engine.ir.types import Scalar, Type
 from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.rewrite.rvv.maths_code import Code
 from modelblaster.engine.vector.naming import Naming
@@ -34,7 +34,7 @@ class Helpers:
     def _finish(self, key: str, comment: str, code: Code, params: Sequence[Name]) -> None:
         """Adds the function that `code` is the body of, named for `key` and the type that it returns."""
         body = Printer(dialect_of(Language.RVV), Style(self._style.indent)).body(code.builder.body, 1)
-        signature = ", ".join([*(f"{name_of(each.type)} {each.id}" for each in params), f"size_t {code.vl.id}"])
+        signature = ", ".join([*(f"{_type_name(each.type)} {each.id}" for each in params), f"size_t {code.vl.id}"])
 
         def text(name: str) -> str:
             head = f"static inline {name_of(code.of)} {name}({signature})"
@@ -45,3 +45,7 @@ class Helpers:
             name = fresh_name(f"vector_{name}", taken)
         self._names[key, code.of] = name
         self._texts.append(text(name))
+
+
+def _type_name(of: Type) -> str:
+    return name_of(of) if of.is_scalable else "float" if of.scalar is Scalar.F32 else "double"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Name, Select, Unary, as_expr
 from modelblaster.engine.ir.types import Scalar
 from modelblaster.engine.ir.walk import expand
-from modelblaster.engine.rewrite.rvv import conversions, division, masks, modular, saturation
+from modelblaster.engine.rewrite.rvv import conversions, division, masks, modular, packing, saturation
 from modelblaster.engine.rewrite.rvv.code import MASK, slot
 from modelblaster.engine.rewrite.rvv.elements import (
     ROUNDINGS,
@@ -31,13 +31,17 @@ if TYPE_CHECKING:
 def vector(lanes: Lanes, expr: Expr, element: Scalar) -> Expr:
     """The integer `expr`, modulo the size of `element`."""
     expr = expand(bare(lanes, expr))
-    if _is_condition(lanes, expr):
+    if is_condition(lanes, expr):
         zero = lanes.vector(as_expr(0), element)
         return lanes.op("vmerge_vxm", element, zero, as_expr(1), masks.mask(lanes, expr), label="flag")
     if isinstance(expr, Name) and expr.id in lanes.evenly:
         return lanes.vector(converted(lanes.evenly[expr.id], expr.type.scalar), element)
+    if (mean := packing.averaged(lanes, expr)) is not None:
+        return resized(lanes, mean, element)
     if (clipped := saturation.saturated(lanes, expr, element)) is not None:
         return clipped
+    if bits(element) > 8:
+        expr = packing.as_arithmetic(lanes, expr)
     span = lanes.bounds(expr)
     width = max(source_bits(lanes, expr), min(bits(element), bits(span.holder())))
     work = sized(element, width) if width >= bits(element) else span.holder(width, is_signed(element))
@@ -53,16 +57,18 @@ def bare(lanes: Lanes, expr: Expr) -> Expr:
     return expr
 
 
-def _is_condition(lanes: Lanes, expr: Expr) -> bool:
+def is_condition(lanes: Lanes, expr: Expr) -> bool:
     if isinstance(expr, Name):
         return expr.id in lanes.vectors and lanes.vectors[expr.id].shape == MASK
+    if isinstance(expr, Binary) and expr.op in masks.BITWISE:
+        return masks.are_tests(lanes, expr)
     return expr.type.scalar is Scalar.BOOL and isinstance(expr, Binary | Unary | Cast)
 
 
 def source_bits(lanes: Lanes, expr: Expr) -> int:
     """The width in which the values of `expr` arrive. To compute in less, they would first have to be narrowed."""
     expr = expand(bare(lanes, expr))
-    if not lanes.varies(expr) or _is_condition(lanes, expr):
+    if not lanes.varies(expr) or is_condition(lanes, expr):
         return 8
     match expr:
         case Name(name):
@@ -164,13 +170,13 @@ def shift_element(lanes: Lanes, shift: Binary) -> Scalar:
 
 def _shifted(lanes: Lanes, shift: Binary, wanted: int) -> Expr:
     element = shift_element(lanes, shift)
-    value = lanes.vector(converted(shift.left, shift.type.scalar), element)
     stem, result = "vsll_v" if shift.op == "<<" else "vsra_v" if is_signed(element) else "vsrl_v", element
     if shift.op == ">>" and wanted < bits(element):
         stem, result = f"vn{stem[1:4]}_w", sized(element, bits(element) // 2)
-    varies = lanes.varies(shift.right)
-    count = lanes.vector(shift.right, unsigned(bits(result))) if varies else lanes.guarded(shift.right)
-    value = lanes.op(stem + "xv"[varies], result, value, count, label="shifted")
+    if (value := packing.rounded_shift(lanes, shift, element, result)) is None:
+        value, varies = lanes.vector(converted(shift.left, shift.type.scalar), element), lanes.varies(shift.right)
+        count = lanes.vector(shift.right, unsigned(bits(result))) if varies else lanes.guarded(shift.right)
+        value = lanes.op(stem + "xv"[varies], result, value, count, label="shifted")
     exact = lanes.bounds(shift).holder(bits(result))
     return resized(lanes, value, exact) if bits(exact) == bits(result) else value
 

@@ -1,5 +1,6 @@
 """Several iterations of a loop as one: their statements alternate, and the loops inside them are shared."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -7,11 +8,26 @@ from functools import partial
 from modelblaster.engine.ir.build import fresh_name
 from modelblaster.engine.ir.effects import assigned, declared
 from modelblaster.engine.ir.evaluate import try_evaluate
-from modelblaster.engine.ir.expressions import Binary, Expr, Literal, Name, Node, Operand, arithmetic, as_expr
+from modelblaster.engine.ir.expressions import (
+    Binary,
+    Call,
+    Cast,
+    Expr,
+    Index,
+    Literal,
+    Name,
+    Node,
+    Operand,
+    arithmetic,
+    as_expr,
+)
+from modelblaster.engine.ir.logic import all_of, conjuncts
+from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import counted, own_jumps
-from modelblaster.engine.ir.statements import Assign, Body, Declare, For, Stmt
+from modelblaster.engine.ir.statements import Assign, Body, Declare, For, If, Stmt
 from modelblaster.engine.ir.types import INT
-from modelblaster.engine.ir.walk import find, map_bodies, names_in, rebuild, substitute_body
+from modelblaster.engine.ir.walk import find, map_bodies, names_in, rebuild, substitute, substitute_body
+from modelblaster.engine.rewrite.rvv.elements import converted
 from modelblaster.engine.rewrite.rvv.memory import label_of
 from modelblaster.engine.rewrite.rvv.straighten import VERSION, varying_names, versioned
 
@@ -27,6 +43,8 @@ def jammed(
     """
     own = varying_names(body, counter) & declared(body)
     differing = own | (assigned(body) - declared(body)) | {counter.id}
+    spans = ((loop, counted(loop)) for loop in find(body, For) if in_lanes(loop))
+    by_lane = {name for loop, span in spans if span for name in varying_names(loop.body, span.name)}
     renamings = []
     for n in range(len(offsets)):
         renamings.append({name: fresh_name(f"{name}{'_' * name[-1].isdigit()}{n}", taken) for name in sorted(own)})
@@ -36,18 +54,51 @@ def jammed(
         (moved,) = substitute_body((_renamed(statement, renamings[n]),), {counter.id: counter + offsets[n]})
         return _silent(moved) if n else moved
 
+    def together(branch: If) -> Expr | None:
+        """The test that every copy of a branch is taken, if they would then share a load."""
+        shared = (each for each in find(branch.then, Index) if not names_in(each) & differing)
+        if branch.otherwise or in_lanes(None) or not any(names_in(each) & by_lane for each in shared):
+            return None
+        if names_in(branch.condition) & by_lane or not _is_convex(branch.condition, body, counter):
+            return None
+        ends = (copy(If(branch.condition, ()), n) for n in (0, len(offsets) - 1))
+        return all_of(dict.fromkeys(test for end in find(ends, If) for test in conjuncts(end.condition)))
+
     def visit(part: Body, stores_last: bool) -> Body:
         done: list[Stmt] = []
         for statement in part:
             stores = isinstance(statement, Assign) and not isinstance(statement.target, Name)
             if stores or names_in(map_bodies(statement, lambda _: ())) & differing:
                 copies = [copy(statement, n) for n in range(len(offsets))]
-                done += _values_first(copies, taken) if stores_last else copies
+                if stores_last and isinstance(statement, If) and (every := together(statement)):
+                    done.append(If(every, visit(statement.then, True), tuple(map(_silent, copies))))
+                else:
+                    done += _values_first(copies, taken) if stores_last else copies
             else:
                 done.append(map_bodies(statement, partial(visit, stores_last=stores_last or in_lanes(statement))))
         return tuple(done)
 
     return visit(body, in_lanes(None))
+
+
+def _is_convex(condition: Expr, body: Body, counter: Name) -> bool:
+    """Whether what holds for two values of the counter holds for all between them."""
+    declares, changing = list(find(body, Declare)), assigned(body)
+    counts = Counter(each.name.id for each in declares)
+    for each in reversed(declares):
+        if each.value is not None and counts[each.name.id] == 1 and each.name.id not in changing:
+            condition = substitute(condition, {each.name.id: converted(each.value, each.name.type.scalar)})
+    may_wrap = any(isinstance(each, Index | Call | Cast) or each.type.is_unsigned for each in find(condition, Expr))
+    if may_wrap or names_in(condition) & (varying_names(body, counter) - {counter.id}):
+        return False
+    return all(
+        isinstance(test, Binary) and test.op in ("<", "<=", ">", ">=") and _is_linear(test.left - test.right, counter)
+        for test in conjuncts(condition)
+    )
+
+
+def _is_linear(value: Expr, counter: Name) -> bool:
+    return value.type.is_integer and Poly.of(value).coefficient(counter) is not None
 
 
 def _values_first(copies: list[Stmt], taken: set[str]) -> list[Stmt]:

@@ -27,6 +27,7 @@ class Rounding:
     free: bool  # reciprocals, fusing across statements, and float for accidental doubles
     fuses: bool  # the compiler fuses `a * b + c` in the original, as it does in scalar code
     has_doubles: bool = False  # among the function's arguments
+    refines: bool = True  # quotients and roots may come from estimates
 
     @property
     def in_float(self) -> bool:
@@ -50,6 +51,8 @@ class Lanes:
     places: memory.Places = field(default_factory=memory.Places)
     maxima: frozenset[tuple[memory.Place | None, Expr]] = frozenset()  # elements, with a value that none exceeds
     seen: dict[tuple[Expr, int], tuple[Scope, memory.Place | None]] = field(default_factory=dict)  # for `place_of`
+    separate: frozenset[str] = frozenset()  # the buffers that no other argument overlaps
+    has_modes: bool = True  # fixed-point intrinsics take a rounding mode
     has_stored: bool = False  # and so may have changed those elements
     assumptions: list[str] = field(default_factory=list)
 

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from modelblaster.engine.rewrite.rvv.lanes import Lanes
 
 _TESTS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
+BITWISE = {"&": "vmand", "|": "vmor", "^": "vmxor"}
+_OF_MASKS = {**BITWISE, "!=": "vmxor", "==": "vmxnor"}
 
 
 def mask(lanes: Lanes, condition: Expr) -> Expr:
@@ -32,6 +34,8 @@ def mask(lanes: Lanes, condition: Expr) -> Expr:
             first = mask(lanes, left)
             with lanes.only(inverse(lanes, first)):
                 return lanes.op("vmor_mm", Scalar.BOOL, first, mask(lanes, right), label="mask")
+        case Binary(op, left, right) if op in _OF_MASKS and are_tests(lanes, condition):
+            return lanes.op(f"{_OF_MASKS[op]}_mm", Scalar.BOOL, mask(lanes, left), mask(lanes, right), label="mask")
         case Binary(op) if op in COMPARISONS:
             return _compare(lanes, condition)
         case Unary("!", operand):
@@ -43,6 +47,11 @@ def mask(lanes: Lanes, condition: Expr) -> Expr:
         case Name(name) if name in lanes.vectors and lanes.vectors[name].shape == MASK:
             return lanes.vectors[name]
     return _compare(lanes, Binary("!=", condition, number(0, INT)))
+
+
+def are_tests(lanes: Lanes, pair: Binary) -> bool:
+    """Whether both operands are conditions, as in `(a < 0) != (b < 0)`."""
+    return all(integers.is_condition(lanes, expand(integers.bare(lanes, each))) for each in (pair.left, pair.right))
 
 
 def both(lanes: Lanes, one: Expr, other: Expr) -> Expr:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from modelblaster.engine.ir.build import Builder
 from modelblaster.engine.ir.expressions import Call, Expr, Literal, Name, Operand, as_expr
@@ -19,6 +20,15 @@ def literal(value: Value, text: str | None = None, of: Type = FLOAT) -> Expr:
     return Literal(value, text, of=of) if isinstance(value, float) else as_expr(value)
 
 
+class Recipe(NamedTuple):
+    write: Callable[..., None]
+    comment: str
+    live: int  # register groups at its peak, the argument's and a mask's included
+    params: tuple[str, ...] = ("x",)
+    cycles: int = 20  # for each register, roughly
+    scalars: tuple[str, ...] = ()  # the parameters that are no vectors
+
+
 class Code:
     """`helper` gives a call to another helper, which is then defined too."""
 
@@ -29,7 +39,7 @@ class Code:
 
     def op(self, op: str, *values: Value) -> Call:
         """The operand form and the type follow from the operands."""
-        args = [literal(value, of=Type(self.of.scalar)) for value in values]
+        args = list(map(self.number, values))
         of = args[0].type
         if op in ops.UNARY:
             return self.naming.call(f"{op}_v_{suffix_of(of)}", *args, self.vl)
@@ -37,6 +47,15 @@ class Code:
         types = [of, *[mask_type(of.ratio)] * (op in ops.COMPARISONS)]
         name = "_".join([op, form + "m" * (op in ops.WITH_CARRY), *map(suffix_of, types)])
         return self.naming.call(name, *args, self.vl)
+
+    def number(self, value: Value) -> Expr:
+        return literal(value, of=Type(self.of.scalar))
+
+    def power_of_two(self, power: int) -> Expr:
+        return literal(2.0**power, f"0x1p{power}" + "f" * (self.of.scalar is Scalar.F32), Type(self.of.scalar))
+
+    def any(self, mask: Expr) -> Expr:
+        return self.naming.call(f"vfirst_m_{suffix_of(mask.type)}", mask, self.vl) >= 0
 
     def cast(self, value: Expr, scalar: Scalar) -> Call:
         """The same bits."""

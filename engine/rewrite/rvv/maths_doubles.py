@@ -4,8 +4,7 @@ import math
 
 from modelblaster.engine.ir.expressions import Expr, Literal, Name
 from modelblaster.engine.ir.types import Scalar, Type
-from modelblaster.engine.rewrite.rvv.maths_code import Code, literal
-from modelblaster.engine.rewrite.rvv.maths_recipes import Recipe
+from modelblaster.engine.rewrite.rvv.maths_code import Code, Recipe, literal
 
 _DEGREE = 13
 _LN2_REST = 2.3190468138462996e-17

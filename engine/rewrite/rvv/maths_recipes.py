@@ -7,11 +7,10 @@ and keeps its NaNs, which `vfmax` would not.
 import math
 import struct
 from collections.abc import Callable
-from typing import NamedTuple
 
 from modelblaster.engine.ir.expressions import Expr, Literal, Name
 from modelblaster.engine.ir.types import UINT, Scalar
-from modelblaster.engine.rewrite.rvv.maths_code import Code, literal
+from modelblaster.engine.rewrite.rvv.maths_code import Code, Recipe, literal
 
 EXP = (0.9999997, 0.4999915, 0.16667648, 0.04189784, 0.008289718)  # (e^r - 1) / r
 EXPM1 = (0.49999997, 0.16666546, 0.04166744, 0.008366254, 0.0013870283)  # (e^r - 1 - r) / r^2
@@ -198,13 +197,6 @@ def _log1p(code: Code, x: Name) -> None:
     u = code.let("u", code.op("vfadd", small, 1.0))
     lost = code.let("lost", code.op("vfsub", small, code.op("vfsub", u, 1.0)))
     code.give(code.op("vfsgnj", code.op("vfmacc", y, lost, code.op("vfrsub", u, 2.0)), x))
-
-
-class Recipe(NamedTuple):
-    write: Callable[..., None]
-    comment: str
-    live: int  # register groups at its peak, the argument's and a mask's included
-    params: tuple[str, ...] = ("x",)
 
 
 RECIPES = {

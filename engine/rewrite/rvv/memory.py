@@ -8,8 +8,20 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from modelblaster.engine.forms.declined import DeclinedError
-from modelblaster.engine.ir.effects import root_of
-from modelblaster.engine.ir.expressions import LOGICAL, Binary, Cast, Expr, Index, Literal, Node, Select, Unary, as_expr
+from modelblaster.engine.ir.effects import reads_memory, root_of
+from modelblaster.engine.ir.expressions import (
+    LOGICAL,
+    Binary,
+    Cast,
+    Expr,
+    Index,
+    Literal,
+    Name,
+    Node,
+    Select,
+    Unary,
+    as_expr,
+)
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.printer import show
 from modelblaster.engine.ir.ranges import has_minus
@@ -200,6 +212,11 @@ def _mask(lanes: Lanes, element: Index) -> list[Expr]:
     return [] if lanes.active is None else [lanes.active]
 
 
+def _buffer(lanes: Lanes, element: Index) -> str | None:
+    base = lanes.resolved(element).base
+    return base.id if isinstance(base, Name) and base.id in lanes.separate else None
+
+
 def load(lanes: Lanes, element: Index) -> Expr:
     own, place, name = element.type.scalar, place_of(lanes, element), label_of(lanes.resolved(element))
     part = lanes.places.loads.get(place) if place else None
@@ -209,6 +226,8 @@ def load(lanes: Lanes, element: Index) -> Expr:
     stem, where = _access(lanes, element, "l", part)
     label = f"v{name}" if len(name) == 1 else f"{name}_v"
     value = lanes.code.op(f"{stem}_{shape}" + "_m" * len(mask), own, *mask, *where, lanes.vl, label=label, shape=shape)
+    if (buffer := _buffer(lanes, element)) and not reads_memory(element.index):
+        lanes.code.buffers[value] = buffer
     if part is None:
         return value
     value.label.text = f"{name}_fields"
@@ -228,6 +247,8 @@ def store(lanes: Lanes, element: Index, value: Expr) -> None:
         value = lanes.code.op(f"vcreate_v_{shape}", own, *present, label=f"{label_of(element)}_fields", shape=shape)
     mask, lanes.has_stored = _mask(lanes, element), True
     stem, where = _access(lanes, element, "s", part)
-    lanes.code.store(f"{stem}_{shape}" + "_m" * len(mask), *mask, *where, value, lanes.vl)
+    lanes.code.store(
+        f"{stem}_{shape}" + "_m" * len(mask), *mask, *where, value, lanes.vl, buffer=_buffer(lanes, element)
+    )
     if stem.startswith("vse") and not mask:  # what was just stored need not be loaded again
         lanes.code.recall(Op(f"vl{stem[2:]}_{shape}", (*where, lanes.vl), of=Type(own)), value)

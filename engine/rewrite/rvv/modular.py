@@ -22,11 +22,21 @@ def computed(lanes: Lanes, expr: Binary, work: Scalar) -> Expr:
     if op != "-" and not lanes.varies(left):
         left, right = right, left
     if op in ("+", "-") and lanes.varies(left):
+        halves = {_halved(lanes, work, each) for each in _terms(lanes, expr)} - {None}
+        if is_signed(work) and halves == {unsigned(max(bits(work) // 2, 8))}:  # the same bits, by widening sums
+            return integers.resized(lanes, _sum(lanes, op, left, right, unsigned(bits(work))), work)
         return _sum(lanes, op, left, right, work)
     if op == "*" and (wide := _widened(lanes, op, left, right, work) or _mixed_product(lanes, left, right, work)):
         return wide
     stem = "vrsub" if op == "-" else f"v{STEMS[op]}"
     return lanes.binary(stem, work, lanes.operand(left, work), lanes.operand(right, work), _LABELS.get(op, "bits"))
+
+
+def _terms(lanes: Lanes, expr: Expr) -> list[Expr]:
+    inner = expand(integers.bare(lanes, expr))
+    if isinstance(inner, Binary) and inner.op in ("+", "-"):
+        return _terms(lanes, inner.left) + _terms(lanes, inner.right)
+    return [inner] * lanes.varies(inner)
 
 
 def _sum(lanes: Lanes, op: str, left: Expr, right: Expr, work: Scalar) -> Expr:

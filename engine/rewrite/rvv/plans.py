@@ -82,6 +82,7 @@ class Loops:
             self.rounding,
             frozenset(self.taken),
             self.naming.has_tuples,
+            self.reading.separate,
             maxima=maxima,
         )
         strips = self.strips(task, 0)

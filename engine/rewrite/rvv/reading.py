@@ -31,6 +31,13 @@ class Reading:
     is_lifted: bool  # from intrinsics, which round after every operation
     obstacle: str | None  # why intrinsics or other calls are still in it
 
+    @property
+    def separate(self) -> frozenset[str]:
+        """The arguments that stay put and that are taken to overlap no other."""
+        shared = {name for group in shared_buffers(self.facts.subject) for name in group}
+        pointers = {name for name, each in self.facts.params.items() if each.type.depth == 1}
+        return frozenset(pointers & self.facts.stable - shared)
+
 
 def read(subject: Subject) -> Reading:
     unit, kernel = subject.unit, subject.kernel

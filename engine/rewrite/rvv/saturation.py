@@ -5,16 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from modelblaster.engine.ir.evaluate import try_evaluate
-from modelblaster.engine.ir.expressions import Binary, Call, Expr, Literal, as_expr
-from modelblaster.engine.ir.types import INT, Scalar
+from modelblaster.engine.ir.expressions import Binary, Call, Expr, as_expr
+from modelblaster.engine.ir.types import Scalar
 from modelblaster.engine.ir.walk import expand
-from modelblaster.engine.rewrite.rvv import integers
+from modelblaster.engine.rewrite.rvv import integers, packing
 from modelblaster.engine.rewrite.rvv.elements import Bounds, bits, converted, for_sign, is_signed, sized, unsigned
 
 if TYPE_CHECKING:
     from modelblaster.engine.rewrite.rvv.lanes import Lanes
-
-_TRUNCATE = Literal(2, "__RISCV_VXRM_RDN", of=INT)
 
 
 def saturated(lanes: Lanes, expr: Expr, element: Scalar) -> Expr | None:
@@ -39,12 +37,15 @@ def _added(lanes: Lanes, value: Expr, element: Scalar) -> Expr | None:
 
 
 def _narrowed(lanes: Lanes, value: Expr, element: Scalar) -> Expr | None:
-    own, shift = integers.exact_element(lanes, value), as_expr(0)
+    own, shift, mode = integers.exact_element(lanes, value), as_expr(0), packing.TRUNCATE
     if bits(own) <= bits(element):
         return None
     if isinstance(value, Binary) and value.op == ">>" and not lanes.varies(value.right):
         own, shift = integers.shift_element(lanes, value), lanes.guarded(value.right)
+        unrounded = packing.unrounded(lanes, value) if lanes.has_modes else None
         value = converted(value.left, value.type.scalar)
+        if unrounded is not None and lanes.bounds(unrounded).fits(own):
+            value, mode = unrounded, packing.NEAREST
     if is_signed(element) and not is_signed(own):
         return None
     result = lanes.vector(value, own)
@@ -53,7 +54,7 @@ def _narrowed(lanes: Lanes, value: Expr, element: Scalar) -> Expr | None:
         result = integers.resized(lanes, positive, unsigned(bits(own)))
     while bits(result.type.scalar) > bits(element):
         narrow = sized(element, bits(result.type.scalar) // 2)
-        result = lanes.op(for_sign("vnclip", element) + "_wx", narrow, result, shift, _TRUNCATE, label="clamped")
+        result = lanes.op(for_sign("vnclip", element) + "_wx", narrow, result, shift, mode, label="clamped")
         shift = as_expr(0)
     return result
 

@@ -65,7 +65,7 @@ def _spelled(body: Body, grouping: Grouping, naming: Naming, maths: Maths) -> Bo
             return None
         args = [transform(each, rule) for each in expr.args]
         if isinstance(expr, MathsOp):
-            return maths.call(expr.name, args[0], args[1], expr.nonpositive)
+            return maths.call(expr.name, *args, nonpositive=expr.nonpositive)
         return naming.call(grouping.fill(expr.name), *args)
 
     return transform_body(body, rule)

@@ -36,7 +36,8 @@ class Task:
     freedom: Freedom
     rounding: Rounding
     taken: frozenset[str]
-    segments: bool
+    is_current: bool  # the intrinsics are those of version 1.0, with tuples and rounding modes
+    separate: frozenset[str]  # the buffers that no other argument overlaps
     continues: bool = False  # the counter is declared already, and has its first value
     maxima: frozenset[tuple[Place | None, Expr]] = frozenset()
 
@@ -125,7 +126,8 @@ def _translated(task: Task, body: Body, vl: Temp, folds: list[Fold]) -> tuple[Bo
     chosen = straighten.single_assignments(straighten.with_selects(body, varying, declared(body)), varying)
     body = with_extremes(chosen, varying, by_name.keys())
     lanes = Lanes(counter, vl, varying, scope_for(body, replace(task.scope, changing=frozenset())), task.rounding)
-    lanes.places = Places(task.segments, task.freedom.in_order or bool(task.freedom.guards))
+    lanes.separate, lanes.has_modes = task.separate, task.is_current
+    lanes.places = Places(task.is_current, task.freedom.in_order or bool(task.freedom.guards))
     lanes.maxima = frozenset(each for each in task.maxima if not names_in(each[1]) & assigned(body))
     lanes.assumptions += [NAN_CLAMPED] * (_float_choices(body) < _float_choices(chosen))
     body = with_pointers(lanes, body, set(task.taken) | names_in(body))

@@ -8,7 +8,7 @@ from modelblaster.engine.ir.build import fresh_name
 from modelblaster.engine.ir.expressions import Call, Expr, Name
 from modelblaster.engine.ir.statements import Assign, Block, Body, Declare, Evaluate, For, Stmt
 from modelblaster.engine.ir.walk import aliases_in, find, map_bodies, names_in, substitute_body
-from modelblaster.engine.rewrite.rvv.code import Temp
+from modelblaster.engine.rewrite.rvv.code import Temp, fields_of
 
 
 def joined(body: Body, fits: Callable[[Stmt, int], bool], depth: int = 1) -> Body:
@@ -79,7 +79,8 @@ def _block(body: Body, names: _Names) -> Body:
                 for name, old in own.items()
                 if (old.label.text, old.type) == (temp.label.text, temp.type) and last_use[old.id] <= at
             )
-            if statement.value is not None and not temp.type.const and (again := next(free, None)):
+            is_reusable = not temp.type.const and fields_of(temp.shape) == 1
+            if statement.value is not None and is_reusable and (again := next(free, None)):
                 names.given[temp.id] = Name(again, of=temp.type)
                 statement = _as_assignment(statement, statement.value)
             else:

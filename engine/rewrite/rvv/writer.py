@@ -75,7 +75,7 @@ class Writer:
         """Whether a block loads less than its rows would one by one."""
         loads: dict[int, list[int]] = defaultdict(list)
         for each in self.choices:
-            count = sum(op.name.startswith("vl") for op in find(each.strips.strip, Op))
+            count = sum(op.name.startswith("vl") for op in find(cost.usual(each.strips.strip), Op))
             loads[getattr(each.strips.task.loop, "number", 0)].append(count)
         return any(len(each) > 1 and each[0] < each[1] * self.setting.rows for each in loads.values())
 
@@ -153,7 +153,7 @@ class Writer:
 
     def _in_lanes(self, loop: Numbered, around: Surroundings) -> Body:
         task = self.loops.tasks[loop.number]
-        rounding = replace(task.rounding, free=task.rounding.free and not self.setting.exact)
+        rounding = replace(task.rounding, free=False, refines=False) if self.setting.exact else task.rounding
         task, span = replace(task, loop=loop, scope=around.scope, rounding=rounding), task.span
         inside = around.inside(loop)
         interior = self.loops.interior(task, inside.sizes) if self.setting.split else None

@@ -9,6 +9,7 @@ from modelblaster.engine.rewrite.technique import Context, Params, Rewrite, Stag
 from modelblaster.targets.language import Language
 
 _PLANS = 3
+_DEEPENED = 3  # settings that are also tried with the loop inside the vector loop unrolled
 _HOPELESS = 2.5  # times the likeliest plan's cycles, by the cost model
 _SHAPES = (
     (0, 0),
@@ -31,8 +32,8 @@ class RvvVectorise(Technique):
 
     `axis` picks among the loops of a nest, the likeliest first. No loop gets more than `lmul`, or more than fits the
     registers. With `unroll`, a first loop takes that many whole vectors a round. With `split`, scalar loops take
-    the edges of a padded or clamped range. With `exact`, it divides and fuses as the original does. Declines where
-    every loop carries a value, leaves early or calls what has no vector form.
+    the edges of a padded or clamped range. With `exact`, it divides and fuses as the original does. `depth` unrolls a
+    loop inside the vector loop. Declines where every loop carries a value or calls what has no vector form.
     """
 
     name = "rvv-vectorise"
@@ -50,6 +51,8 @@ class RvvVectorise(Technique):
                 shape = Writer(loops, loops.plans[axis], Setting(lmul, unroll)).shape
                 found.setdefault(shape, {"axis": axis, "lmul": lmul, "unroll": unroll, "split": 1, "exact": 0})
         space = list(found.values())
+        if firsts[0].has_inner_loops:
+            space += [{**each, "depth": depth} for each in space[:_DEEPENED] for depth in (4, 2, 8)]
         if firsts[0].rounds_freely:
             space.insert(2, {**space[0], "exact": 1})
         if firsts[0].has_edges:

@@ -35,7 +35,7 @@ class Record:
 def elements_apart(flow: Flow, site: Site) -> int | None:
     """The stride of a plain strided access, if it is a fixed number of elements."""
     access = site.intrinsic
-    if access.op not in ("vlse", "vsse"):
+    if access.op not in ("vlse", "vsse", "vlsseg"):
         return None
     stride = try_evaluate(flow.source(access.operands[1], site.place)[0])
     return None if stride is None or stride % access.type.element.bytes else int(stride) // access.type.element.bytes
@@ -43,7 +43,7 @@ def elements_apart(flow: Flow, site: Site) -> int | None:
 
 def unit_strides(flow: Flow) -> Iterator[Swap]:
     for site in flow.sites:
-        if elements_apart(flow, site) == 1:
+        if elements_apart(flow, site) == 1 and site.intrinsic.segments == 1:
             pointer, _, *value = site.intrinsic.operands
             yield swap(site, f"{site.intrinsic.op[:2]}e{8 * site.intrinsic.type.element.bytes}_v", (pointer, *value))
 
@@ -52,7 +52,9 @@ def records(flow: Flow) -> Iterator[Record]:
     groups: dict[tuple[int, object], list[tuple[int, Site]]] = defaultdict(list)
     for site in flow.sites:
         access, size = site.intrinsic, elements_apart(flow, site)
-        if size is None or not 2 <= size <= _MOST_FIELDS or access.policy or not is_pure(access.operands[0]):
+        if size is None or not 2 <= size <= _MOST_FIELDS or access.policy or access.segments > 1:
+            continue
+        if not is_pure(access.operands[0]):
             continue
         base, offset = split_pointer(access.operands[0])
         if base.type.bytes == access.type.element.bytes:

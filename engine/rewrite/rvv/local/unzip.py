@@ -2,13 +2,13 @@
 
 from modelblaster.engine.ir.effects import is_pure, reads_memory, root_of
 from modelblaster.engine.ir.evaluate import try_evaluate
-from modelblaster.engine.ir.expressions import Expr, Name
+from modelblaster.engine.ir.expressions import Expr, Name, Select, as_expr
 from modelblaster.engine.ir.scalable import exists, suffix_of, vector_type
 from modelblaster.engine.ir.statements import Declare, Evaluate
 from modelblaster.engine.ir.types import Scalar, Type
 from modelblaster.engine.rewrite.rvv.local.editor import Editor
 from modelblaster.engine.rewrite.rvv.local.zips import Zips, times
-from modelblaster.engine.vector.faults.fields import Record, records
+from modelblaster.engine.vector.faults.fields import Record, elements_apart, records
 from modelblaster.engine.vector.faults.flow import Site
 from modelblaster.engine.vector.intrinsics import Intrinsic
 
@@ -22,11 +22,23 @@ class Unzipper:
         """Where the accesses that it changed start."""
         wanted = [each for each in records(self._flow) if stores or each.first.intrinsic.is_load]
         starts = [each.start for each in wanted if self._strided(each)]
+        whole = {site for record in records(self._flow) for _, site in record.fields}
+        changes = {"vlse": self._one_field, "vlseg": self._segment_load, "vlsseg": self._segment_load}
+        changes |= {"vsseg": self._segment_store} if stores else {}
         for site in self._flow.sites:
-            op = site.intrinsic.op
-            if (op == "vlseg" and self._segment_load(site)) or (op == "vsseg" and stores and self._segment_store(site)):
+            if site not in whole and site.intrinsic.op in changes and changes[site.intrinsic.op](site):
                 starts.append(site.intrinsic.operands[0])
         return starts
+
+    def _one_field(self, site: Site) -> bool:
+        """A wider field comes as fast by itself."""
+        access, size = site.intrinsic, elements_apart(self._flow, site) or 0
+        if not _whole(access, size) or access.vl is None or size * access.type.element.bytes > 4:
+            return False
+        if self._editor.can_change(site):
+            loaded = self._move(access, size, access.operands[0], gap=size - 1)
+            self._editor.change(site, self.zips.field(loaded, 0, size, access.vl))
+        return self._editor.can_change(site)
 
     def _strided(self, record: Record) -> bool:
         editor, access = self._editor, record.first.intrinsic
@@ -50,7 +62,9 @@ class Unzipper:
     def _segment_load(self, site: Site) -> bool:
         """Its tuple must be read by `vget` alone."""
         editor, flow, access, place = self._editor, self._flow, site.intrinsic, site.place
-        name, size = place.sets, access.segments
+        name, size = place.sets, access.segments if access.op == "vlseg" else elements_apart(flow, site) or 0
+        if size < access.segments:
+            return False
         if not (whole := _whole(access, size)) or name is None or access.vl is None or name.id in flow.unknown:
             return False
         later = [inner for each in place.block[place.at + 1 :] for inner in each.within()]
@@ -63,7 +77,7 @@ class Unzipper:
         if sum(each.reads.count(name.id) for each in later) != len(fields):
             return False
         loaded = Name(name.id, of=editor.naming.type(whole))
-        editor.instead(place, Declare(loaded, self._move(access, size, access.operands[0])))
+        editor.instead(place, Declare(loaded, self._move(access, size, access.operands[0], gap=size - access.segments)))
         for get, at in fields.items():
             editor.change(get, self.zips.field(loaded, int(at or 0), size, access.vl))
         return True
@@ -81,11 +95,13 @@ class Unzipper:
             editor.instead(place)
         return True
 
-    def _move(self, access: Intrinsic, size: int, *operands: Expr) -> Expr:
+    def _move(self, access: Intrinsic, size: int, *operands: Expr, gap: int = 0) -> Expr:
+        """It stops `gap` elements short, since the last record's other fields need not exist."""
         whole = _whole(access, size)
         assert whole and access.vl is not None
         name = f"{access.op[:2]}e{8 * whole.element.bytes}_v_{suffix_of(whole)}"
-        return self._editor.naming.call(name, *operands, times(size, access.vl))
+        count = Select(access.vl, size * access.vl - gap, as_expr(0)) if gap else times(size, access.vl)
+        return self._editor.naming.call(name, *operands, count)
 
 
 def _whole(access: Intrinsic, size: int) -> Type | None:
