@@ -20,7 +20,10 @@ from typing import Any
 
 from modelblaster.engine.verify.cycles import estimate_cycles
 
-DRAFTS = Path(__file__).parents[1] / "examples/rvv"
+BENCH = Path(__file__).parent
+FOLDERS = {"further": BENCH.parent / "examples/rvv", "learning": BENCH / "learning/unseen"}
+FOLDERS |= {f"batch-{each.name}": each for each in sorted((BENCH / "rvv_drafts").iterdir())}
+DRAFTS = {path.stem: path for folder in FOLDERS.values() for path in folder.glob("*.c")}
 TUNED_FOR, ALSO = "spacemit-x60", "sifive-x280"
 CORE = ("clamp4", "dot", "gemm", "gray", "layernorm", "qgemv", "saxpy", "softmax")
 # X60 cycles of XNNPACK's RVV microkernels for the same operations and sizes, by the same estimate. Quoted, not run.
@@ -72,7 +75,8 @@ def measure(path: Path, folder: Path, limits: list[str]) -> Row:
 
 
 def group_of(name: str) -> str:
-    return "core" if name in CORE else "xnnpack" if name in XNNPACK else "further"
+    by_folder = next(group for group, folder in FOLDERS.items() if folder == DRAFTS[name].parent)
+    return "core" if name in CORE else "xnnpack" if name in XNNPACK else by_folder
 
 
 def report(rows: list[Row]) -> None:
@@ -84,7 +88,7 @@ def report(rows: list[Row]) -> None:
         steps = ", ".join(row.steps) or row.status
         print(f"| {row.name} | {draft:,} | {ours:,} | {speedup} | {row.speedup(ALSO):.1f}x | {steps} |")
     print("\nAll cycles are estimates.")
-    for title in ("core", "further"):
+    for title in ("core", *FOLDERS):
         if group := [row for row in rows if group_of(row.name) == title]:
             x60, x280 = (statistics.geometric_mean(row.speedup(core) for row in group) for core in (TUNED_FOR, ALSO))
             least = min(row.speedup(TUNED_FOR) for row in group)
@@ -98,12 +102,12 @@ def report(rows: list[Row]) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--only", help="drafts by name, with commas between; or `core`, `xnnpack`, `further`")
+    parser.add_argument("--only", help=f"drafts or groups, with commas between: core, xnnpack, {', '.join(FOLDERS)}")
     parser.add_argument("--results", type=Path, default=Path("build/rvv/results.json"), help="kernels go beside it")
     parser.add_argument("--budget", default="60", help="seconds for each episode")
     parser.add_argument("--max-evals", help="with a large budget, makes the result independent of the machine's speed")
     options = parser.parse_args()
-    known = sorted((path.stem for path in DRAFTS.glob("*.c")), key=lambda name: (group_of(name), name))
+    known = sorted(DRAFTS, key=lambda name: (group_of(name), name))
     asked = options.only.split(",") if options.only else known
     if unknown := [each for each in asked if each not in (*known, *map(group_of, known))]:
         parser.error(f"there is no draft called {unknown[0]}")
@@ -113,7 +117,7 @@ def main() -> int:
     saved = json.loads(options.results.read_text()) if options.results.exists() else {}
     for name in (name for name in names if name not in saved):
         start = time.monotonic()
-        row = measure(DRAFTS / f"{name}.c", options.results.parent, limits)
+        row = measure(DRAFTS[name], options.results.parent, limits)
         saved[name] = asdict(row)
         options.results.write_text(json.dumps(saved, indent=1))
         print(f"{name}: {row.speedup(TUNED_FOR):.1f}x, in {time.monotonic() - start:.0f} s", file=sys.stderr)
