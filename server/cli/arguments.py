@@ -46,6 +46,12 @@ def _device(text: str) -> str:
     return text
 
 
+def _size(text: str) -> int:
+    if not (match := re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([KMG])i?)?B?", text, re.ASCII | re.IGNORECASE)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size, such as 500K, 50M or 2G")
+    return min(int(float(match[1]) * 1024 ** " KMG".index((match[2] or " ").upper())), 1 << 50)
+
+
 _SHARED: dict[str, dict[str, Any]] = {
     "json": {"action": "store_true", "help": "print one JSON document and nothing else"},
     "kernel": {"metavar": "NAME", "help": "only this kernel"},
@@ -113,6 +119,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     verify.add_argument("candidate", metavar="CANDIDATE", type=Path, help="the file to hold against it")
     verify.add_argument("--entry", metavar="NAME", help="the candidate's kernel, if its name does not tell")
 
+    _add_capture(_command(commands, "capture", "run your program, and record its launches as workloads", "json kernel"))
+
     serve = _command(commands, "serve", "run the language server on standard input and output")
     serve.add_argument("--stdio", action="store_true", help=argparse.SUPPRESS)  # editors add it unasked
     _add_devices(_command(commands, "devices", "list the devices that can run kernels, or probe them", "json"))
@@ -136,6 +144,21 @@ def _add_check(parser: argparse.ArgumentParser) -> None:
     add("--disable", default=[], help="leave out these rules, separated by commas", **names)
     add("--only", default=[], help="use only these rules, even if the settings disable them", **names)
     add("--explain", metavar="RULE", nargs="?", const="", help="describe a rule, or `all`; alone, list them")
+
+
+def _add_capture(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] -- PROGRAM [ARGUMENT ...]"
+    parser.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    parser.add_argument(
+        "--max-size",
+        metavar="SIZE",
+        type=_size,
+        default="256M",
+        help="keep at most this much of the buffers' contents, such as 0, 50M or 2G (default: 256M)",
+    )
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--list", action="store_true", help="run nothing, and show the stored captures")
+    instead.add_argument("--forget", metavar="ID", help="run nothing, and delete this capture, or `all`")
 
 
 def _add_devices(parser: argparse.ArgumentParser) -> None:

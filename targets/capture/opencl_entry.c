@@ -1,0 +1,65 @@
+// The two ways into the OpenCL recorder. As a layer of the loader it sees every program, even one that opens the
+// library itself. Older loaders have no layers, so it is preloaded too, and stands aside once the layer is in place.
+#include "opencl_api.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_DISPATCH = 256 };
+
+Api real;
+static Api linked;  // what the program would have called
+static bool is_layer;
+
+EXPORT Status clGetLayerInfo(uint32_t what, size_t room, void *value, size_t *size) {
+    uint32_t version = LAYER_API_VERSION_100;
+    if (what != LAYER_API_VERSION || (value && room < sizeof version)) return INVALID_VALUE;
+    if (value) memcpy(value, &version, sizeof version);
+    if (size) *size = sizeof version;
+    return 0;
+}
+
+EXPORT Status clInitLayer(uint32_t count, void *const *below, uint32_t *own_count, void *const **own) {
+    static void *dispatch[MAX_DISPATCH];  // the loader fills the gaps from below
+    count = count < MAX_DISPATCH ? count : MAX_DISPATCH;
+#define TAKE(place, result, name, ...) if (place < count) *(void **)&real.name = below[place];
+#define WATCH(place, result, name, ...) dispatch[place] = (void *)on_##name;
+    CALLED(TAKE) WATCHED(TAKE) WATCHED(WATCH)
+    *own_count = count;
+    *own = dispatch;
+    is_layer = true;
+    return 0;
+}
+
+static int find_loader(struct dl_phdr_info *library, size_t size, void *path) {
+    (void)size;
+    const char *name = strrchr(library->dlpi_name, '/');
+    if (!name || strncmp(name, "/libOpenCL", 10)) return 0;
+    *(const char **)path = library->dlpi_name;
+    return 1;
+}
+
+// A Python extension's loader is private to it, so it does not come next in the search order.
+static void link_loader(void) {
+    const char *path = NULL;
+    void *loader = RTLD_NEXT;
+    if (!dlsym(RTLD_NEXT, "clEnqueueNDRangeKernel") && dl_iterate_phdr(find_loader, &path))
+        loader = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+#define LINK(place, result, name, ...) *(void **)&linked.name = loader ? dlsym(loader, #name) : NULL;
+    CALLED(LINK) WATCHED(LINK)
+    dlerror();
+    if (!is_layer) real = linked;
+}
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+#define PRELOADED(place, result, name, parameters, arguments) \
+    EXPORT result name parameters { \
+        pthread_once(&once, link_loader); \
+        if (!linked.name) return _Generic((result)0, Status: INVALID_OPERATION, Handle: NULL); \
+        return (is_layer ? linked.name : on_##name) arguments; \
+    }
+WATCHED(PRELOADED)
