@@ -102,6 +102,14 @@ class Definition(NamedTuple):
     body: tuple[str, ...]  # its tokens
 
 
+class Part(NamedTuple):
+    """A function or a variable of the file's device code, which a build may leave out."""
+
+    names: tuple[str, ...]  # none if it is half typed
+    span: Span
+    words: frozenset[str]  # with its macros expanded
+
+
 @dataclass(frozen=True)
 class Unit:
     text: str
@@ -117,6 +125,7 @@ class Unit:
     macros: Mapping[str, Definition] = field(default_factory=dict, compare=False, repr=False)  # at the file's end
     forced: tuple[str, ...] = ()  # those of `headers` that come before the file's first line
     launchers: tuple[Launcher, ...] = ()  # empty unless the workspace was searched
+    parts: tuple[Part, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def texts(self) -> tuple[str, ...]:

@@ -39,6 +39,13 @@ class Header(NamedTuple):
     tail: str = ""  # if it is cut short where it includes the file itself: what closes its open conditionals
 
 
+class Skipped(NamedTuple):
+    """A branch of a conditional that was not taken, with all the branches inside it."""
+
+    after: int  # how many tokens of the code come before it
+    tokens: list[Token]
+
+
 @dataclass
 class Code:
     text: str  # the file's, then that of each header
@@ -53,6 +60,7 @@ class Code:
     pragmas: dict[int, list[str]] = field(default_factory=dict)  # by the token that follows them
     macros: dict[str, Macro] = field(default_factory=dict)  # as they stand at the end
     inactive_words: set[str] = field(default_factory=set)
+    skipped: list[Skipped] = field(default_factory=list)
     expansions: dict[tuple[int, int], Expansion] = field(default_factory=dict)  # the outermost for each range
     _places: dict[str, list[int]] = field(default_factory=dict)
     _written: list[Expansion] = field(default_factory=list)

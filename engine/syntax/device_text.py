@@ -1,13 +1,15 @@
 """A CUDA file with its host code blanked, so that NVRTC takes it and its messages keep their line numbers."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from modelblaster.engine.ir.expressions import Span
+from modelblaster.engine.ir.expressions import Alias, Call, Span
+from modelblaster.engine.ir.walk import expand_all, find
 from modelblaster.engine.syntax.code import Code, Directive
 from modelblaster.engine.syntax.dependencies import Dependencies
-from modelblaster.engine.syntax.items import Item, Shape
+from modelblaster.engine.syntax.items import Item, Shape, split_items
 from modelblaster.engine.syntax.keywords import DEVICE
+from modelblaster.engine.syntax.scope import File
 
 _DEVICE_HEADER = re.compile(
     r"""[<"](cuda_(fp\d+|bf16|pipeline\w*|awbarrier\w*)\.h|mma\.h|cooperative_groups[./].*|cuda/.*|cub/(block|warp)/.*
@@ -16,11 +18,13 @@ _DEVICE_HEADER = re.compile(
 )
 _LIBRARY = re.compile(r"<(cublas|cusparse|cudnn|torch/|ATen/)")
 _HALVES = "#include<cuda_bf16.h>"  # which brings in cuda_fp16.h
+_CONSTEXPR = "_cexp"  # the prelude's macro, as long as `const`
 _DEVICE_NAMESPACES = frozenset({"nvcuda", "cooperative_groups"})
 
 
-def device_text(code: Code, items: Sequence[Item], dependencies: Dependencies, also_needed: Iterable[str]) -> str:
+def device_text(file: File, items: Sequence[Item], dependencies: Dependencies, also_needed: Iterable[str]) -> str:
     """Of the file and its headers together, as `code.text` is."""
+    code = file.code
     roots = [item for item in items if item.shape is not Shape.BROKEN and _is_root(item, code.is_own(item.first))]
     needed = {*roots, *dependencies.of(set(also_needed).union(*map(dependencies.words, roots)))}
     kept = {code.span(item.first, item.last) for item in items if item in needed}
@@ -35,20 +39,55 @@ def device_text(code: Code, items: Sequence[Item], dependencies: Dependencies, a
         span = code.span(item.first, item.last)
         if span not in kept and code.in_file(span) in (span, code.in_file(Span(span.end - 1, span.end))):
             blanks += _between_directives(code, span)
+    blanks += (each for span in _skipped_host_functions(code, items) for each in _between_directives(code, span))
+    constants = set(_real_constants(file, needed))
     # The libraries' headers are for the host, but they are how many files come by the 16-bit types.
     libraries = (
         each.span for each in code.directives if each.name == "include" and _LIBRARY.match("".join(each.words))
     )
     stand_ins = set(libraries) if any("half" in word or "bfloat16" in word for word in used) else set()
     parts, position = [], 0
-    for start, end in sorted(blanks):
+    for start, end in sorted([*blanks, *constants]):
         start = max(start, position)
-        blank = re.sub(r"[^\n]", " ", code.text[start:end])
+        blank = _CONSTEXPR if (start, end) in constants else re.sub(r"[^\n]", " ", code.text[start:end])
         if (start, end) in stand_ins and blank.startswith(" " * len(_HALVES)):
             blank = _HALVES + blank[len(_HALVES) :]
         parts += [code.text[position:start], blank]
         position = max(position, end)
     return "".join([*parts, code.text[position:]])
+
+
+def _skipped_host_functions(code: Code, items: Sequence[Item]) -> Iterator[Span]:
+    """The compiler knows macros that we do not, so it may take a branch that we left out."""
+    starts = {*(item.first for item in items), *(item.last + 1 for item in items)}
+    for skipped in (each for each in code.skipped if each.after in starts):
+        branch = Code(code.text, code.language)
+        branch.extend(skipped.tokens)
+        for item in split_items(branch):
+            qualifiers = branch.words[item.start : item.name_at]
+            may_serve = any(each in DEVICE or each == "constexpr" or each.isupper() for each in qualifiers)
+            if (
+                item.shape is Shape.FUNCTION
+                and qualifiers
+                and not may_serve
+                and code.macros.keys().isdisjoint(qualifiers)
+            ):
+                yield branch.span(item.first, item.last)
+
+
+def _real_constants(file: File, needed: Collection[object]) -> Iterator[Span]:
+    """The `const` of each. Only nvcc lets device code use one that is worked out from another."""
+    code = file.code
+    for item, meaning in (each for declared in file.meanings.values() for each in declared):
+        is_plain = item in needed and item.head.isdisjoint({*DEVICE, "constexpr", "extern"}) and len(item.names) == 1
+        if (
+            is_plain
+            and isinstance(meaning, Alias)
+            and meaning.type.is_float
+            and not any(find(expand_all(meaning), Call))
+        ):
+            tokens = (code.tokens[at] for at in range(item.first, min(item.first + 3, item.last)))
+            yield from (Span(each.start, each.end) for each in tokens if each.text == "const" and each.written)
 
 
 def _is_root(item: Item, is_own: bool) -> bool:

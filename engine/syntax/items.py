@@ -150,6 +150,8 @@ def _declared(words: list[str], item: Item, outside: list[int]) -> tuple[str, ..
         is_tag = at > item.start and words[at - 1] in _TAGS
         if is_word(words[at]) and not in_value and (ends_name or is_tag) and words[at] not in (*_TAGS, *ATTRIBUTES):
             names.append(words[at])
+    if not names and "typedef" in item.head:  # of a pointer to a function or to an array
+        names += [words[at + 2] for at in outside[:-1] if words[at : at + 2] == ["(", "*"]][:1]
     if "enum" in item.head:
         names += [words[at] for at in range(item.start + 1, item.last) if words[at - 1] in ("{", ",")]
     return tuple(name for name in names if is_word(name))

@@ -13,7 +13,7 @@ from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Binary, Expr, Select, Span, Unary, as_expr
 from modelblaster.engine.ir.unit import Launcher
 from modelblaster.engine.limits import MAX_NESTING, MAX_TREE_DEPTH
-from modelblaster.engine.syntax.code import Code, Directive, Header
+from modelblaster.engine.syntax.code import Code, Directive, Header, Skipped
 from modelblaster.engine.syntax.headers import Headers
 from modelblaster.engine.syntax.macros import Expander, Macro, Piece, parse_definition
 from modelblaster.engine.syntax.numbers import read_number
@@ -23,7 +23,16 @@ from modelblaster.engine.syntax.tree import parse_text, part
 from modelblaster.targets.language import Language
 
 _PREDEFINED = {
-    Language.CUDA: {"__CUDACC__": "1", "__CUDA_ARCH__": "900", "__cplusplus": "201703L"},
+    Language.CUDA: {
+        **{"__CUDACC__": "1", "__NVCC__": "1", "__CUDA_ARCH__": "900", "__cplusplus": "201703L"},
+        # The oldest toolkit that we build with.
+        **{
+            "__CUDACC_VER_MAJOR__": "12",
+            "__CUDACC_VER_MINOR__": "8",
+            "CUDART_VERSION": "12080",
+            "CUDA_VERSION": "12080",
+        },
+    },
     Language.OPENCL: {
         **{"__OPENCL_VERSION__": "120", "__OPENCL_C_VERSION__": "120", "cl_khr_fp64": "1"},
         "__opencl_c_subgroups": "1",  # so that subgroup calls are read as such, not as their stand-ins
@@ -134,6 +143,7 @@ class _Preprocessor:
                 self.open_brackets += sum((word in OPENERS) - (word in CLOSERS) for word in self.code.words[before:])
             else:
                 self.code.inactive_words.update(token.text for token in run)
+                self.code.skipped[-1].tokens.extend(run)
 
     def _without_pragmas(self, pieces: list[Piece]) -> Iterator[Piece]:
         left = 0  # tokens of a `_Pragma("...")` still to come
@@ -155,6 +165,8 @@ class _Preprocessor:
         self.code.directives.append(Directive(name, words, span, self.active))
         if name in ("if", "ifdef", "ifndef", "elif", "elifdef", "elifndef", "else", "endif"):
             self._conditional(name, rest)
+            if name != "endif" and not self.active and all(each.active for each in self.branches[:-1]):
+                self.code.skipped.append(Skipped(len(self.code.tokens), []))
         elif not self.active or not rest:
             return
         elif name == "define" and (macro := parse_definition(rest)):

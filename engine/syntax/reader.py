@@ -13,6 +13,7 @@ from modelblaster.engine.syntax.dependencies import Dependencies, is_kernel, ser
 from modelblaster.engine.syntax.device_text import device_text
 from modelblaster.engine.syntax.elsewhere import Others, read_others
 from modelblaster.engine.syntax.helpers import Helpers
+from modelblaster.engine.syntax.isolation import parts_of
 from modelblaster.engine.syntax.items import Item, Shape, split_items
 from modelblaster.engine.syntax.kernels import read_kernel
 from modelblaster.engine.syntax.launches import HostLaunch, find_launches
@@ -57,7 +58,7 @@ def read_unit(
     read = list(filter(None, found))
     sites = sorted((site for _, own in read for site in own), key=lambda site: (str(site.file or ""), site.span))
     instantiated = (word for site in sites for arg in site.template_args for word in WORD.findall(arg))
-    for_device = device_text(code, items, dependencies, instantiated) if language is Language.CUDA else code.text
+    for_device = device_text(file, items, dependencies, instantiated) if language is Language.CUDA else code.text
     headers = {each.name: for_device[slice(*each.span)] + each.tail for each in reversed(code.headers)}
     return Unit(
         text,
@@ -75,6 +76,7 @@ def read_unit(
         macros={name: Definition(macro.params, macro.body) for name, macro in code.macros.items()},
         forced=tuple(code.forced),
         launchers=tuple(launchers),
+        parts=parts_of(code, items),
     )
 
 

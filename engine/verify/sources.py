@@ -3,6 +3,7 @@
 import re
 
 from modelblaster.engine.ir.types import Scalar
+from modelblaster.engine.syntax.isolation import isolated
 from modelblaster.engine.verify.excerpt import Excerpt, excerpt
 from modelblaster.engine.workload.case import Subject
 from modelblaster.targets.language import Language
@@ -45,7 +46,7 @@ def _text_of(subject: Subject) -> str:
     unit = subject.unit
     if unit.language is Language.RVV:
         return excerpt_of(subject).text
-    return unit.device_text or unit.text
+    return isolated(unit.device_text or unit.text, unit.parts, unit.headers, subject.kernel.name)
 
 
 def excerpt_of(subject: Subject) -> Excerpt:
@@ -58,7 +59,7 @@ def code_of(subject: Subject) -> str:
 
 
 def why_not_built(subject: Subject, error: str) -> str:
-    """A file is built as a whole, so the fault may lie in another kernel, or in one that is cut off."""
+    """The fault may lie in another kernel, if this one calls it or a header or a macro names it."""
     unit, own = subject.unit, subject.kernel.name
     if line := re.match(r"line (\d+):", error):
         above = "\n".join(unit.text.split("\n")[: int(line[1])])

@@ -16,8 +16,12 @@ _HOST_ONLY = re.compile(r"(cuda|cuda_runtime(_api)?|device_\w+|math_functions|nv
 _FROM_LIBCUDACXX = {
     "limits": r"numeric_limits",
     "type_traits": r"is_(?!nan|inf)\w+|enable_if\w*|conditional\w*|decay\w*|remove_\w+|make_(?:un)?signed\w*"
-    r"|integral_constant|true_type|false_type|common_type\w*",
-    "utility": r"swap|pair|make_pair",
+    r"|(?:integral|bool)_constant|true_type|false_type|common_type\w*|void_t|underlying_type\w*|add_\w+|declval"
+    r"|(?:con|dis)junction\w*|alignment_of\w*",
+    "utility": r"swap|pair|make_pair|move|forward|(?:make_)?in(?:dex|teger)_sequence\w*",
+    "tuple": r"tuple\w*|make_tuple|tie|get",
+    "complex": r"complex",
+    "cstddef": r"byte|nullptr_t",
     "array": r"array",
 }
 _CUB_PARTS = ("block/block_reduce", "block/block_scan", "block/block_load", "block/block_store", "warp/warp_reduce")

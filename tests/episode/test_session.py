@@ -49,10 +49,10 @@ async def test_input_is_checked_before_any_device_is_sought(text, kernel, messag
 
 
 @pytest.mark.parametrize("body", ["{ x[0] = nothing(1); }\n", "{\n    x[0] = "], ids=["wrong", "cut-off"])
-async def test_a_kernel_that_breaks_the_build_is_named(body):
+async def test_a_kernel_that_does_not_compile_stops_no_other(body):
     other = "__kernel __attribute__((reqd_work_group_size(8, 1, 1))) void other(__global float *x) "
     (result,) = (await optimize(FILL + other + body, kernel="fill")).results
-    assert (result.status, result.reason.startswith("`other`, in the same file")) == (Status.FAILED, True)
+    assert result.status in (Status.UNCHANGED, Status.IMPROVED), result.reason
 
 
 async def test_each_kernel_builds_on_the_last_and_one_failure_stops_no_other():
