@@ -52,6 +52,14 @@ def function(op: str, *operands: Number) -> Number:
     return _result(expr, Call(op, tuple(values), op, True, of=of) if len(values) == len(operands) else None)
 
 
+def real_function(op: str, *operands: Number) -> Number | None:
+    """One of `math`'s, which no formula can hold. None unless its value is known."""
+    try:
+        return number(float(getattr(math, op)(*(each.value for each in operands))))
+    except (ArithmeticError, TypeError, ValueError):
+        return None
+
+
 def converted(operand: Number, to: Type) -> Number:
     value, is_real = operand.value, operand.expr.type.is_float
     if to.is_float and not is_real:

@@ -6,7 +6,7 @@ passed over, so the findings say what is likely and never what is certain.
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -23,13 +23,13 @@ class Findings:
     launches: tuple[SeenLaunch, ...] = ()
     quantities: Mapping[str, Quantity] = field(default_factory=dict)  # the names in their formulas
     build_options: tuple[str, ...] = ()  # as given to OpenCL's compiler
+    others: tuple[SeenLaunch, ...] = ()  # the launches of other kernels
 
 
 def dry_run(unit: Unit, kernel: str, workspace: Path | None, flags: Sequence[str]) -> Findings:
-    """With this kernel's launches alone."""
     found = _run(host_sources(unit, kernel, workspace), tuple(flags))
     own = tuple(each for each in found.launches if each.kernel == kernel)
-    return Findings(own, found.quantities, found.build_options)
+    return replace(found, launches=own, others=tuple(each for each in found.launches if each.kernel != kernel))
 
 
 @lru_cache(maxsize=4)

@@ -4,13 +4,14 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from modelblaster.engine.host.arithmetic import binary, function, number
+from modelblaster.engine.host.arithmetic import binary, function, number, real_function
 from modelblaster.engine.host.objects import extents_of, filled
 from modelblaster.engine.host.state import Argument, SeenLaunch, State
 from modelblaster.engine.host.values import Cell, KernelHandle, Memory, Number, Pointer, Record, Value, target_of
 from modelblaster.engine.ir.expressions import Name
 
 _MATHS = re.compile(r"(?:f(?=m|abs))?(min|max|abs|ceil|floor|sqrt)f?")
+_REAL_MATHS = re.compile(r"(pow|exp|log2|log10|log|sin|cos)f?")
 _CONVERSION = re.compile(r"%[-+ #\d.]*[hlzj]*[a-zA-Z]")
 _READ_ONLY = re.compile(r"print|puts|strlen|strcmp|free|Free|Release|clEnqueue|Synchronize|fwrite|assert")
 _SUCCESS = number(0)
@@ -30,6 +31,8 @@ class Library:
         numbers = [each for each in args if isinstance(each, Number)]
         if (maths := _MATHS.fullmatch(name)) and len(args) == len(numbers) == 1 + (maths[1][0] == "m"):
             return function(maths[1], *numbers)
+        if (maths := _REAL_MATHS.fullmatch(name)) and len(args) == len(numbers):
+            return real_function(maths[1], *numbers)
         for family in _FAMILIES:
             if (result := family(self, name, args)) is not None:
                 return result
@@ -141,13 +144,9 @@ def argument(value: Value) -> Argument:
 def text_of(value: Value) -> str:
     """With a blank for what is not known."""
     held = value.memory.typical.value if isinstance(value, Pointer) else value
-    return (
-        held
-        if isinstance(held, str)
-        else str(held.value)
-        if isinstance(held, Number) and held.value is not None
-        else "VALUE"
-    )
+    if isinstance(held, Number) and held.value is not None:
+        return str(held.value)
+    return held if isinstance(held, str) else "VALUE"
 
 
 _FAMILIES: tuple[Callable[[Library, str, Sequence[Value]], Value], ...] = (

@@ -24,8 +24,9 @@ def host_sources(unit: Unit, kernel: str, workspace: Path | None) -> tuple[Sourc
     is_cuda = unit.language is Language.CUDA
     launching = re.compile(rf"\b{kernel}\s*(<[^;]*)?<< ?<" if is_cuda else f'"{kernel}"')
     is_own = is_cuda and launching.search(unit.text)
-    if unit.path is None or workspace is None or (is_own and _MAIN.search(unit.text)):
-        return ((unit.path, unit.text),) if is_own else ()
+    is_whole = is_cuda and _MAIN.search(unit.text)
+    if unit.path is None or workspace is None or is_whole:
+        return ((unit.path, unit.text),) if is_own or is_whole else ()
     path, sources = unit.path.resolve(), Sources.recent(workspace)
     top = path.parents[min(_MAX_LEVELS, len(path.parents) - 1)]
     texts = {each: sources.text(each) for each in sources.paths if each.is_relative_to(top)} | {path: unit.text}

@@ -6,6 +6,7 @@ The answers size guessed buffers and prove nothing: scalars are taken to be larg
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from functools import reduce
 
 from modelblaster.engine.ir.access import Access
 from modelblaster.engine.ir.effects import has_opaque, reads_memory, root_of
@@ -20,7 +21,7 @@ from modelblaster.engine.ir.types import INT
 from modelblaster.engine.ir.walk import expand, find, names_in
 
 _LARGE = 1024
-_MAX_RIVALS = 3  # in one `max`; past that, whichever is larger for large scalars stands for both
+_MAX_RIVALS = 4  # in one `max`; past that, whichever is smallest for large scalars is left out
 _MAX_STEPS = 400  # for one index: facts may refer to one another
 
 
@@ -53,14 +54,26 @@ def _loop_facts(loop: For, scope: Scope) -> Iterator[Poly]:
 
 def larger(a: Poly, b: Poly) -> Poly:
     """The larger of two polynomials over the scalars, or their `max` if that depends on the scalars."""
+    rivals: list[Poly] = []
+    for new in (*_rivals(a), *_rivals(b)):
+        if not any(_covers(each, new) for each in rivals):
+            rivals = [*(each for each in rivals if not _covers(new, each)), new]
+    if len(rivals) > _MAX_RIVALS:
+        rivals.remove(min(rivals, key=lambda each: each.value(dict.fromkeys(each.names, _LARGE)) or 0))
+    return reduce(lambda x, y: Poly.of(Call("max", (x.expr(), y.expr()), "max", True, of=INT)), rivals)
+
+
+def _rivals(poly: Poly) -> list[Poly]:
+    match poly.expr():
+        case Call(_, args, "max"):
+            return [each for arg in args for each in _rivals(Poly.of(arg))]
+    return [poly]
+
+
+def _covers(a: Poly, b: Poly) -> bool:
     gap = a - b
     from_one = gap.substitute({name: Name(name, of=INT) + 1 for name in gap.names})  # sizes are at least 1
-    signs = {factor > 0 for _, factor in from_one.terms}
-    if len(signs) < 2:
-        return b if False in signs else a
-    if sum(1 for _ in find(gap.atoms, Call)) >= _MAX_RIVALS:
-        return a if (gap.value(dict.fromkeys(gap.names, _LARGE)) or 0) >= 0 else b
-    return Poly.of(Call("max", (a.expr(), b.expr()), "max", True, of=INT))
+    return all(factor > 0 for _, factor in from_one.terms)
 
 
 @dataclass

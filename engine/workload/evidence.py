@@ -49,8 +49,15 @@ class Evidence:
         return min(fitting, key=rank, default=None)
 
     def sighting(self, run: Run) -> Sighting:
-        seen = self._seen(run)
-        return sighting_of(seen, self._findings.quantities, self.unit, self.kernel, run.params) if seen else Sighting()
+        seen, found = self._seen(run), self._findings
+        own = sighting_of(seen, found.quantities, self.unit, self.kernel, run.params) if seen else Sighting()
+        # A kernel that the program does not reach most likely takes the sizes of those that it does.
+        if not (found.others and all(each.id not in own.values for each in run.params)):
+            return own
+        whole = [each.id for each in run.params if each.type.is_integer and each.id not in own.formulas]
+        nearest = max(found.others, key=lambda each: (len(_named(each, whole)), -each.detours))
+        borrowed = _named(nearest, whole)
+        return replace(own, where=nearest.where, values={**own.values, **borrowed}) if borrowed else own
 
     def macro(self, name: str) -> str | None:
         """The value that the host builds it with."""
@@ -83,6 +90,11 @@ class Evidence:
         params = tuple(_typed(each, types.get(each.type.spelling or "")) for each in self.kernel.params)
         constants: dict[str, Expr] = {name: as_expr(value) for name, value in values.items()}
         return replace(run, entry=f"{entry_of(self.kernel)}<{', '.join(texts)}>", params=params, constants=constants)
+
+
+def _named(seen: SeenLaunch, names: Sequence[str]) -> dict[str, float]:
+    values = {name: seen.variables[name].value for name in names if name in seen.variables}
+    return {name: value for name, value in values.items() if isinstance(value, int)}
 
 
 def _typed(param: Name, of: Type | None) -> Name:

@@ -20,6 +20,7 @@ from modelblaster.engine.workload.case import Buffer, Origin
 from modelblaster.engine.workload.expression import MalformedError
 from modelblaster.engine.workload.positions import ceilings, divisors, positions
 from modelblaster.engine.workload.reach import Reach
+from modelblaster.engine.workload.rescaling import rescaled
 from modelblaster.targets.device import DeviceKind
 from modelblaster.targets.language import Language
 
@@ -27,16 +28,19 @@ from modelblaster.targets.language import Language
 class Budget(NamedTuple):
     elements: int  # in all buffers
     steps: int  # of the innermost loop
+    depth: int  # those of one thread
+    leeway: float = 4  # how many times all that a host's own sizes may take
 
 
 # Guessed sizes grow until they reach one of these: past the caches, yet quick enough to time many times.
-_BUDGETS = {DeviceKind.CPU: Budget(2**23 + 2**21, 2**27), DeviceKind.GPU: Budget(2**27 + 2**25, 2**34)}
-_EMULATED = Budget(3 * 2**12, 2**18)  # every instruction is traced and replayed
+_BUDGETS = {
+    DeviceKind.CPU: Budget(2**23 + 2**21, 2**27, 2**27),
+    DeviceKind.GPU: Budget(2**27 + 2**25, 2**34, 2**20, leeway=1.5),
+}
+_EMULATED = Budget(3 * 2**12, 2**18, 2**18)  # every instruction is traced and replayed
 _REALS = (0.5, 0.75, 1.25, 1.5, 2.5)  # unequal and never 0 or 1, which would hide mistakes
 _FEW = 3
 _PARTS = 8
-_TOY, _LAVISH = 1 / 256, 4  # shares of the budget between which a host's own sizes are kept
-_SCALABLE = 16  # a smaller one is more likely a count of channels or taps
 _VAST = 2**64
 _MAX_BLOCK = 256
 
@@ -122,26 +126,21 @@ class Shape:
         return next(fitting, valid[0])
 
     def _scaled(self, values: dict[str, float], budget: Budget) -> dict[str, float]:
-        """A host's sizes stay, unless too large to time often or so small that only the launch would be timed."""
-        cost = self._cost(self._all(values), budget)
-        grows = cost < _TOY
-        fixed = names_in(self.launch.block or ())
-        while (cost < 1 / 4) if grows else (cost > _LAVISH):
-            sizes = [
-                name
-                for name, value in values.items()
-                if name in self._sized - fixed and isinstance(value, int) and value >= _SCALABLE
-            ]
-            for name in sorted(sizes, key=values.__getitem__, reverse=not grows):
-                size = int(values[name])
-                moved = values | {name: self._capped(name, 2 * size) if grows else size // 2}
-                after = self._cost(self._all(moved), budget)
-                if self._is_valid(self._all(moved)) and (_LAVISH >= after > cost * 1.1 if grows else after < cost):
-                    values, cost = moved, after
-                    break
-            else:
-                break
-        return values
+        def cost(tried: Mapping[str, float]) -> float | None:
+            whole = self._all(tried)
+            return self._cost(whole, budget) if self._is_valid(whole) else None
+
+        sizes = (self._sized & values.keys()) - names_in(self.launch.block or ())
+        limits = {name: range_of(self.types.get(name, INT)).stop // 2 for name in sizes if type(values[name]) is int}
+        return rescaled(values, limits, self._batches, cost, budget.leeway)
+
+    @cached_property
+    def _batches(self) -> set[str]:
+        """The scalars that only say how much of the same work there is: no stride and no loop depends on them."""
+        shaping = names_in(each.expr() for nest in self._loops for loop in nest for each in loop if each)
+        shaping |= names_in(atom for reach in self.reaches if reach.last for atom in reach.last.atoms)
+        shaping |= names_in(each for name, each in self.formulas.items() if name in shaping)
+        return self._sized - shaping
 
     @cached_property
     def _sized(self) -> set[str]:
@@ -235,7 +234,8 @@ class Shape:
         except (UnknownValueError, OverflowError, ValueError):  # validation will name the line
             threads = 1
         steps = max((math.prod(_trips(each, values) for each in loops) for loops in self._loops), default=1)
-        return max(elements / budget.elements, min(abs(threads * steps), _VAST) / budget.steps)
+        work = min(abs(threads * steps), _VAST)
+        return max(elements / budget.elements, work / budget.steps, min(steps, _VAST) / budget.depth)
 
     @cached_property
     def _loops(self) -> list[list[tuple[Poly | None, Poly | None]]]:
