@@ -7,23 +7,22 @@ from lsprotocol import types
 from modelblaster.engine.ir.expressions import Span
 from modelblaster.server.lsp.analysis import Analysis
 from modelblaster.server.lsp.commands import STALE, refusal
-from modelblaster.server.lsp.diagnostics import hint_diagnostic, result_diagnostic
+from modelblaster.server.lsp.diagnostics import hint_diagnostic, result_diagnostic, tear_diagnostic
 from modelblaster.server.lsp.document import Document
-from modelblaster.server.lsp.editor import plain
+from modelblaster.server.lsp.editor import Change, plain
 from modelblaster.server.lsp.fixes import fixes_at
 from modelblaster.server.lsp.names import Command, Kind
-from modelblaster.server.lsp.record import Record
 from modelblaster.server.lsp.session import Session
 from modelblaster.server.lsp.standing import Standing
-from modelblaster.server.lsp.wording import apply_title
-from modelblaster.server.lsp.workload import workload_edits
+from modelblaster.server.lsp.wording import apply_title, tear_title
+from modelblaster.server.lsp.workload import annotation_change, annotations_for, may_lack_facts, why_not_annotated
 
 
 async def code_action(session: Session, params: types.CodeActionParams) -> list[types.CodeAction]:
     """Made again if the buffer changes meanwhile: a client that takes no versions could not tell a stale edit."""
     uri = params.text_document.uri
     if _is_wanted(Kind.APPLY, params) and params.context.trigger_kind != types.CodeActionTriggerKind.Automatic:
-        await session.retry_offers(uri)
+        await session.offers.retry(uri)
     while (found := await session.standings(uri)) and (document := session.documents.get(uri)):
         actions = await _actions(session, document, *found, params)
         if session.documents.get(uri) is document and found[0].buffer is document.buffer:
@@ -42,6 +41,7 @@ async def _actions(
         if standing.offer and _is_wanted(Kind.APPLY, params):
             actions.append(await _apply(session, document, analysis, standing, params))
         if _is_wanted(Kind.QUICK_FIX, params):
+            actions += _mends(session, document, analysis, standing)
             actions += await _quick_fixes(session, uri, analysis, standing, selection)
         actions += _commands(uri, standing)
         if _is_wanted(_workload_kind(standing, params), params):
@@ -55,11 +55,15 @@ async def _actions(
 
 async def resolve(session: Session, action: types.CodeAction) -> types.CodeAction:
     """Builds the edit for the buffer as it is now. VS Code would apply a stale one, whatever its version."""
-    if action.kind != Kind.APPLY or not isinstance(action.data, dict):
+    if not isinstance(action.data, dict):
         return action
-    document = session.documents.get(str(action.data.get("uri")))
+    uri = str(action.data.get("uri"))
+    if action.kind != Kind.APPLY:
+        action.edit = await _resolved_workload(session, uri, action.data.get("kernel"), action.data.get("line"))
+        return action
+    document = session.documents.get(uri)
     offers = [each for each in document.records if each.id == action.data.get("offer")] if document else []
-    action.edit = await _edit(session, document, offers[0]) if document and offers else None
+    action.edit = await session.offers.edit(document, offers[0]) if document and offers else None
     if action.edit is None:
         raise refusal(STALE)
     return action
@@ -72,20 +76,23 @@ async def _apply(
     assert offer and diagnostic
     data = {"uri": document.uri, "kernel": offer.name, "offer": offer.id}
     action = types.CodeAction(plain(apply_title(offer)), Kind.APPLY.value, [diagnostic], is_preferred=True, data=data)
-    resolves = _resolves_edits(session.editor.client_capabilities)
-    if resolves and params.context.trigger_kind == types.CodeActionTriggerKind.Automatic:
-        return action  # asked at each move of the cursor, when making the edit would take too long
-    if (edit := await _edit(session, document, offer)) is None:
+    if _can_wait(session, params):
+        return action
+    if (edit := await session.offers.edit(document, offer)) is None:
         return None
-    action.edit = None if resolves else edit
+    action.edit = None if _resolves_edits(session.editor.client_capabilities) else edit
     return action
 
 
-async def _edit(session: Session, document: Document, offer: Record) -> types.WorkspaceEdit | None:
-    if (edited := await session.edited(document, offer)) is None:
-        return None
-    analysis, text = edited
-    return session.editor.edit(document.uri, analysis.version, analysis.buffer.edits_to(text))
+def _mends(session: Session, document: Document, analysis: Analysis, standing: Standing) -> list[types.CodeAction]:
+    """Brings the other files of a half-applied edit to the kernel's side."""
+    if not (standing.tear and (diagnostic := tear_diagnostic(analysis, standing))):
+        return []
+    sides = [session.offers.side(document, each) for each in standing.tear.others]
+    if any(session.text_at(each.path) != each.before for each in standing.tear.others):
+        return []
+    title, edit = plain(tear_title(standing.tear)), session.editor.edit(*(each.change for each in sides))
+    return [types.CodeAction(title, Kind.QUICK_FIX.value, [diagnostic], is_preferred=True, edit=edit)]
 
 
 async def _quick_fixes(
@@ -97,7 +104,7 @@ async def _quick_fixes(
             Kind.QUICK_FIX.value,
             [hint_diagnostic(analysis, fix.hint)],
             is_preferred=fix.is_preferred or None,
-            edit=session.editor.edit(uri, analysis.version, fix.edits),
+            edit=session.editor.edit(Change(uri, analysis.version, fix.edits)),
         )
         for fix in await session.off_loop(fixes_at, analysis, standing.kernel, selection)
     ]
@@ -110,15 +117,39 @@ def _workload_kind(standing: Standing, params: types.CodeActionParams) -> Kind:
 async def _workload(
     session: Session, uri: str, analysis: Analysis, standing: Standing, params: types.CodeActionParams
 ) -> types.CodeAction | None:
-    if not (edits := await session.off_loop(workload_edits, analysis, standing.kernel)):
+    kernel, is_asked = standing.kernel, bool(standing.lines_to_add)
+    target = {"uri": uri, "kernel": kernel.name}
+    action = types.CodeAction("", _workload_kind(standing, params).value, is_preferred=is_asked or None)
+    if _can_wait(session, params) and not is_asked:
+        if not may_lack_facts(kernel):
+            return None
+        action.data = target | {"line": analysis.text.position(kernel.name_span.start).line}
+    elif edits := await annotations_for(session, analysis, standing):
+        action.edit = session.editor.edit(annotation_change(session, uri, analysis, edits))
+        is_asked = is_asked or bool((await session.inference(analysis, kernel)).missing)
+    else:
         return None
-    diagnostic = result_diagnostic(analysis, standing) if standing.needs_input else None
-    return types.CodeAction(
-        plain(f"Write the inferred @workload of {standing.kernel.name}, to edit"),
-        _workload_kind(standing, params).value,
-        [diagnostic] if diagnostic else None,
-        edit=session.editor.edit(uri, analysis.version, edits),
-    )
+    title = "Add what {} needs to run, to fill in" if is_asked else "Write the inferred @workload of {}, to edit"
+    action.title = plain(title.format(kernel.name))
+    if standing.needs_input and (diagnostic := result_diagnostic(analysis, standing)):
+        action.diagnostics = [diagnostic]
+    if session.editor.can("window.show_document.support") and not session.editor.takes_snippets:
+        action.command = types.Command(action.title, Command.GO_TO_BLANK.value, arguments=[target])
+    return action
+
+
+async def _resolved_workload(session: Session, uri: str, name: object, line: object) -> types.WorkspaceEdit:
+    while found := await session.standings(uri):
+        analysis, standings = found
+        named = [each for each in standings if each.kernel.name == name]
+        if not named:
+            break
+        standing = max(named, key=lambda each: analysis.text.position(each.kernel.name_span.start).line == line)
+        if not (edits := await annotations_for(session, analysis, standing)):
+            raise refusal(await why_not_annotated(session, analysis, standing))
+        if (document := session.documents.get(uri)) and document.buffer is analysis.buffer:
+            return session.editor.edit(annotation_change(session, uri, analysis, edits))
+    raise refusal("That kernel is no longer there.")
 
 
 def _commands(uri: str, standing: Standing) -> Iterator[types.CodeAction]:
@@ -132,8 +163,8 @@ def _commands(uri: str, standing: Standing) -> Iterator[types.CodeAction]:
         yield _command(f"Optimise {name} with one technique...", Kind.TECHNIQUE, Command.CHOOSE_TECHNIQUE, kernel)
     if standing.record:
         yield _command(f"Show the report on {name}", Kind.REPORT, Command.SHOW_REPORT, kernel)
-    if standing.offer:
-        yield _command(f"Discard the variant of {name}", Kind.DISCARD, Command.DISCARD, kernel)
+    if offer := standing.tear.record if standing.tear else standing.offer:
+        yield _command(f"Discard the variant of {name}", Kind.DISCARD, Command.DISCARD, kernel | {"offer": offer.id})
 
 
 def _command(title: str, kind: Kind, command: Command, argument: dict[str, str]) -> types.CodeAction:
@@ -143,6 +174,12 @@ def _command(title: str, kind: Kind, command: Command, argument: dict[str, str])
 def _is_wanted(kind: str, params: types.CodeActionParams) -> bool:
     only = params.context.only
     return not only or any(not each or f"{kind}.".startswith(f"{getattr(each, 'value', each)}.") for each in only)
+
+
+def _can_wait(session: Session, params: types.CodeActionParams) -> bool:
+    """Editors ask at each move of the cursor, when making an edit would take too long."""
+    is_automatic = params.context.trigger_kind == types.CodeActionTriggerKind.Automatic
+    return is_automatic and _resolves_edits(session.editor.client_capabilities)
 
 
 def _resolves_edits(capabilities: types.ClientCapabilities) -> bool:

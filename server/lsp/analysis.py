@@ -1,9 +1,11 @@
 """What is known about one version of a buffer, from reading it. Nothing is compiled or run."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+import re
+import time
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from lsprotocol import types
@@ -12,7 +14,10 @@ from modelblaster.engine.errors import InputError
 from modelblaster.engine.hints.check import review
 from modelblaster.engine.hints.rule import Hint
 from modelblaster.engine.ir.expressions import Span
+from modelblaster.engine.ir.unit import Unit
 from modelblaster.engine.limits import MAX_FILE_BYTES
+from modelblaster.engine.project.database import recorded_flags
+from modelblaster.engine.project.flags import file_flags
 from modelblaster.engine.syntax.mending import mended
 from modelblaster.engine.syntax.source import language_of
 from modelblaster.server.lsp.annotations import Fault, build_faults
@@ -28,6 +33,8 @@ from modelblaster.targets.language import Language
 
 _SUFFIXES = {"cuda": ".cu", "cuda-cpp": ".cu", "opencl": ".cl"}  # by language id, for a buffer with no file
 _KINDS = {Language.CUDA: DeviceKind.GPU, Language.RVV: DeviceKind.CPU}
+_ABOUT_HEADERS = re.compile(r"#[ \t]*include.*|@build.*")
+_SEARCH_AGAIN = 60  # seconds
 
 _Stamp = tuple[int, int, int] | None
 
@@ -46,6 +53,7 @@ class Analysis:
     hints: Sequence[Hint] = ()
     faults: Sequence[Fault] = ()  # in annotations
     refusal: str = ""  # why the buffer was not read
+    recorded: tuple[str, ...] = ()  # its flags in compile_commands.json
     stamps: Mapping[Path, _Stamp] = field(default_factory=dict)  # of the settings and headers that were read
 
     @property
@@ -72,7 +80,15 @@ class Analysis:
         return types.TextEdit(self.text.range(span), text.replace("\n", self.buffer.line_end))
 
     def is_outdated(self) -> bool:
+        if self.setup and self.setup.workspace and self.recorded != recorded_flags(self.path, self.setup.workspace):
+            return True
         return any(_stamp(path) != stamp for path, stamp in self.stamps.items())
+
+    @cached_property
+    def whole(self) -> Unit:
+        """The file read in one go, as an episode reads it. That is too slow for the reading thread."""
+        assert self.setup
+        return self.setup.read(self.text.source)
 
     @cached_property
     def _by_name(self) -> dict[str, list[Found]]:
@@ -108,8 +124,17 @@ def _with_settings(bare: Analysis, language: Language, workspace: Path | None, p
     settings = load_settings(workspace, lenient=True)
     device = preferences.devices.get(language) or settings.devices.get(language)
     kind = _KINDS.get(language) or (kind_of_id(device) if device else None)
-    setup = Setup(bare.path, workspace, language, kind or DeviceKind.GPU, settings.build_flags)
-    return replace(bare, setup=setup, settings=settings, device=device, kind=kind, stamps=stamps)
+    recorded = recorded_flags(bare.path, workspace) if workspace else ()
+    lines = "\n".join(_ABOUT_HEADERS.findall(bare.text.source))
+    flags = _flags(bare.path, lines, workspace, settings.build_flags, (recorded, time.monotonic() // _SEARCH_AGAIN))
+    setup = Setup(bare.path, workspace, language, kind or DeviceKind.GPU, flags)
+    return replace(bare, setup=setup, settings=settings, device=device, kind=kind, recorded=recorded, stamps=stamps)
+
+
+@lru_cache(maxsize=64)
+def _flags(path: Path, lines: str, workspace: Path | None, given: tuple[str, ...], stamp: Hashable) -> tuple[str, ...]:
+    """A header that is missing is sought in the whole workspace, which no key should wait for."""
+    return file_flags(path, lines, workspace, given)
 
 
 def _with_kernels(analysis: Analysis, text: str, preferences: Preferences, reader: Reader) -> Analysis:

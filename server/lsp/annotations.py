@@ -21,6 +21,7 @@ _BLAME = re.compile(r"line (\d+): (.*)", re.DOTALL)
 _OTHER_LINE = re.compile(r", on line \d+")  # which would be a line of the excerpt
 _MOST_FAULTS = 8  # above one kernel
 _SET = re.compile(r"(\w+)\s*=(?!=)")
+_BLANK = re.compile(rf"=({'|'.join(BLANKS)})\b")
 _QUOTED = re.compile(r"`(\w+)`")
 
 
@@ -102,6 +103,9 @@ def build_lines(text: str) -> list[Line]:
 def build_faults(text: str, language: Language, path: Path | None, workspace: Path | None) -> list[Fault]:
     faults = []
     for line in build_lines(text):
+        if (blank := _BLANK.search(text, *line.span)) and not re.search(rf"(define\s+|-D){blank[1]}\b", text):
+            faults.append(Fault(Span(*blank.span(1)), f"@build: fill in `{blank[1]}`"))
+            continue
         try:
             flags_for(f"// @build{line.text}", language, Folders.of(path, workspace))
         except InputError as error:

@@ -53,6 +53,7 @@ async def _optimize(request: Request, send: Callable[[Reply], None]) -> Reply:
         options=request.options,
         workspace=request.workspace,
         build_flags=request.build_flags,
+        opened=request.opened,
         on_progress=lambda progress: send(Reply(progress=progress)),
     )
     return Reply(device=outcome.device, results=outcome.results)

@@ -12,8 +12,9 @@ from modelblaster.engine.ir.expressions import Span
 from modelblaster.server.lsp import episodes, wording
 from modelblaster.server.lsp.analysis import Analysis
 from modelblaster.server.lsp.document import Document
-from modelblaster.server.lsp.editor import plain
+from modelblaster.server.lsp.editor import Change, plain
 from modelblaster.server.lsp.names import Command
+from modelblaster.server.lsp.offers import Side
 from modelblaster.server.lsp.preferences import Argument, parse
 from modelblaster.server.lsp.process import list_devices, run_in_child
 from modelblaster.server.lsp.record import Record
@@ -21,10 +22,10 @@ from modelblaster.server.lsp.report import markdown, report_of
 from modelblaster.server.lsp.session import Session
 from modelblaster.server.lsp.standing import Standing, standings
 from modelblaster.server.lsp.state import state_of
-from modelblaster.server.lsp.workload import workload_edits
+from modelblaster.server.lsp.workload import annotation_change, annotations_for, first_stop, why_not_annotated
 from modelblaster.targets.home import cache_dir
 
-STALE = "The kernel has changed since this variant was verified. Optimise it again."
+STALE = "The kernel, or a launch of it, has changed since this variant was verified. Optimise it again."
 
 
 def refusal(message: str) -> JsonRpcException:
@@ -136,23 +137,23 @@ async def cancel(session: Session, asked: Argument) -> None:
 async def preview(session: Session, asked: Argument) -> dict[str, object]:
     target = await _target(session, asked)
     offer = target.offer()
-    analysis, text = await _edited(session, target.document, offer)
-    return {
-        "uri": asked.uri,
-        "version": analysis.version,
+    own, *others = await _sides(session, target.document, offer)
+    return own.preview | {
         "kernel": offer.name,
         "offer": offer.id,
         "title": plain(wording.apply_title(offer)),
-        "before": analysis.text.source,
-        "after": text,
+        "others": [each.preview for each in others],
     }
 
 
 async def apply(session: Session, asked: Argument) -> dict[str, bool]:
     target = await _target(session, asked)
     offer = target.offer()
-    analysis, text = await _edited(session, target.document, offer)
-    return await _make(session, target.document, analysis, analysis.buffer.edits_to(text), wording.apply_title(offer))
+    sides = await _sides(session, target.document, offer)
+    is_made = await _make(session, [each.change for each in sides], wording.apply_title(offer))
+    if is_made and offer.others:
+        session.editor.say(f"The launches in {wording.files(offer.others)} were edited too. Save or undo all together.")
+    return {"applied": is_made}
 
 
 async def discard(session: Session, asked: Argument) -> None:
@@ -164,13 +165,22 @@ async def discard(session: Session, asked: Argument) -> None:
 
 async def annotate(session: Session, asked: Argument) -> dict[str, bool]:
     target = await _target(session, asked)
-    kernel = target.first().kernel
-    edits = await session.off_loop(workload_edits, target.analysis, kernel)
-    if not edits:
-        raise refusal(f"The annotations of {kernel.name} leave nothing to infer.")
-    if target.analysis.buffer is not target.document.buffer:
+    analysis, standing = target.analysis, target.first()
+    edits = await annotations_for(session, analysis, standing)
+    if analysis.buffer is not target.document.buffer:
         return await annotate(session, asked)
-    return await _make(session, target.document, target.analysis, edits, f"Write the @workload of {kernel.name}")
+    if not edits:
+        raise refusal(await why_not_annotated(session, analysis, standing))
+    change = annotation_change(session, asked.uri, analysis, edits)
+    is_made = await _make(session, [change], f"Write the @workload of {standing.kernel.name}")
+    if is_made and not session.editor.takes_snippets:
+        await session.editor.select(asked.uri, first_stop(analysis, standing.kernel, edits))
+    return {"applied": is_made}
+
+
+async def go_to_blank(session: Session, asked: Argument) -> None:
+    target = await _target(session, asked)
+    await session.editor.select(asked.uri, first_stop(target.analysis, target.first().kernel))
 
 
 async def report(session: Session, asked: Argument) -> dict[str, object]:
@@ -204,20 +214,17 @@ async def devices(session: Session, asked: Argument) -> object:
         raise refusal(str(error)) from None
 
 
-async def _edited(session: Session, document: Document, offer: Record) -> tuple[Analysis, str]:
-    if (edited := await session.edited(document, offer)) is None:
+async def _sides(session: Session, document: Document, offer: Record) -> list[Side]:
+    if (sides := await session.offers.sides(document, offer)) is None:
         raise refusal(STALE)
-    return edited
+    return sides
 
 
-async def _make(
-    session: Session, document: Document, analysis: Analysis, edits: list[types.TextEdit], label: str
-) -> dict[str, bool]:
+async def _make(session: Session, changes: list[Change], label: str) -> bool:
     if not session.editor.can("workspace.apply_edit"):
         raise refusal("This editor takes no edits from commands. Use the code action on the kernel.")
-    edit = session.editor.edit(document.uri, analysis.version, edits)
-    answer = await session.editor.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit, plain(label)))
-    return {"applied": answer.applied}
+    params = types.ApplyWorkspaceEditParams(session.editor.edit(*changes), plain(label))
+    return (await session.editor.workspace_apply_edit_async(params)).applied
 
 
 _COMMANDS: dict[Command, Callable[[Session, Argument], Awaitable[object]]] = {
@@ -228,6 +235,7 @@ _COMMANDS: dict[Command, Callable[[Session, Argument], Awaitable[object]]] = {
     Command.APPLY: apply,
     Command.DISCARD: discard,
     Command.ANNOTATE: annotate,
+    Command.GO_TO_BLANK: go_to_blank,
     Command.REPORT: report,
     Command.SHOW_REPORT: show_report,
     Command.STATE: state,

@@ -1,14 +1,16 @@
 """An open buffer, and all that the server keeps about it."""
 
 import asyncio
+import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from modelblaster.engine.episode.results import Progress
 from modelblaster.server.lsp import store
 from modelblaster.server.lsp.analysis import Analysis
 from modelblaster.server.lsp.reader import Reader
-from modelblaster.server.lsp.record import Record
+from modelblaster.server.lsp.record import Record, Replay
 from modelblaster.server.lsp.text import Text
 
 MOST_RECORDS = 3  # of one kernel: of offers, and again of other results
@@ -43,11 +45,18 @@ class Document:
     episodes: dict[str, Running] = field(default_factory=dict)  # by kernel
     records: list[Record] = field(default_factory=list)  # the newest first
     is_restored: bool = False  # the stored records have been fetched
-    replays: dict[str, tuple[str, asyncio.Future[str | None]]] = field(default_factory=dict)  # by offer: from, to
-    refused: set[str] = field(default_factory=set)  # the offers that could not be made when last tried
+    replays: dict[str, Replay] = field(default_factory=dict)  # by offer
+    refused: dict[str, str] = field(
+        default_factory=dict
+    )  # offers that could not be made when last tried: for what text
+    neighbours: dict[Path, str] = field(default_factory=dict)  # the other files that bear on its offers, as last seen
     checking: asyncio.Task[None] | None = None
     drawn: frozenset[object] = frozenset()  # what the lenses last showed
     told: object = None  # the last state that was sent
+
+    @cached_property
+    def real(self) -> Path | None:
+        return Path(os.path.realpath(self.file)) if self.file else None
 
     @property
     def watched(self) -> set[str]:
@@ -63,6 +72,6 @@ class Document:
         for record in records:
             self.records.remove(record)
             self.replays.pop(record.id, None)
-            self.refused.discard(record.id)
+            self.refused.pop(record.id, None)
             if self.file:
                 store.remove(self.file, record)

@@ -1,9 +1,9 @@
 """The editor at the other end: what it can do, and the ways to tell it things."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
@@ -13,6 +13,12 @@ from modelblaster.server.lsp.handshake import result_for
 from modelblaster.server.lsp.names import NAME
 
 T = TypeVar("T")
+
+
+class Change(NamedTuple):
+    uri: str
+    version: int | None  # None for a file that is not open
+    edits: Sequence[types.TextEdit | types.SnippetTextEdit]  # snippets only for an editor that takes them
 
 
 class _Protocol(LanguageServerProtocol):
@@ -74,11 +80,25 @@ class Editor(LanguageServer):
         if self.can("workspace.inlay_hint.refresh_support"):
             self.workspace_inlay_hint_refresh(None)
 
-    def edit(self, uri: str, version: int, edits: list[types.TextEdit]) -> types.WorkspaceEdit:
+    async def select(self, uri: str, selection: types.Range | None) -> None:
+        if selection and self.can("window.show_document.support"):
+            await self.window_show_document_async(types.ShowDocumentParams(uri, take_focus=True, selection=selection))
+
+    def edit(self, *changes: Change) -> types.WorkspaceEdit:
+        wanted = [each for each in changes if each.edits]
         if not self.can("workspace.workspace_edit.document_changes"):
-            return types.WorkspaceEdit(changes={uri: edits})
-        target = types.OptionalVersionedTextDocumentIdentifier(uri, version)
-        return types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(target, edits)])
+            edits = {each.uri: [e for e in each.edits if isinstance(e, types.TextEdit)] for each in wanted}
+            return types.WorkspaceEdit(changes=edits)
+        target = types.OptionalVersionedTextDocumentIdentifier
+        return types.WorkspaceEdit(
+            document_changes=[types.TextDocumentEdit(target(each.uri, each.version), each.edits) for each in wanted]
+        )
+
+    @property
+    def takes_snippets(self) -> bool:
+        return all(
+            self.can(f"workspace.workspace_edit.{each}") for each in ("document_changes", "snippet_edit_support")
+        )
 
 
 def plain(text: str) -> str:

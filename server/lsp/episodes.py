@@ -11,6 +11,7 @@ from modelblaster.engine.episode.results import Options, Progress, Result, Statu
 from modelblaster.server.lsp import store, wording
 from modelblaster.server.lsp.analysis import Analysis
 from modelblaster.server.lsp.document import Document, Running
+from modelblaster.server.lsp.launchers import reach_in
 from modelblaster.server.lsp.preferences import Argument
 from modelblaster.server.lsp.process import run_in_child
 from modelblaster.server.lsp.progress import ProgressBar
@@ -54,6 +55,7 @@ def request_for(session: Session, analysis: Analysis, name: str, asked: Argument
         options=options,
         workspace=analysis.setup.workspace,
         build_flags=analysis.setup.flags,
+        opened=session.opened() if analysis.language is Language.CUDA else {},
     )
 
 
@@ -66,8 +68,8 @@ async def _episode(session: Session, document: Document, basis: Analysis, runnin
         editor.say_once(f"ModelBlaster is {llm.notice()}. The setting `modelblaster.llm` switches that off.")
     record = None
     try:
-        reply = await _run(session, document, running, request, bar)
-        record = await _keep(session, document, await asyncio.to_thread(_record, basis, running, request, reply))
+        reach, reply = await _run(session, document, basis, running, request, bar)
+        record = await _keep(session, document, await asyncio.to_thread(record_of, basis, name, reply, reach))
     except asyncio.CancelledError:
         pass
     except Exception as error:
@@ -78,13 +80,17 @@ async def _episode(session: Session, document: Document, basis: Analysis, runnin
     session.publish(document)
     bar.end(wording.headline(record) if record else "cancelled" if running.is_stopping else "failed")
     if record:
-        _announce(session, document.latest or basis, record)  # last, as some editors show both on one line
+        _announce(session, document, record)  # last, as some editors show both on one line
         session.refresh_all()  # the hints' evidence has grown
     elif running.why_stopped:
         editor.say(f"Stopped optimising {name}: {running.why_stopped}.")
 
 
-async def _run(session: Session, document: Document, running: Running, request: Request, bar: ProgressBar) -> Reply:
+async def _run(
+    session: Session, document: Document, basis: Analysis, running: Running, request: Request, bar: ProgressBar
+) -> tuple[str | None, Reply]:
+    """Gives the digest of the kernel's launches in other files too, as they were at the start."""
+
     def show(progress: Progress) -> None:
         running.progress = progress
         bar.say(wording.progress_text(progress, running.is_estimated), progress.fraction)
@@ -94,18 +100,21 @@ async def _run(session: Session, document: Document, running: Running, request: 
         bar.say(wording.WAITING)
     async with session.device_turn:
         show(Progress(request.kernel, "starting", 0.0))
-        return await run_in_child(request, show)
+        reach = None
+        if basis.setup and basis.language is Language.CUDA:
+            reach = await session.in_background(reach_in, basis.setup, request.text, request.kernel, request.opened)
+        return reach, await run_in_child(request, show)
 
 
-def _record(basis: Analysis, running: Running, request: Request, reply: Reply) -> Record:
-    results = reply.results or [Result(request.kernel, Status.FAILED, reply.error)]
+def record_of(basis: Analysis, name: str, reply: Reply, reach: str | None) -> Record:
+    results = reply.results or [Result(name, Status.FAILED, reply.error)]
     # Of several overloads the first that improved is offered, since each later text builds on it.
     overload = next((at for at, each in enumerate(results) if each.status is Status.IMPROVED), 0)
-    record = Record(request.kernel, overload, running.footprint or "", reply.device, results[overload])
+    record = Record(name, overload, basis.footprint(name) or "", reply.device, results[overload], reach=reach)
     if record.result.text is None or basis.setup is None:
         return record
     variants = (each for each in Reader().read(record.result.text, basis.setup) if each.name == record.entry)
-    return replace(record, basis=request.text, applied=next((each.reading.footprint for each in variants), None))
+    return replace(record, basis=basis.text.source, applied=next((each.reading.footprint for each in variants), None))
 
 
 async def _keep(session: Session, document: Document, record: Record) -> Record:
@@ -114,17 +123,21 @@ async def _keep(session: Session, document: Document, record: Record) -> Record:
             await asyncio.to_thread(store.save, document.file, record)
     except OSError as error:
         session.editor.warn_once(f"Results will be lost when the editor closes: cannot write {error.filename}")
-    await session.analysis(document)
+    analysis = await session.analysis(document)
     document.add(record)
+    if analysis.language is Language.CUDA:  # a launch in another file may have changed meanwhile
+        document.neighbours = session.offers.neighbours(document)
+        await session.offers.check(document, analysis, [record])
     return record
 
 
-def _announce(session: Session, analysis: Analysis, record: Record) -> None:
-    editor = session.editor
+def _announce(session: Session, document: Document, record: Record) -> None:
+    editor, analysis = session.editor, document.latest
     for warning in record.result.warnings:
         editor.warn_once(warning)
-    if record.is_offer and not record.kernel_in(analysis):
+    if record.is_offer and analysis and (not record.kernel_in(analysis) or record.id in document.refused):
+        edited = f"What {record.name} rests on" if record.kernel_in(analysis) else record.name
         gain = wording.gain(record)
-        editor.say(f"{record.name} was edited while it was being optimised. Undo that to get the {gain} variant.")
+        editor.say(f"{edited} was edited while it was being optimised. Undo that to get the {gain} variant.")
     elif not (record.is_offer and editor.can("experimental.modelblaster.announce")):
         editor.say(wording.outcome(record), wording.MESSAGE_TYPES[record.result.status])

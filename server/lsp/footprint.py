@@ -29,9 +29,10 @@ def footprint(unit: Unit, name: str, besides: Iterable[str] = ()) -> str | None:
     meaning: list[object] = []  # as it was read: a distant #define can change that and no text
     for kernel in kernels:
         sites = unit.sites_of(kernel)
-        spans = [kernel.span, *kernel.depends, *(site.span for site in sites)]
-        spans += [variable.declaration for site in sites for variable in site.variables]
-        texts += [_text(unit, span) for span in spans] + [_text(unit, line.span) for line in lines_of(unit, kernel)]
+        texts += [_text(unit, span) for span in (kernel.span, *kernel.depends)]
+        texts += [unit.text_of(site)[slice(*site.span)] for site in sites]
+        texts += [unit.text_of(site)[slice(*each.declaration)] for site in sites for each in site.variables]
+        texts += [_text(unit, line.span) for line in lines_of(unit, kernel)]
         meaning += [kernel.params, kernel.body, kernel.name in unit.escaping]
         meaning += [(site.launch, site.scalars, site.aliases) for site in sites]
     return hashlib.sha256(_spelled([texts, meaning]).encode()).hexdigest()

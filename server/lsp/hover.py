@@ -1,5 +1,7 @@
 """Hovers, only where there is something of ours to say: on a kernel's name, an annotation's tag or a hint."""
 
+from collections.abc import Sequence
+
 from lsprotocol import types
 
 from modelblaster.engine.hints.manual import explain
@@ -22,7 +24,7 @@ async def hover(session: Session, params: types.HoverParams) -> types.Hover | No
     analysis, standings = found
     at = analysis.text.offset(params.position)
     parts = [
-        (each.kernel.name_span, _kernel(analysis, each))
+        (each.kernel.name_span, await _kernel(session, analysis, each))
         for each in standings
         if each.kernel.span.start <= at <= each.kernel.name_span.end
     ]
@@ -39,14 +41,22 @@ async def hover(session: Session, params: types.HoverParams) -> types.Hover | No
     return types.Hover(types.MarkupContent(types.MarkupKind.Markdown, plain(text)), analysis.text.range(span))
 
 
-def _kernel(analysis: Analysis, standing: Standing) -> str:
+async def _kernel(session: Session, analysis: Analysis, standing: Standing) -> str:
     name, record = standing.kernel.name, standing.record
     parts = [f"**{name}**: optimising; {wording.status(standing)}"] if standing.running else []
     if record:
-        parts += [f"**{name}**: {report.title(standing)}", *report.facts(standing), *report.fastest(record, HISTORY)]
+        parts += [f"**{name}**: {report.title(standing)}", *report.facts(standing), *_guessed(record.result.guesses)]
+        parts += report.fastest(record, HISTORY)
     elif not parts:
         start, end = standing.kernel.span
         rules = dict.fromkeys(f"`{hint.rule}`" for hint in analysis.hints if start <= hint.span.start < end)
         parts = [f"**{name}**: not timed yet. *Optimise* finds its state and its share of the device's limit."]
         parts += [f"Hints: {', '.join(rules)}."] if rules else []
+        inferred = await session.inference(analysis, standing.kernel)
+        parts += [f"It needs input: {wording.as_markdown(inferred.missing)}."] if inferred.missing else []
+        parts += _guessed(inferred.guesses, "Would be guessed" + " for a CPU" * (analysis.kind is None))
     return "\n\n".join(parts)
+
+
+def _guessed(guesses: Sequence[str], heading: str = "Guessed") -> list[str]:
+    return [f"{heading}:", wording.bullets(guesses)] if guesses else []

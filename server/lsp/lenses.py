@@ -31,7 +31,7 @@ def _lenses(standing: Standing) -> Iterator[tuple[str, Command]]:
     if standing.offer:
         yield f"Apply: {wording.gain(standing.offer)}", Command.APPLY
         yield "Report", Command.SHOW_REPORT
-    elif standing.needs_input:
+    elif standing.lines_to_add:
         yield "Needs input: write the annotation", Command.ANNOTATE
     elif record:
         yield f"{wording.headline(record).capitalize()}: report", Command.SHOW_REPORT

@@ -14,6 +14,7 @@ class Command(StrEnum):
     APPLY = "modelblaster.apply"
     DISCARD = "modelblaster.discard"
     ANNOTATE = "modelblaster.annotate"
+    GO_TO_BLANK = "modelblaster.goToBlank"
     REPORT = "modelblaster.report"
     SHOW_REPORT = "modelblaster.showReport"
     STATE = "modelblaster.state"

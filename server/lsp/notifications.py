@@ -32,6 +32,7 @@ def did_open(session: Session, params: types.DidOpenTextDocumentParams) -> None:
     language_id = getattr(item.language_id, "value", item.language_id)
     session.documents[item.uri] = Document(item.uri, Path(file) if file else None, language_id, item.version, buffer)
     session.refresh(session.documents[item.uri])
+    session.follow_neighbours()
 
 
 def did_change(session: Session, params: types.DidChangeTextDocumentParams) -> None:
@@ -40,10 +41,12 @@ def did_change(session: Session, params: types.DidChangeTextDocumentParams) -> N
             document.buffer = document.buffer.changed(change)
         document.version = params.text_document.version
         session.refresh(document)
+        session.follow_neighbours()
 
 
 def did_close(session: Session, params: types.DidCloseTextDocumentParams) -> None:
     session.forget(params.text_document.uri)
+    session.follow_neighbours()
     session.editor.text_document_publish_diagnostics(types.PublishDiagnosticsParams(params.text_document.uri, []))
 
 

@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
 
+from modelblaster.engine.episode.results import OtherFile
 from modelblaster.engine.errors import InputError, NeedsInputError
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.ir.expressions import Alias, Span
@@ -17,45 +20,60 @@ from modelblaster.engine.rewrite.technique import Context
 from modelblaster.engine.workload.case import Subject
 from modelblaster.engine.workload.lines import lines_of
 from modelblaster.engine.workload.subject import make_candidate, make_subject, read_beside
-from modelblaster.server.lsp.analysis import Analysis
 from modelblaster.server.lsp.footprint import footprint, name_of
+from modelblaster.server.lsp.launchers import Texts
 from modelblaster.server.lsp.reading import Setup
-from modelblaster.server.lsp.record import Record
+from modelblaster.server.lsp.record import Edit, Record
 
 _TOKEN = re.compile(r"\.?\w+|\S")
 
 
-def replay(offer: Record, analysis: Analysis) -> str | None:
-    """The file after the offer's steps, or None unless that gives the very code that was verified.
+def replay(offer: Record, setup: Setup, alone: Unit, unit: Unit) -> Edit | None:
+    """The files after the offer's steps, or None unless that gives the very code that was verified.
 
-    Both texts are read whole, so that nothing here rests on the excerpts that hints are made from.
+    `alone` is the file by itself, and `unit` has its launches in other files. Both are read whole, so that nothing
+    here rests on the excerpts that hints are made from.
     """
-    setup, device, result = analysis.setup, offer.device, offer.result
-    assert setup and device and result.text
+    device, result = offer.device, offer.result
+    assert device and result.text
     try:
-        unit = setup.read(analysis.text.source)
-        if footprint(unit, offer.name) != footprint(setup.read(offer.basis), offer.name):
+        if footprint(alone, offer.name) != footprint(setup.read(offer.basis), offer.name):
             return None
-        kernel = [each for each in unit.kernels if name_of(each) == offer.name][offer.overload]
-        subject = make_subject(unit, kernel, device.kind, setup.workspace, setup.flags)
-        verified, _ = read_beside(subject, result.text)
+        subject = _subject(offer, setup, unit)
+        edited = _beside(subject, {each.path: each.after for each in result.others})
+        verified, _ = read_beside(edited, result.text)
         if result.proposal:
-            replayed = splice(Context(subject, device), result.proposal, _as_verified(offer, setup)).subject
+            replayed = splice(Context(subject, device), result.proposal, _as_verified(offer, setup, subject)).subject
         else:
             replayed = realise(Context(subject, device), [Step(*step) for step in result.steps]).subject
     except (DeclinedError, ForbiddenError, InputError, NeedsInputError):
         return None
     shapes = (_shape(verified, each) for each in verified.kernels if each.name == result.entry)
-    return replayed.unit.text if _shape(replayed.unit, replayed.kernel) in shapes else None
+    if _shape(replayed.unit, replayed.kernel) not in shapes:
+        return None
+    pairs = zip(unit.launchers, replayed.unit.launchers, strict=True)
+    return Edit(replayed.unit.text, tuple(OtherFile(a.path, a.text, b.text) for a, b in pairs if a.text != b.text))
 
 
-def _as_verified(offer: Record, setup: Setup) -> Subject:
-    """A model's text may use what a rule had written, and is held against this as it then was against that."""
-    assert offer.device and offer.result.text
-    unit = setup.read(offer.basis)
+def _subject(offer: Record, setup: Setup, unit: Unit) -> Subject:
+    assert offer.device
     kernel = [each for each in unit.kernels if name_of(each) == offer.name][offer.overload]
-    original = make_subject(unit, kernel, offer.device.kind, setup.workspace, setup.flags)
-    return make_candidate(original, offer.result.text, offer.entry)
+    return make_subject(unit, kernel, offer.device.kind, setup.workspace, setup.flags)
+
+
+def _beside(subject: Subject, texts: Texts) -> Subject:
+    """Only to read another text by, since its own launches are not read again."""
+    launchers = tuple(replace(each, text=texts.get(each.path, each.text)) for each in subject.unit.launchers)
+    return replace(subject, unit=replace(subject.unit, launchers=launchers))
+
+
+def _as_verified(offer: Record, setup: Setup, now: Subject) -> Subject:
+    """A model's text may use what a rule had written, and is held against this as it then was against that."""
+    result = offer.result
+    assert result.text
+    unit, _ = read_beside(_beside(now, {each.path: each.before for each in result.others}), offer.basis)
+    original = _beside(_subject(offer, setup, unit), {each.path: each.after for each in result.others})
+    return make_candidate(original, result.text, offer.entry)
 
 
 def _shape(unit: Unit, kernel: Kernel) -> list[object]:
@@ -63,16 +81,18 @@ def _shape(unit: Unit, kernel: Kernel) -> list[object]:
 
     New names must avoid those in the file, so declared names are numbered. Keywords and built-ins stay as they are.
     """
-    code, declared = code_only(unit.text), _declared(unit, kernel)
+    declared = _declared(unit, kernel)
+    codes = {None: code_only(unit.text)} | {each.path: code_only(each.text) for each in unit.launchers if each.kernels}
 
-    def tokens(spans: Iterable[Span], numbers: dict[str, str]) -> list[str]:
+    def tokens(spans: Iterable[Span], numbers: dict[str, str], file: Path | None = None) -> list[str]:
+        code = codes[file]
         words = (word for start, end in spans for word in _TOKEN.findall(code, start, end))
         return [numbers.setdefault(word, f"@{len(numbers)}") if word in declared else word for word in words]
 
-    sites = unit.sites_of(kernel)
-    variables = [each.declaration for site in sites for each in site.variables]
     numbers: dict[str, str] = {}
-    own = tokens([kernel.span, *(site.span for site in sites), *variables], numbers)
+    own = tokens([kernel.span], numbers)
+    for site in unit.sites_of(kernel):
+        own += tokens([site.span, *(each.declaration for each in site.variables)], numbers, site.file)
     used = sorted(tokens([span], dict(numbers)) for span in kernel.depends)  # a helper that is reused lies elsewhere
     return [own, used, [(line.tag, line.text) for line in lines_of(unit, kernel)]]
 

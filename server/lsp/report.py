@@ -40,7 +40,8 @@ def report_of(standing: Standing) -> dict[str, object]:
         "seconds": {"before": result.seconds, "after": comparison and comparison.after},
         "times": _times(record),
         "limit": result.limit and asdict(result.limit),
-        **{name: getattr(result, name) for name in ("changes", "assumptions", "checks", "guesses")},
+        "changes": wording.changes(record),
+        **{name: getattr(result, name) for name in ("assumptions", "checks", "guesses")},
         "declined": [{"technique": technique, "reason": reason} for technique, reason in result.declined],
         "history": [asdict(each) | {"params": dict(each.params)} for each in result.history],
         "tree": [asdict(each) for each in _tree(result)],
@@ -54,9 +55,9 @@ def markdown(standing: Standing) -> str:
     assert record
     result = record.result
     parts = [f"# {standing.kernel.name}: {title(standing)}", *facts(standing)]
-    lists = {"Changes": result.changes, "Assumes": result.assumptions, "Guessed": result.guesses}
+    lists = {"Changes": wording.changes(record), "Assumes": result.assumptions, "Guessed": result.guesses}
     for heading, lines in (lists | {"Checked": result.checks}).items():
-        parts += [f"## {heading}", "\n".join(f"- {line}" for line in lines)] if lines else []
+        parts += [f"## {heading}", wording.bullets(lines)] if lines else []
     if result.history:
         parts += ["## Designs", "\n".join(_branches(_tree(result), None, record)), "## History", _history(record)]
     if result.declined:
@@ -85,7 +86,7 @@ def facts(standing: Standing) -> list[str]:
         rows.append(f"Limit: an estimated {before}{' for the original' * bool(after)}{after}.")
     if result.usage:
         rows.append(f"Language model: {result.usage.describe()}.")
-    return list(filter(None, [result.reason, "\n".join(f"- {row}" for row in rows)]))
+    return list(filter(None, [wording.as_markdown(result.reason), "\n".join(f"- {row}" for row in rows)]))
 
 
 def fastest(record: Record, most: int) -> list[str]:

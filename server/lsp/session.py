@@ -5,28 +5,31 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from lsprotocol import types
 
 from modelblaster.engine.errors import InputError
 from modelblaster.engine.hints.registry import not_a_rule
+from modelblaster.engine.project.sources import text_of
 from modelblaster.server.lsp import store
 from modelblaster.server.lsp.analysis import Analysis, analyse
 from modelblaster.server.lsp.diagnostics import diagnostics
 from modelblaster.server.lsp.document import Document
 from modelblaster.server.lsp.editor import Editor
+from modelblaster.server.lsp.inference import Inference, infer
 from modelblaster.server.lsp.names import STATE_NOTIFICATION
+from modelblaster.server.lsp.offers import Offers
 from modelblaster.server.lsp.preferences import Preferences, despite_fault, updated
 from modelblaster.server.lsp.reader import UnfinishedError
-from modelblaster.server.lsp.record import Record
+from modelblaster.server.lsp.reading import Found
 from modelblaster.server.lsp.standing import Standing, standings
 from modelblaster.server.lsp.state import state_of
 from modelblaster.server.lsp.text import Text
 
 POLL = 1.0  # seconds between looks at the settings and headers on disk
-PAUSE = 1.0  # seconds without an edit, after which offers are made afresh
-PAUSE_CHARACTERS = 20_000  # a longer file waits longer, as it takes longer
 
 T = TypeVar("T")
 
@@ -39,7 +42,9 @@ class Session:
         self.device_turn = asyncio.Lock()  # episodes run one at a time, or they would disturb each other's timing
         self._reader = ThreadPoolExecutor(1)
         self._queued = 0  # jobs for that thread, with the one that it is doing
-        self._rewriter = ThreadPoolExecutor(1)
+        self._background = ThreadPoolExecutor(1)
+        self._inferred: WeakKeyDictionary[Found, Inference] = WeakKeyDictionary()
+        self.offers = Offers(self)
         self.configure(editor.options)
 
     async def off_loop(self, work: Callable[..., T], *args: object) -> T:
@@ -49,6 +54,30 @@ class Session:
             return await asyncio.get_running_loop().run_in_executor(self._reader, work, *args)
         finally:
             self._queued -= 1
+
+    async def in_background(self, work: Callable[..., T], *args: object) -> T:
+        """For what is slow: reading a file whole, inferring and rewriting."""
+        return await asyncio.get_running_loop().run_in_executor(self._background, work, *args)
+
+    def is_open(self, document: Document) -> bool:
+        return self.documents.get(document.uri) is document
+
+    def document_at(self, path: Path) -> Document | None:
+        return next((each for each in reversed(self.documents.values()) if each.real == path), None)
+
+    def opened(self) -> dict[Path, str]:
+        """The buffers' texts, which stand for what is on disk."""
+        return {each.real: each.buffer.normalised().source for each in self.documents.values() if each.real}
+
+    def text_at(self, path: Path) -> str:
+        document = self.document_at(path)
+        return document.buffer.normalised().source if document else text_of(path)
+
+    async def inference(self, analysis: Analysis, kernel: Found) -> Inference:
+        """Worked out once for a version of the buffer."""
+        if kernel not in self._inferred:
+            self._inferred[kernel] = await self.in_background(infer, analysis, kernel, self.opened())
+        return self._inferred[kernel]
 
     def configure(self, settings: object) -> None:
         before = self.preferences
@@ -71,8 +100,17 @@ class Session:
         """Not every editor can watch files, and few watch those outside the workspace."""
         while True:
             await asyncio.sleep(POLL)
-            if any(each.latest and each.latest.is_outdated() for each in self.documents.values()):
+            latest = [each.latest for each in self.documents.values() if each.latest]
+            if await self.in_background(any, map(Analysis.is_outdated, latest)):
                 self.refresh_all()
+            self.follow_neighbours()
+
+    def follow_neighbours(self) -> None:
+        """Looks again at the offers that a change to another file bears on."""
+        for document in self.documents.values():
+            if (neighbours := self.offers.neighbours(document)) != document.neighbours:
+                document.neighbours = neighbours
+                self.refresh(document)
 
     def forget(self, uri: str) -> list[asyncio.Task[None]]:
         """Gives the episodes that this stops."""
@@ -109,26 +147,10 @@ class Session:
             return None
         return analysis, standings(document, analysis)
 
-    async def edited(self, document: Document, offer: Record) -> tuple[Analysis, str] | None:
-        """The buffer as it is when this returns, and its text with the variant in it. None if the offer is stale."""
-        while True:
-            analysis = await self._analyse(document)  # with the headers that are on disk now
-            if not offer.kernel_in(analysis):
-                return None
-            text = await self._replay(document, analysis, offer)
-            if analysis.buffer is document.buffer:
-                return None if text is None else (analysis, text)
-
-    async def retry_offers(self, uri: str) -> None:
-        """Those that are hidden because they could not be made for an earlier text, without waiting for a pause."""
-        if (document := self.documents.get(uri)) and document.refused:
-            analysis = await self.analysis(document)
-            await self._try_offers(document, analysis, [e for e in document.records if e.id in document.refused])
-
     def publish(self, document: Document) -> None:
         """Of the latest reading, unless a newer one is under way: that will publish."""
         analysis = document.latest
-        if self.documents.get(document.uri) is not document or not analysis or analysis.buffer is not document.buffer:
+        if not self.is_open(document) or not analysis or analysis.buffer is not document.buffer:
             return
         current = standings(document, analysis)
         found = diagnostics(analysis, current)
@@ -144,11 +166,11 @@ class Session:
     def tell_state(self, document: Document) -> None:
         if self.editor.can("experimental.modelblaster.state") and document.latest:
             state = state_of(document, document.latest)
-            if state != document.told and self.documents.get(document.uri) is document:
+            if state != document.told and self.is_open(document):
                 document.told = state
                 self.editor.protocol.notify(STATE_NOTIFICATION, state)
 
-    async def _analyse(self, document: Document) -> Analysis:
+    async def analyse(self, document: Document) -> Analysis:
         """A long reading gives way to other files, and turns to a newer version as soon as there is one."""
         while True:
             snapshot = (document.buffer, document.version, document.file, document.language_id, self.preferences)
@@ -162,7 +184,7 @@ class Session:
     async def _read(self, document: Document) -> Analysis:
         while True:
             revision = document.revision
-            analysis = await self._analyse(document)
+            analysis = await self.analyse(document)
             if analysis.language and document.file and not document.is_restored:
                 document.is_restored = True
                 document.records += await self.off_loop(store.load, document.file)
@@ -171,37 +193,12 @@ class Session:
             if revision == document.revision:
                 break
         document.latest = analysis
+        document.neighbours = self.offers.neighbours(document)
         for warning in analysis.settings.warnings:
             self.editor.warn_once(warning)
         for name, running in document.episodes.items():
             if analysis.footprint(name) not in (None, running.footprint):
                 running.stop("it was edited")
         self.publish(document)
-        if document.checking:
-            document.checking.cancel()
-        if any(record.is_offer for record in document.records):
-            document.checking = self.editor.spawn(self._check_offers(document, analysis))
+        self.offers.check_soon(document, analysis)
         return analysis
-
-    async def _check_offers(self, document: Document, analysis: Analysis) -> None:
-        """So that none is shown that could not be applied, and applying one need not wait."""
-        await asyncio.sleep(PAUSE * max(1, len(analysis.text.source) / PAUSE_CHARACTERS))
-        for _, making in list(document.replays.values()):
-            await asyncio.shield(making)  # so that checks of old versions never queue up
-        await self._try_offers(document, analysis, list(document.records))
-
-    async def _try_offers(self, document: Document, analysis: Analysis, records: list[Record]) -> None:
-        for record in records:
-            if record.is_offer and record.kernel_in(analysis) and self.documents.get(document.uri) is document:
-                await self._replay(document, analysis, record)
-
-    async def _replay(self, document: Document, analysis: Analysis, offer: Record) -> str | None:
-        source, making = document.replays.get(offer.id, (None, None))
-        if making is None or source != analysis.text.source:
-            making = asyncio.get_running_loop().run_in_executor(self._rewriter, offer.text, analysis)
-            document.replays[offer.id] = analysis.text.source, making
-        text = await asyncio.shield(making)
-        if analysis.buffer is document.buffer and (text is None) != (offer.id in document.refused):
-            document.refused ^= {offer.id}
-            self.publish(document)
-        return text

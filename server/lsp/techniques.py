@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from modelblaster.engine.errors import InputError
 from modelblaster.engine.forms.declined import DeclinedError
+from modelblaster.engine.project.launchers import with_launchers
 from modelblaster.engine.rewrite.registry import techniques
 from modelblaster.engine.rewrite.technique import Context
 from modelblaster.engine.syntax.reader import read_unit
@@ -20,6 +21,7 @@ async def applicable(request: Request) -> dict[str, str]:
     language, flags = language_of(request.path, request.text), request.build_flags
     assert language
     unit = read_unit(request.text, language, request.path, defines_of(flags), flags)
+    unit = with_launchers(unit, request.workspace, flags, request.opened)
     kernel = next((each for each in unit.kernels if name_of(each) == request.kernel), None)
     if kernel is None:
         raise InputError(f"{request.path.name} has no complete kernel `{request.kernel}`")

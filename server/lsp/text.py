@@ -1,6 +1,6 @@
 """An editor's buffer: positions in the client's units, and the changes that it sends and receives.
 
-The engine sees every line end as "\\n". Lines and columns are the same either way, so only new text needs converting.
+The engine sees every line end as "\\n", and no byte-order mark. Positions are the client's in both texts.
 """
 
 import re
@@ -15,13 +15,15 @@ from pygls.workspace import PositionCodec
 from modelblaster.engine.ir.expressions import Span
 
 _LINE_END = re.compile(r"\r\n|\r|\n")  # the protocol's three: `str.splitlines` also splits at form feeds
+_MARK = "\ufeff"  # most clients take it off
 _LINE = re.compile(r".*\n|.+")
 
 
 class Text:
-    def __init__(self, source: str, codec: PositionCodec) -> None:
+    def __init__(self, source: str, codec: PositionCodec, margin: int = 0) -> None:
         self.source = source
         self._codec = codec
+        self._margin = margin  # the client's units before the first character
         first = _LINE_END.search(source)
         self.line_end = first[0] if first else "\n"
 
@@ -36,13 +38,22 @@ class Text:
         return end.start() if end else len(self.source)
 
     def normalised(self) -> "Text":
-        return Text(_LINE_END.sub("\n", self.source), self._codec) if "\r" in self.source else self
+        return self._plain or self
+
+    @cached_property
+    def _plain(self) -> "Text | None":
+        """None if that is this one, which would be a cycle for the collector."""
+        is_marked = self.source.startswith(_MARK)
+        if not is_marked and "\r" not in self.source:
+            return None
+        margin = self._codec.client_num_units(_MARK) * is_marked
+        return Text(_LINE_END.sub("\n", self.source.removeprefix(_MARK)), self._codec, margin)
 
     def offset(self, position: types.Position) -> int:
         """A position past the end of its line means that end."""
         if position.line >= len(self._starts):
             return len(self.source)
-        offset, units = self._starts[position.line], 0
+        offset, units = self._starts[position.line], 0 if position.line else self._margin
         end = self.line_end_at(offset)
         while offset < end and units < position.character:
             units += self._codec.client_num_units(self.source[offset])
@@ -52,7 +63,8 @@ class Text:
     def position(self, offset: int) -> types.Position:
         line = bisect_right(self._starts, offset) - 1
         before = self.source[self._starts[line] : offset]
-        return types.Position(line, len(before) if before.isascii() else self._codec.client_num_units(before))
+        units = len(before) if before.isascii() else self._codec.client_num_units(before)
+        return types.Position(line, units if line else units + self._margin)
 
     def range(self, span: Span) -> types.Range:
         return types.Range(self.position(span.start), self.position(span.end))

@@ -25,6 +25,7 @@ class Request(_Message):
     options: Options
     workspace: Path | None
     build_flags: tuple[str, ...]
+    opened: dict[Path, str] = {}  # the other buffers, which may launch the kernel
     only_lists: bool = False  # the techniques that apply, and runs nothing
 
 

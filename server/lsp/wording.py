@@ -1,12 +1,17 @@
 """What the server says to the user. An estimate is called one wherever it is shown."""
 
+import re
+from collections.abc import Iterable
+
 from lsprotocol import types
 
-from modelblaster.engine.episode.results import Progress, Status
+from modelblaster.engine.episode.results import OtherFile, Progress, Status
 from modelblaster.server.figures import duration, figure
 from modelblaster.server.lsp.record import Record
-from modelblaster.server.lsp.standing import Standing
+from modelblaster.server.lsp.standing import Standing, Tear
 
+_MARKUP = re.compile(r"(`[^`]*`)|\*(?! )|<(?=[\w./])")
+_MOST_FILES = 3  # that are named
 WAITING = "waiting for the device"
 MESSAGE_TYPES = {
     Status.IMPROVED: types.MessageType.Info,
@@ -60,8 +65,33 @@ def outcome(record: Record) -> str:
 def apply_title(record: Record) -> str:
     result = record.result
     if result.entry == result.kernel:
-        return f"Apply the {gain(record)} {result.kernel}"
+        elsewhere = f", and its launches in {files(record.others)}" if record.others else ""
+        return f"Apply the {gain(record)} {result.kernel}{elsewhere}"
     return f"Add the {gain(record)} {result.entry} beside {result.kernel}"
+
+
+def files(others: Iterable[OtherFile]) -> str:
+    *names, last = [each.path.name for each in others]
+    if len(names) >= _MOST_FILES:
+        return f"{len(names) + 1} other files"
+    return f"{', '.join(names)} and {last}" if names else last
+
+
+def changes(record: Record) -> list[str]:
+    elsewhere = [f"Its launches in {files(record.others)} are edited with it."] if record.others else []
+    return [*record.result.changes, *elsewhere]
+
+
+def tear_text(tear: Tear) -> str:
+    here, there = ("faster variant", "original") if tear.is_applied else ("original", "faster variant")
+    return (
+        f"This is the {here} of `{tear.record.name}`, but its launches in {files(tear.others)} are the {there}'s."
+        "\nThe two were not verified together, and may compute wrong values."
+    )
+
+
+def tear_title(tear: Tear) -> str:
+    return f"{'Finish the edit' if tear.is_applied else 'Take back the edit'} in {files(tear.others)}"
 
 
 def change_of_time(record: Record, between: str = "to") -> str:
@@ -94,12 +124,21 @@ def offer_text(record: Record) -> str:
     lines = [f"{gain(record)}, verified: {change_of_time(record)}.", f"{source(record)}{interval(record)}."]
     if limit and limit.after:
         lines.append(f"It reaches an estimated {percent(limit.after)} of the device's {limit.resource}.")
-    lines += result.changes
+    lines += changes(record)
     if result.entry != result.kernel:
         lines.append(f"It needs another launch, so it is added as `{result.entry}`.")
     lines += [f"Assumes: {each}." for each in result.assumptions]
     lines += [f"Guessed: {each}" for each in result.guesses]
     return "\n".join(lines)
+
+
+def as_markdown(text: str) -> str:
+    """Outside backticks, `x[n*m] y[n*m]` would lose its stars, and `f<float>` its type."""
+    return _MARKUP.sub(lambda match: match[1] or f"\\{match[0]}", text)
+
+
+def bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {as_markdown(line)}" for line in lines)
 
 
 def _label(is_estimated: bool) -> str:

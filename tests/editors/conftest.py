@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from modelblaster.server.lsp import store
+from tests.lsp.launched import offer_in
+
 PRODUCT = """// C = A B
 // @workload n=192 A[n*n] B[n*n] C[n*n]
 // @launch global=(n,n) local=(8,8)
@@ -19,13 +22,19 @@ __kernel void product(int n, __global const float *A, __global const float *B, _
         C[y * n + x] += A[y * n + k] * B[k * n + x];
 }
 """
+GATHER = """__kernel void gather(__global const int *at, __global float *x, int n)
+{
+	x[at[get_global_id(0)] * WIDTH] = n * DEPTH; // Décalé.
+}"""
 
 
 @pytest.fixture
 def workspace(tmp_path):
+    """With a stored offer for `sum.cuh`, whose launches are in two other files."""
     folder = tmp_path / "kernels"
-    folder.mkdir()
+    store.save(*offer_in(folder))
     (folder / "product.cl").write_text(PRODUCT)
+    (folder / "à remplir.CL").write_text(GATHER, "utf-16", newline="\r\n")
     return folder
 
 
@@ -33,7 +42,7 @@ def workspace(tmp_path):
 def run(workspace, tmp_path):
     """Runs a program in the workspace, with our server on the PATH and none of the developer's editor files."""
     private = {f"XDG_{kind}_HOME": tmp_path / kind.lower() for kind in ("CONFIG", "DATA", "STATE", "CACHE")}
-    private |= {"MODELBLASTER_HOME": tmp_path / "home", "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    private |= {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 
     def run(*words, **variables):
         process = subprocess.Popen(

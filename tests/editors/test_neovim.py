@@ -20,6 +20,10 @@ def test_a_draft_becomes_an_edit_that_one_undo_takes_back(play):
     play("draft_to_edit")
 
 
+def test_launches_in_other_files_and_missing_facts(play):
+    play("other_files")
+
+
 def test_file_types_help_and_errors_without_a_server(play):
     play("without_server")
 

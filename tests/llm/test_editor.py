@@ -11,7 +11,7 @@ from modelblaster.server.lsp.preferences import Argument
 from modelblaster.server.lsp.record import Record
 from modelblaster.server.lsp.session import Session
 from modelblaster.server.lsp.wire import Request
-from tests.lsp.test_offers import GPU, SOURCE, read
+from tests.lsp.test_offers import GPU, SOURCE, read, text_of
 
 CODE = """#define ROWS 4
 __global__ void one(const real *a, const real *b, real *c, int n)
@@ -27,10 +27,10 @@ def test_a_models_offer_is_stored_and_follows_edits_elsewhere(tmp_path):
     result = Result("one", Status.IMPROVED, text=text, entry="one", proposal=proposal)
     store.save(tmp_path / "k.cu", Record("one", 0, analysis.footprint("one"), GPU, result, SOURCE))
     (offer,) = store.load(tmp_path / "k.cu")
-    assert offer.text(read("// Typed since.\n" + SOURCE)) == "// Typed since.\n" + text
-    assert "#define ROWS2 4" in offer.text(read(SOURCE.replace("UNUSED", "ROWS")))
+    assert text_of(offer, read("// Typed since.\n" + SOURCE)) == "// Typed since.\n" + text
+    assert "#define ROWS2 4" in text_of(offer, read(SOURCE.replace("UNUSED", "ROWS")))
     other = replace(offer, result=replace(result, proposal=replace(proposal, code=CODE.replace("* b", "+ b"))))
-    assert other.text(read("// Typed since.\n" + SOURCE)) is None
+    assert text_of(other, read("// Typed since.\n" + SOURCE)) is None
 
 
 async def test_the_editors_key_goes_to_the_episode_unless_the_model_is_switched_off(tmp_path):

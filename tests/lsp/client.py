@@ -3,15 +3,17 @@
 import asyncio
 import itertools
 import json
+import os
 import re
 import sys
 from pathlib import Path
+from urllib.parse import unquote
 
 OPTIMIZE = "refactor.rewrite.modelblaster.optimize"
 APPLY = "refactor.rewrite.modelblaster.apply"
 CANCEL = "refactor.rewrite.modelblaster.cancel"
 WORKLOAD = "refactor.rewrite.modelblaster.workload"
-PATIENCE = 120
+PATIENCE = int(os.environ.get("PATIENCE_SECONDS", 120))
 
 FULL = {
     "general": {"positionEncodings": ["utf-8"]},
@@ -83,6 +85,16 @@ class Editor:
         self.buffers[uri] = Buffer(self, uri, text)
         return self.buffers[uri]
 
+    def apply(self, edit):
+        """Opens the files that are not open yet."""
+        for change in edit["documentChanges"]:
+            uri, version = change["textDocument"]["uri"], change["textDocument"]["version"]
+            if version is None:
+                assert uri not in self.buffers
+                path = Path(unquote(uri.removeprefix("file://")))
+                version = self.open(path, path.read_bytes().decode("latin-1")).version
+            self.buffers[uri].apply({"documentChanges": [change | {"textDocument": {"uri": uri, "version": version}}]})
+
     async def command(self, name, **argument):
         params = {"command": f"modelblaster.{name}", "arguments": [argument]}
         return await self.request("workspace/executeCommand", params)
@@ -96,7 +108,7 @@ class Editor:
             case "workspace/configuration":
                 return [self.settings]
             case "workspace/applyEdit":
-                self.buffers[params["edit"]["documentChanges"][0]["textDocument"]["uri"]].apply(params["edit"])
+                self.apply(params["edit"])
                 return {"applied": True}
             case "window/showMessageRequest":
                 return next((each for each in params["actions"] if each["title"] == self.choice), None)
@@ -169,18 +181,29 @@ class Buffer:
         await self.editor.until(is_current, since)
         return next(filter(is_current, reversed(self.editor.events)))["params"]["diagnostics"]
 
+    async def until_codes(self, wanted, code):
+        """Waits for as many diagnostics with that code, since another file's change shows without a new version."""
+
+        def count():
+            events = (each.get("params") or {} for each in reversed(self.editor.events))
+            latest = next((each for each in events if "diagnostics" in each and each["uri"] == self.uri), {})
+            found = [each for each in latest.get("diagnostics", ()) if each["code"] == code]
+            return latest.get("version") == self.version and len(found) == wanted
+
+        await self.editor.until(lambda _: count(), len(self.editor.events) - 1)
+
     async def offered(self):
         return [self.text_at(each["range"]) for each in await self.diagnostics() if each["code"] == "faster-variant"]
 
     async def actions(self, at, only=None):
         return {action["kind"]: action for action in reversed(await self.listed(at, only))}
 
-    async def listed(self, at, only=None):
+    async def listed(self, at, only=None, **context):
         place = self.position(self.text.index(at))
         params = {
             "textDocument": {"uri": self.uri},
             "range": {"start": place, "end": place},
-            "context": {"diagnostics": [], **({"only": only} if only else {})},
+            "context": {"diagnostics": [], **({"only": only} if only else {}), **context},
         }
         return await self.editor.request("textDocument/codeAction", params)
 

@@ -1,8 +1,10 @@
 """What needs no episode. Each line has wide characters before the place that matters."""
 
+import re
+
 import pytest
 
-from tests.lsp.client import FULL, WORKLOAD
+from tests.lsp.client import FULL, PLUGIN, WORKLOAD
 
 SOURCE = """#define WIDTH 64
 /* 😀 */ __kernel void rows(/* é😀 */ __global const float *x, __global float *y, int cols)
@@ -89,6 +91,45 @@ async def check_fixes(buffer, line_end):
     assert f"ignore[strided-global-access]{line_end}        /* é" in buffer.text
     assert "strided-global-access" not in dict(await found(buffer))
     assert "strided-global-access" in await buffer.completions("ignore[str")
+
+
+NEEDY = """\ufeff// @workload n=8 x=zeros
+\t__kernel void needy(__global const int *at, __global float *x, int n) { x[at[n] * WIDTH] = 1; }"""
+SNIPPETS = PLUGIN | {"workspace": {"workspaceEdit": {"documentChanges": True, "snippetEditSupport": True}}}
+
+
+async def test_a_missing_fact_is_named_and_the_cursor_goes_to_its_blank(editor):
+    async def selected():
+        shown = await editor.until(lambda event: event.get("method") == "window/showDocument")
+        editor.events.remove(shown)
+        return buffer.text_at(shown["params"]["selection"])
+
+    await editor.start(PLUGIN)
+    buffer = editor.open("déjà vu.CL", NEEDY)
+    assert "needs input: WIDTH comes from the host" in (await buffer.hover("needy"))[1]
+    action = (await buffer.actions("needy"))[WORKLOAD]
+    assert action["title"] == "Add what needy needs to run, to fill in"
+    buffer.apply(action["edit"])
+    assert buffer.text == NEEDY.replace("\t", "\t// @build -DWIDTH=VALUE\n\t")
+    assert ("bad-annotation", "VALUE") in await found(buffer)
+    await editor.request("workspace/executeCommand", action["command"])
+    assert await selected() == "VALUE"
+
+    buffer.replace("VALUE", "2")
+    await buffer.command("annotate")
+    assert await selected() in ("ELEMENTS", "LIMIT")
+    assert buffer.text.startswith("\ufeff// @workload n=8 x")
+    assert [text for code, text in await found(buffer) if code == "bad-annotation"] in (["ELEMENTS"], ["LIMIT"])
+
+
+async def test_guesses_are_shown_and_written_as_tab_stops_only_when_asked_for(editor):
+    await editor.start(SNIPPETS)
+    buffer = editor.open("rows.opencl", SOURCE)
+    assert re.search(r"Would be guessed for a CPU:\n(\n- .*)+cols=\d+", (await buffer.hover("rows"))[1])
+    (action,) = await buffer.listed("rows", [WORKLOAD], triggerKind=2)
+    assert not action.keys() & {"edit", "command"}
+    (edit,) = (await editor.request("codeAction/resolve", action))["edit"]["documentChanges"][0]["edits"]
+    assert re.search(r"// @workload cols=\$\{1:\d+\} ", edit["snippet"]["value"])
 
 
 async def test_settings_take_effect_without_an_edit(editor, tmp_path, monkeypatch):

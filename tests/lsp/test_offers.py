@@ -59,6 +59,11 @@ def read(source, device=GPU):
     return analyse(Text(source, PositionCodec()), 1, None, device.language.value, Preferences(), Reader())
 
 
+def text_of(offer, analysis):
+    edit = offer.replayed(analysis, {}).edit
+    return edit and edit.text
+
+
 @cache
 def offer_for(name, source=SOURCE, device=GPU):
     analysis = read(source, device)
@@ -110,7 +115,7 @@ def test_an_edit_to_what_it_rests_on_withdraws_it(offer, old, new):
     ],
 )
 def test_an_edit_elsewhere_moves_it(offer, old, new):
-    assert offer.text(read(SOURCE.replace(old, new, 1))) == offer.result.text.replace(old, new, 1)
+    assert text_of(offer, read(SOURCE.replace(old, new, 1))) == offer.result.text.replace(old, new, 1)
 
 
 @pytest.mark.parametrize(
@@ -121,16 +126,16 @@ def test_an_edit_elsewhere_moves_it(offer, old, new):
 def test_steps_that_no_longer_give_what_was_verified_are_not_applied(offer, old, new):
     verified, count = re.subn(old, new, offer.result.text)
     assert count
-    assert replace(offer, result=replace(offer.result, text=verified)).text(read("\n" + SOURCE)) is None
+    assert text_of(replace(offer, result=replace(offer.result, text=verified)), read("\n" + SOURCE)) is None
 
 
 def test_a_new_macro_that_would_capture_the_variant_stops_it(offer):
-    assert offer.text(read("#define __syncthreads()\n" + SOURCE)) is None
+    assert text_of(offer, read("#define __syncthreads()\n" + SOURCE)) is None
 
 
 def test_an_opencl_kernel_that_another_calls_is_not_rescheduled_in_place():
     caller = "__kernel void odd(__global float *a) { if (get_global_id(0) % 2) one(8, a, a + 64, a + 128); }\n"
-    assert offer_for("one", OPENCL, CPU).text(read(OPENCL + caller, CPU)) is None
+    assert text_of(offer_for("one", OPENCL, CPU), read(OPENCL + caller, CPU)) is None
     with pytest.raises(DeclinedError, match="another function calls it"):
         offer_for("one", OPENCL + caller, CPU)
 
@@ -149,16 +154,16 @@ def test_a_change_to_a_header_withdraws_it(tmp_path):
 @pytest.mark.parametrize("order", [("one", "two"), ("two", "one")])
 def test_offers_for_two_kernels_both_apply(order):
     first, second = map(offer_for, order)
-    halfway = first.text(read(SOURCE))
-    both = second.text(read(halfway))
+    halfway = text_of(first, read(SOURCE))
+    both = text_of(second, read(halfway))
     assert both == offer_for(order[1], halfway).result.text
     assert first.kernel_in(read(both)) is second.kernel_in(read(both)) is None
 
 
 def test_offers_with_helpers_of_their_own_both_apply():
     first, second = (offer_for(name, OPENCL, CPU) for name in ("two", "one"))
-    halfway = first.text(read(OPENCL, CPU))
-    assert second.text(read(halfway, CPU)) == offer_for("one", halfway, CPU).result.text
+    halfway = text_of(first, read(OPENCL, CPU))
+    assert text_of(second, read(halfway, CPU)) == offer_for("one", halfway, CPU).result.text
 
 
 def test_a_variant_that_goes_beside_is_offered_once():
@@ -168,7 +173,7 @@ def test_a_variant_that_goes_beside_is_offered_once():
     source = source.replace("n/16", "cdiv(n,16)")
     offer = offer_for("one", source)
     assert offer.result.entry != "one"
-    assert offer.kernel_in(read(offer.text(read(source)))) is None
+    assert offer.kernel_in(read(text_of(offer, read(source)))) is None
 
 
 def test_edits_reach_the_launch_and_leave_the_rest(offer):

@@ -1,5 +1,6 @@
 """Reading only what changed gives what reading all of it does, and half-typed code spoils only itself."""
 
+import json
 import random
 import re
 from pathlib import Path
@@ -241,6 +242,12 @@ def test_a_changed_header_is_read_again(read, tmp_path):
     after = read("k.cu", CUDA)
     assert_as_if_read_whole(after)
     assert len(after.hints) < len(before.hints)
+
+
+def test_flags_come_from_the_compilation_database(read, tmp_path):
+    entry = {"directory": str(tmp_path), "file": "k.cu", "command": "nvcc -DSTEP=96 -c k.cu"}
+    (tmp_path / "compile_commands.json").write_text(json.dumps([entry]))
+    assert "96" in read("k.cu", "__global__ void k(float *y) { y[threadIdx.x * STEP] = 1; }").hints[0].message
 
 
 def test_code_that_is_commented_out_has_no_kernels(read):

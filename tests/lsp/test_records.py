@@ -98,20 +98,11 @@ async def check_estimates_are_labelled(buffer):
 
 async def check_a_refused_edit_is_not_offered(buffer):
     """The macro is no part of the original, but would capture the variant's barrier."""
-
-    async def until_offers_are(count):
-        def is_it(event):
-            params = event.get("params") or {}
-            codes = [each["code"] for each in params.get("diagnostics", ())]
-            return params.get("version") == buffer.version and codes.count("faster-variant") == count
-
-        await buffer.editor.until(is_it)
-
     buffer.replace("#define UNUSED 1", "#define __syncthreads()")
-    await until_offers_are(0)
+    await buffer.until_codes(0, "faster-variant")
     assert APPLY not in await buffer.actions("one(")
     buffer.replace("#define __syncthreads()", "#define UNUSED 2")
-    await until_offers_are(2)
+    await buffer.until_codes(2, "faster-variant")
 
 
 @pytest.mark.parametrize(

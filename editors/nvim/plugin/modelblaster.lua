@@ -14,7 +14,11 @@ local function opencl_or_lisp(_, bufnr)
   return (start:match("^%s*[(;'`]") or start:match("^%s*#[|+!.-]")) and "lisp" or "opencl"
 end
 
-vim.filetype.add({ extension = { cl = opencl_or_lisp, ocl = "opencl" } })
+local extensions = { cl = opencl_or_lisp, CL = opencl_or_lisp, CU = "cuda", CUH = "cuda" }
+for _, each in ipairs({ "ocl", "opencl", "clh" }) do
+  extensions[each], extensions[each:upper()] = "opencl", "opencl"
+end
+vim.filetype.add({ extension = extensions })
 
 vim.api.nvim_create_user_command("ModelBlaster", function(call)
   require("modelblaster.command").run(call.fargs, call.bang)

@@ -17,6 +17,11 @@ for start, filetype in pairs({
   editor.same({ start, editor.get("vim.bo.filetype") }, { start, filetype })
 end
 
+for name, filetype in pairs({ ["a.CL"] = "opencl", ["a.opencl"] = "opencl", ["a.cuh"] = "cuda", ["a.CU"] = "cuda" }) do
+  editor.run(("vim.cmd('%%bwipeout | edit %s')"):format(name))
+  editor.same({ name, editor.get("vim.bo.filetype") }, { name, filetype })
+end
+
 for command, message in pairs({
   optimize = "not attached",
   polish = "no subcommand polish",

@@ -1,5 +1,6 @@
 // The commands of the palette, menus and buttons. They are `modelblaster.editor.NAME`, as the server owns `modelblaster.NAME`.
 
+import { isUtf8 } from "node:buffer";
 import * as vscode from "vscode";
 import { type Installation, run } from "./installation";
 import { complain, log, tell, Trouble } from "./messages";
@@ -49,6 +50,7 @@ export function kernelCommands(server: Server, reviews: Reviews, panel: ReportPa
       await reviews.show(preview);
     },
     async apply(target: Target) {
+      for (const { uri } of (await server.ask("preview", target)).others) await requireReadable(vscode.Uri.parse(uri));
       await open(target); // with the focus there, the next undo takes the edit back
       await reviews.close(target);
       const { applied } = await server.ask("apply", target);
@@ -63,6 +65,22 @@ export function kernelCommands(server: Server, reviews: Reviews, panel: ReportPa
 }
 
 const withoutOffer = ({ uri, kernel, line }: Target): Target => ({ uri, kernel, line });
+
+/** VS Code takes Latin-1 for UTF-8, and saving the edit would then spoil a file that the user has never opened. */
+async function requireReadable(uri: vscode.Uri): Promise<void> {
+  const [document, bytes] = await Promise.all([
+    vscode.workspace.openTextDocument(uri),
+    vscode.workspace.fs.readFile(uri),
+  ]);
+  if (isUtf8(bytes) || !document.getText().includes("\uFFFD")) return;
+  const name = vscode.workspace.asRelativePath(uri);
+  throw new Trouble(
+    `${name} is not UTF-8, and saving it would lose characters. Use Reopen with Encoding on it first.`,
+    {
+      "Open File": ["vscode.open", uri, { preview: false }],
+    },
+  );
+}
 
 /** In the group that has the file, if one does. */
 async function open({ uri }: Target): Promise<void> {

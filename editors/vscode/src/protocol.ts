@@ -36,13 +36,17 @@ export interface State {
   kernels: KernelState[];
 }
 
-export interface Preview {
+export interface EditedFile {
   uri: string;
+  before: string;
+  after: string;
+}
+
+export interface Preview extends EditedFile {
   kernel: string;
   offer: string;
   title: string;
-  before: string;
-  after: string;
+  others: EditedFile[];
 }
 
 export interface Design {

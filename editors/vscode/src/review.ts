@@ -1,5 +1,6 @@
 // A faster variant beside the user's text, read-only, until it is applied or closed.
 
+import { posix } from "node:path";
 import * as vscode from "vscode";
 import type { Preview, Target } from "./protocol";
 
@@ -21,17 +22,22 @@ export class Reviews implements vscode.Disposable {
     vscode.workspace.onDidCloseTextDocument(({ uri }) => this.texts.delete(uri.toString())),
   );
 
+  /** A tab for each file that changes. The kernel's comes last, and so is in front. */
   async show(preview: Preview): Promise<void> {
-    const { uri, kernel, offer } = preview;
-    const file = vscode.Uri.parse(uri);
-    const [before, after] = (["before", "after"] as const).map((side) => {
-      const address = file.with({ scheme: SCHEME, query: JSON.stringify({ uri, kernel, offer }), fragment: side });
-      this.texts.set(address.toString(), preview[side]);
-      this.changed.fire(address);
-      return address;
-    });
-    // As a preview tab it could replace the file's own, which would close the file.
-    await vscode.commands.executeCommand("vscode.diff", before, after, preview.title, { preview: false });
+    const { uri, kernel, offer, others } = preview;
+    const query = JSON.stringify({ uri, kernel, offer });
+    for (const edited of [...others, preview].filter(({ before, after }) => before !== after)) {
+      const file = vscode.Uri.parse(edited.uri);
+      const [before, after] = (["before", "after"] as const).map((side) => {
+        const address = file.with({ scheme: SCHEME, query, fragment: side });
+        this.texts.set(address.toString(), edited[side]);
+        this.changed.fire(address);
+        return address;
+      });
+      const title = edited === preview ? preview.title : `${posix.basename(file.path)}: launches of ${kernel}`;
+      // As a preview tab it could replace the file's own, which would close the file.
+      await vscode.commands.executeCommand("vscode.diff", before, after, title, { preview: false });
+    }
   }
 
   async close({ uri, kernel }: Target): Promise<void> {

@@ -21,7 +21,7 @@ const DOWN: Look = {
 /** A guess, for when there is no server to ask. */
 export const mayHoldKernels = (document: vscode.TextDocument): boolean =>
   ["opencl", "cuda-cpp"].includes(document.languageId) ||
-  (["c", "cpp"].includes(document.languageId) && document.getText().includes("riscv_vector.h"));
+  (["c", "cpp"].includes(document.languageId) && /riscv_vector\.h|\b__global__\b/.test(document.getText()));
 
 export function showStatus(server: Server): vscode.Disposable {
   const device = item("device", "ModelBlaster Device", 101);

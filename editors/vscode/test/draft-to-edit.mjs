@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { withEditor } from "./editor.mjs";
+import { editOtherFiles, fillInBlanks } from "./other-files.mjs";
 
 const FILE = "product.cl";
 const draft = readFileSync(FILE, "utf8");
@@ -50,6 +51,9 @@ await withEditor(FILE, async (editor) => {
   assert.match(variant, /^\/\/ C = A B$[^]*void product\(/m);
   await page.keyboard.press("Control+z");
   assert.equal(await editor.saved(FILE), draft);
+
+  await fillInBlanks(editor);
+  await editOtherFiles(editor);
 });
 
 assert.ok(!existsSync("impostor-ran"), "the workspace chose the executable");

@@ -58,6 +58,8 @@ class Editor {
   status = (text) => this.page.locator(".statusbar-item", { hasText: text }).first();
   button = (name) => this.page.getByRole("button", { name }).first();
   message = (text) => this.page.locator(".notifications-center .monaco-list-row", { hasText: text }).first();
+  tab = (text) => this.page.locator(".tab", { hasText: text }).first();
+  line = (text) => this.page.locator(".editor-instance .view-line", { hasText: text }).first();
   choice = (text) => this.page.locator(".quick-input-list .monaco-list-row", { hasText: text }).first();
 
   /** Acts again if nothing comes of it: a click is lost if VS Code redraws what is under it. */
@@ -80,6 +82,14 @@ class Editor {
       await this.page.keyboard.press("F1");
       await this.page.locator(".quick-input-box input").fill(`>${title}`, briefly);
       await this.choice(title).click(briefly);
+    });
+  }
+
+  open(file) {
+    return this.reach(this.page.locator(".tab.active", { hasText: file }), async (briefly) => {
+      await this.page.keyboard.press("F1");
+      await this.page.locator(".quick-input-box input").fill(file, briefly);
+      await this.choice(file).click(briefly);
     });
   }
 

@@ -1,4 +1,4 @@
--- A faster variant beside the user's text, in a tab page of its own, so that their windows stay as they were.
+-- A faster variant beside the user's text, in a tab page for each file, so that their windows stay as they were.
 local scratch = require("modelblaster.scratch")
 local server = require("modelblaster.server")
 
@@ -42,14 +42,25 @@ local function show(preview)
   local filetype = vim.bo[vim.uri_to_bufnr(preview.uri)].filetype
   local function side(split, name, text, title)
     local bufnr = scratch.create({ text = text, filetype = filetype, target = target, keys = keys })
-    vim.api.nvim_buf_set_name(bufnr, ("modelblaster://%d/%s.%s"):format(bufnr, preview.kernel, name))
+    vim.api.nvim_buf_set_name(bufnr, ("modelblaster://%d/%s"):format(bufnr, name))
     vim.cmd(("%s sbuffer %d | diffthis"):format(split, bufnr))
     vim.wo[0][0].winbar = title
   end
+  local files = vim.tbl_filter(function(file)
+    return file.before ~= file.after
+  end, { preview, unpack(preview.others) })
   scratch.close(target)
-  side("tab", "original", preview.before, "Your text")
-  side("rightbelow vertical", "variant", preview.after, preview.title:gsub("%%", "%%%%") .. "%=<CR> apply  q close ")
-  vim.cmd("silent! normal! gg]c[c") -- the first change, even on line 1
+  local first = vim.fn.tabpagenr() + 1
+  for number, file in ipairs(files) do
+    local name = vim.fs.basename(vim.uri_to_fname(file.uri))
+    local title = file == preview and preview.title or "Launches of " .. preview.kernel
+    local place = #files > 1 and (", file %d of %d"):format(number, #files) or ""
+    local help = (#files > 1 and "gt next file  " or "") .. "<CR> apply  q close "
+    side("tab", name .. ".original", file.before, "Your " .. name:gsub("%%", "%%%%") .. place)
+    side("rightbelow vertical", name .. ".variant", file.after, title:gsub("%%", "%%%%") .. "%<%= " .. help)
+    vim.cmd("silent! normal! gg]c[c") -- the first change, even on line 1
+  end
+  vim.cmd.tabnext(first)
 end
 
 function M.open(target)

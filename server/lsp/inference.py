@@ -1,0 +1,75 @@
+"""What an episode would take for a kernel's workload. It reads the host code too, so it is done only when asked for."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from modelblaster.engine.errors import InputError, NeedsInputError
+from modelblaster.engine.syntax.mending import mended
+from modelblaster.engine.workload.case import Buffer, Case, Fill, Origin, Subject
+from modelblaster.engine.workload.spelling import spell, spell_launch
+from modelblaster.server.lsp.analysis import Analysis
+from modelblaster.server.lsp.launchers import Texts, launched
+from modelblaster.server.lsp.reading import Found
+from modelblaster.targets.device import DeviceKind
+from modelblaster.targets.language import Language
+
+Items = dict[str, dict[str, str]]  # by an annotation's tag, and then by name
+
+
+@dataclass(frozen=True)
+class Inference:
+    items: Items = field(default_factory=dict)
+    guesses: tuple[str, ...] = ()
+    missing: str = ""  # what cannot be inferred; `items` then has blanks for it
+
+
+def infer(analysis: Analysis, kernel: Found, opened: Texts) -> Inference:
+    """Empty if an annotation is malformed. Where the device is not known, there are sizes for a CPU and for a GPU."""
+    from modelblaster.engine.workload.subject import make_subject  # slow to load
+
+    setup, text = analysis.setup, mended(analysis.text.source)
+    assert setup
+    try:
+        unit = launched(setup, analysis.whole if text == analysis.text.source else setup.read(text), opened)
+        own = next((each for each in unit.kernels if each.name_span == kernel.name_span), None)
+        if own is None:
+            return Inference()
+        subject = make_subject(unit, own, analysis.kind or DeviceKind.CPU, setup.workspace, setup.flags)
+    except InputError:
+        return Inference()
+    except NeedsInputError as error:
+        return Inference(items_in(error.lines), missing=str(error))
+    on_gpu = None
+    with suppress(InputError, NeedsInputError):
+        on_gpu = None if analysis.kind else make_subject(unit, own, DeviceKind.GPU, setup.workspace, setup.flags)
+    return Inference(_items(subject, on_gpu), subject.guesses)
+
+
+def items_in(lines: tuple[str, ...]) -> Items:
+    found: Items = {}
+    for tag, *items in (line.partition("@")[2].split() for line in lines):
+        found.setdefault(tag, {}).update({re.split(r"[=\[]", item)[0]: item for item in items})
+    return found
+
+
+def _items(subject: Subject, on_gpu: Subject | None) -> Items:
+    case, language = subject.cases[0], subject.unit.language
+    own = _scalars(case) | {name: _buffer(name, each) for name, each in case.buffers.items()}
+    items = {"workload": own}
+    if on_gpu:
+        items["workload[gpu]"] = {name: e for name, e in _scalars(on_gpu.cases[0]).items() if e != own.get(name)}
+    if case.launch_origin is Origin.GUESS and language is not Language.RVV:
+        items["launch"] = {"": spell_launch(case.launch, language)}
+    return items
+
+
+def _scalars(case: Case) -> dict[str, str]:
+    return {name: f"{name}={value}" for name, value in case.scalars.items() if name not in case.passed}
+
+
+def _buffer(name: str, buffer: Buffer) -> str:
+    size = f"{name}[{spell(buffer.elements)}]"
+    if buffer.bounds:
+        return f"{size}={buffer.fill}({','.join(map(spell, buffer.bounds))})"
+    return f"{size}=zeros" if buffer.fill is Fill.ZEROS else size

@@ -1,0 +1,92 @@
+"""Offers that edit launches in other files."""
+
+import pytest
+
+from modelblaster.server.lsp import store
+from tests.lsp.client import APPLY, PLUGIN, ServerError
+from tests.lsp.launched import BINDING, FILES, HOST, offer_in, read
+from tests.project.workspaces import RUN
+
+OFFER, TORN = "faster-variant", "half-applied"
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("MODELBLASTER_HOME", str(tmp_path / ".home"))
+
+
+def test_the_edit_follows_other_files_and_stops_at_any_change_to_a_launch(tmp_path):
+    path, offer = offer_in(tmp_path)
+    main, new = tmp_path / "main.cu", tmp_path / "new.cu"
+
+    def others(opened):
+        edit = offer.replayed(read(path), opened).edit
+        return edit and {each.path.name: each.after for each in edit.others}
+
+    verified = others({})
+    assert set(verified) == {"main.cu", "ops.cu"}
+    assert others({main: "int more;\n" + HOST}) == verified | {"main.cu": "int more;\n" + verified["main.cu"]}
+    assert others({new: '#include "sum.cuh"\n'}) == verified
+    for text in (
+        HOST.replace("m, n);", "m, n - 1);"),
+        HOST.replace("= THREADS", "= 32"),
+        HOST + "auto p = row_sum;",
+        "\n",
+    ):
+        assert others({main: text}) is None
+    assert others({new: '#include "sum.cuh"\n' + RUN}) is None
+    (tmp_path / "sizes.h").write_text("#define THREADS 128\n")
+    assert others({}) is None
+
+
+async def test_a_stored_offer_is_one_edit_to_all_its_files(editor, tmp_path):
+    path, offer = offer_in(tmp_path)
+    store.save(path, offer)
+    await editor.start(PLUGIN)
+    kernel = editor.open(path, FILES["sum.cuh"])
+    assert await kernel.offered() == ["row_sum"]
+    action = (await kernel.actions("row_sum"))[APPLY]
+    assert action["title"] == "Apply the 4.00x faster row_sum, and its launches in ops.cu and main.cu"
+
+    binding = editor.open("liaison à torch/ops.cu", BINDING.replace("32>>>", "64>>>"))
+    with pytest.raises(ServerError, match="has changed"):
+        await editor.request("codeAction/resolve", action)
+    await kernel.until_codes(0, OFFER)
+    binding.replace("64>>>", "32>>>")
+    binding.replace("void sum", "// Unsaved, é😀.\nvoid sum")
+    await kernel.until_codes(1, OFFER)
+
+    preview = await kernel.command("preview")
+    assert [(each["version"], each["before"]) for each in preview["others"]] == [(3, binding.text), (None, HOST)]
+    assert await kernel.command("apply") == {"applied": True}
+    host = editor.buffers[(tmp_path / "main.cu").as_uri()]
+    after = [each["after"] for each in (preview, *preview["others"])]
+    assert [kernel.text, binding.text, host.text] == [*after[:2], after[2].replace("\n", "\r\n")]
+    assert "\n\trow_sum<<<" in binding.text
+    assert ("row_sum", "4.00x faster: report") in await kernel.lenses()
+    await kernel.until_codes(0, TORN)
+
+    editor.notify("textDocument/didClose", {"textDocument": {"uri": editor.buffers.pop(host.uri).uri}})  # unsaved
+    await kernel.until_codes(1, TORN)
+    fix = (await kernel.actions("row_sum", ["quickfix"]))["quickfix"]
+    assert fix["title"] == "Finish the edit in main.cu"
+    editor.apply(fix["edit"])
+    await kernel.until_codes(0, TORN)
+
+    kernel.splice(0, len(kernel.text), FILES["sum.cuh"])  # an undo in this file alone
+    await kernel.until_codes(1, TORN)
+    editor.apply((await kernel.actions("row_sum", ["quickfix"]))["quickfix"]["edit"])
+    assert (binding.text, editor.buffers[host.uri].text) == (preview["others"][0]["before"], HOST.replace("\n", "\r\n"))
+    await kernel.until_codes(1, OFFER)
+
+
+async def test_an_offer_may_change_only_other_files(editor, tmp_path):
+    path, offer = offer_in(tmp_path, "block-size", {name: FILES[name] for name in FILES if "torch" not in name})
+    assert offer.result.text == offer.basis
+    store.save(path, offer)
+    await editor.start(PLUGIN)
+    kernel = editor.open(path, FILES["sum.cuh"])
+    assert await kernel.offered() == ["row_sum"]
+    await kernel.command("apply")
+    await kernel.until_codes(0, OFFER)
+    assert (kernel.version, (await kernel.command("report"))["title"]) == (1, "row_sum: 4.00x faster, applied")
