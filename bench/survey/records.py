@@ -1,6 +1,7 @@
 """How far each kernel got, kept one to a line so that a survey can be stopped and taken up again."""
 
 import json
+import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -26,6 +27,9 @@ class Record:
     def key(self) -> tuple[str, str, str]:
         return self.root, self.file, self.kernel
 
+    def matches(self, pattern: re.Pattern[str]) -> bool:
+        return bool(pattern.search(f"{self.file}:{self.kernel}"))
+
     def has_passed(self, stage: str) -> bool:
         return self.passed > STAGES.index(stage)
 
@@ -37,14 +41,13 @@ class Record:
 class Journal:
     """A later line about a kernel replaces an earlier one."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path) -> None:
         self._path = path
-        lines = path.read_text().splitlines() if path and path.exists() else []
+        lines = path.read_text().splitlines() if path.exists() else []
         whole = (Record(**json.loads(line)) for line in lines if line.endswith("}"))  # the last may have been cut off
         self.records = {record.key: record for record in whole}
 
     def add(self, record: Record) -> None:
         self.records[record.key] = record
-        if self._path:
-            with self._path.open("a") as file:
-                file.write(f"\n{json.dumps(asdict(record))}")
+        with self._path.open("ab", buffering=0) as file:  # one write, since other workers append too
+            file.write(f"\n{json.dumps(asdict(record))}".encode())

@@ -1,9 +1,6 @@
 """Takes one kernel through the stages. All but the last need no device."""
 
-import json
 import signal
-import subprocess
-import sys
 import traceback
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,6 +8,7 @@ from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from bench.survey.episodes import optimize
 from bench.survey.records import STAGES, Record
 from modelblaster.engine.errors import InputError, NeedsInputError
 from modelblaster.engine.forms.declined import DeclinedError
@@ -108,19 +106,13 @@ class Surveyor:
         return self._compilers[language]
 
     def _verdict(self, record: Record, path: Path) -> None:
-        """Through the command, as a user would."""
-        command = [Path(sys.executable).with_name("modelblaster"), "optimize", path, "--kernel", record.kernel]
-        command += ["--json", "--no-llm", *self.episode_options, *(["--device", self.device] if self.device else [])]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if not done.stdout:
-            record.crashed = "Traceback" in done.stderr
-            raise StoppedError(done.stderr.strip().rpartition("\n")[2])
-        result = json.loads(done.stdout)["kernels"][0]
-        seconds = result["seconds"] or {}
-        if result["status"] not in ("improved", "unchanged") or not seconds.get("before"):
-            raise StoppedError(result["reason"])
-        record.passed, record.speedup = len(STAGES), result["speedup"] or 1.0
-        record.seconds = seconds.get("after") or seconds["before"]
+        outcome = optimize(
+            path, record.kernel, [*self.episode_options, *([f"--device={self.device}"] * bool(self.device))]
+        )
+        if outcome.speedup is None:
+            record.crashed = outcome.crashed
+            raise StoppedError(outcome.reason)
+        record.passed, record.speedup, record.seconds = len(STAGES), outcome.speedup, outcome.seconds
 
 
 async def _build(compiler: Compiler, subject: Subject) -> None:
