@@ -4,7 +4,7 @@ import ctypes
 import re
 from contextlib import suppress
 
-_NUMBER = re.compile(r"(?:\([\w: ]+\))?(-?\d+)(?:u|ul|ull|l|ll)?\b")
+_NUMBER = re.compile(r"(?:\([\w: ]+\))?(-?\b\d+)(?:u|ul|ull|l|ll)?\b")
 _FIRST_NAME = re.compile(r"_ZL?(\d+)")
 
 
@@ -22,10 +22,11 @@ def demangled(symbol: str) -> str:
     return name
 
 
-def template_arguments(entry: str) -> str:
+def template_arguments(entry: str) -> list[str]:
     """In a form that is the same as a compiler and as a launch site would mostly spell them."""
-    text = _NUMBER.sub(r"\1", entry.partition("<")[2]).replace("true", "1").replace("false", "0")
-    return re.sub(r"\s|__(nv_)?|\bnv_", "", text)
+    text = _NUMBER.sub(r"\1", entry.partition("<")[2].removesuffix(">"))
+    words = [" ".join(each.split()) for each in text.split(",") if each]
+    return [{"true": "1", "false": "0"}.get(word, word) for word in words]
 
 
 def _signature(symbol: str) -> str | None:

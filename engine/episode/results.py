@@ -111,4 +111,5 @@ class Result:
     usage: Usage | None = None  # if a language model is configured
     others: tuple[OtherFile, ...] = ()  # if improved: all that the verdict rests on, changed or not
     proposal: Proposal | None = None  # if a model wrote what is offered; `steps` alone cannot make it again
+    captured: tuple[str, ...] = ()  # what was taken from a capture, or why nothing was
     lines_to_add: tuple[str, ...] = ()  # if it needs input: annotations for above the kernel, with blanks to fill in

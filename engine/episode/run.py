@@ -109,6 +109,7 @@ class Episode:
             entry=result.entry or result.kernel,
             estimated=self.experience.device.estimated,
             guesses=self.subject.guesses,
+            captured=self.subject.captured,
             history=tuple(search.history.values()) if search else (),
             declined=report.declined(search) if search else (),
             profile=report.profile(search, self.limits) if search else None,

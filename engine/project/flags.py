@@ -1,10 +1,11 @@
-"""The flags of one file: its entry in `compile_commands.json`, the settings, and the folders of its headers."""
+"""The flags of one file: its entry in `compile_commands.json`, a capture, the settings, and its headers' folders."""
 
 import re
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from modelblaster.engine.capture.finding import captured_flags
 from modelblaster.engine.project.database import recorded_flags
 from modelblaster.engine.project.sources import INCLUDE, Sources, nearest, period, text_of
 from modelblaster.engine.syntax.headers import Headers
@@ -25,7 +26,7 @@ def file_flags(path: Path, text: str, workspace: Path | None, given: Sequence[st
     """All have passed the allow-list. `given` are the settings', which win. It runs nothing, and never raises."""
     if workspace is None:
         return tuple(given)
-    flags = (*recorded_flags(path, workspace), *given)
+    flags = (*recorded_flags(path, workspace), *captured_flags(path, text, workspace), *given)
     folders = tuple(flag[2:] for flag in flags if flag.startswith("-I"))
     stated = tuple(re.findall(r"(?<!\S)-I\s*(\S+)", " ".join(re.findall(r"@build\b.*", text))))
     found = _missing_folders(path, _includes(text), stated, folders, workspace, period())

@@ -12,7 +12,7 @@ from modelblaster.engine.errors import InputError, NeedsInputError
 from modelblaster.engine.ir.evaluate import evaluate
 from modelblaster.engine.verify.binding import is_local, lanes_of, params_of
 from modelblaster.engine.verify.sources import returned
-from modelblaster.engine.verify.trial import RETURNED, Array
+from modelblaster.engine.verify.trial import RETURNED, Array, Dump
 from modelblaster.engine.verify.values import GUESS_SLACK, Values, distribution_for
 from modelblaster.engine.workload.case import Fill, Origin, Subject
 from modelblaster.targets.generator import Distribution, generate
@@ -60,12 +60,27 @@ def contents(array: Array, start: int = 0, count: int | None = None) -> NDArray[
     count = array.count - start if count is None else count
     if array.preset is not None:
         return np.frombuffer(array.preset, STORAGE[array.scalar])[start : start + count]
+    if array.dump is not None:
+        return _dumped(array, array.dump, start, count)
     if array.file is not None:
         return _loaded(array)[start : start + count]
     if not array.order:
         return generate(array.scalar, count, array.distribution, array.seed, start)
     stored = generate(array.scalar, array.count, array.distribution, array.seed)
     return stored[np.argsort(decode(array.scalar, stored))[:: array.order][start : start + count]]
+
+
+def _dumped(array: Array, dump: Dump, start: int, count: int) -> NDArray[Any]:
+    try:
+        stored = np.memmap(dump.file, STORAGE[array.scalar], "r", shape=array.count)[start : start + count]
+    except (OSError, ValueError):
+        raise InputError(f"{dump.file}, of a capture, has been deleted or damaged") from None
+    if dump.seed in (None, array.seed):
+        return np.asarray(stored)
+    # One factor for all buffers keeps zeros, signs and order, and so the work, as they were.
+    factor = random.Random(array.seed - dump.seed).uniform(0.7, 0.92)
+    with np.errstate(all="ignore"):
+        return encode(array.scalar, decode(array.scalar, stored) * factor)
 
 
 def _loaded(array: Array) -> NDArray[Any]:

@@ -14,6 +14,7 @@ from modelblaster.engine.verify.constants import rounds_to_whole
 from modelblaster.engine.verify.drafting import BIG_ELEMENTS, LONG_ELEMENTS, SANITIZER_WORK, Draft, made
 from modelblaster.engine.verify.integers import PAST_16_BITS, Integers
 from modelblaster.engine.verify.lanes import Lanes
+from modelblaster.engine.verify.replaying import Replayer
 from modelblaster.engine.verify.shapes import (
     EDGES,
     NARROW,
@@ -35,11 +36,11 @@ _LONG = ((1031, 1540, 2052), (4099, 4100, 8196), (16400, 33004), (PAST_16_BITS,)
 _BLOCKS = {1: ((64,), (3,), (256,)), 2: ((16, 4), (3, 5), (1, 32)), 3: ((8, 2, 2), (3, 1, 5), (1, 16, 1))}
 
 
-class Battery(Aimer, Integers, Lanes):
+class Battery(Aimer, Integers, Lanes, Replayer):
     """All the trials for one case of the original."""
 
     def workload(self) -> Trial:
-        trial = self._trial(self._case.scalars)
+        trial = self._at_captured_size(self.ordinary) if self._case.recording else self._trial(self._case.scalars)
         assert trial is not None
         return trial
 
@@ -62,11 +63,14 @@ class Battery(Aimer, Integers, Lanes):
             parts += [self.by_strips(), self.by_ranges(), self.by_signs(), self.by_bits(), self.by_counts()]
         else:
             parts.insert(3, self._by_launch())
+            parts += [self._past_captured_indices(), self._with_captured_scalars()]
         trials = made(itertools.chain(*parts, self._by_rare_values(), self._by_scalar_pairs(), self._by_windows()))
         return sorted(made([*trials, *self._by_remainders(trials)]), key=lambda trial: trial.elements)
 
     def big(self) -> list[Trial]:
         """Ragged, and a little larger than the workload if that is cheap."""
+        if self._has_captured_loops():
+            return [replace(self._at_captured_size(kinds.TIES), optional=True)]
         cost = self.shapes.cost(self._case.scalars) * 1.5
         larger = [int(self._case.scalars[name]) for name in self._sizes]
         fixed = {

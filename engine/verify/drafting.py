@@ -1,7 +1,9 @@
 """Making one trial from scalars and a kind of values."""
 
+import itertools
 import random
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from modelblaster.engine.ir.types import Scalar
@@ -33,6 +35,8 @@ class Drafter:
     """For one case of the original. The seed decides every choice."""
 
     def __init__(self, subject: Subject, index: int, device: Device, seed: int, precision: Precision) -> None:
+        self._real_scalars = subject.cases[index].scalars
+        subject = _with_telling_scalars(subject, index) if subject.cases[index].recording else subject
         self._subject, self._index, self._case = subject, index, subject.cases[index]
         self._device, self._precision, self._seed = device, precision, seed
         self._rng = random.Random(f"{seed} {index}")
@@ -82,6 +86,18 @@ class Drafter:
         details["remarks"] = (*filter(None, words), *details.get("remarks", ()))
         details.setdefault("assumption", values.assumption or relaxed)
         return Trial(self._index, scalars, arrays, tied=values.tied, **details)
+
+
+def _with_telling_scalars(subject: Subject, index: int) -> Subject:
+    """A program's `alpha = 1`, `beta = 0` or `offset = 0` would hide mistakes from every trial."""
+    case, reals = subject.cases[index], itertools.cycle((0.5, 0.75, 1.25))
+    shapes, scalars = Shapes(subject, index, random.Random(0), 0), dict(case.scalars)
+    for param in (each for each in params_of(subject, index) if each.id in scalars and each.id not in case.passed):
+        if scalars[param.id] in ((0, 1) if param.type.is_float else (0,)):
+            tried = {**scalars, param.id: next(reals) if param.type.is_float else 3 if param.type.is_integer else 1}
+            scalars = tried if shapes.allows(tried) else scalars
+    cases = (*subject.cases[:index], replace(case, scalars=scalars), *subject.cases[index + 1 :])
+    return replace(subject, cases=cases)
 
 
 def made(drafts: Iterable[Draft]) -> list[Trial]:

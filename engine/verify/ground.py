@@ -29,6 +29,7 @@ class Ground:
     quick: list[Trial]
     stale: list[Trial]
     repeats: bool  # an earlier case differs only in its scalars, so that one's trials serve
+    beside: tuple[Trial, ...] = ()  # of a captured case: those at its size that are not timed
 
     @cached_property
     def full(self) -> list[Trial]:
@@ -38,7 +39,7 @@ class Ground:
     @cached_property
     def big(self) -> list[Trial]:
         self.battery.restart("big")
-        return [] if self.repeats else self.battery.big()
+        return [*self.beside, *([] if self.repeats else self.battery.big())]
 
     @cached_property
     def sanitized(self) -> list[Trial]:
@@ -48,15 +49,16 @@ class Ground:
 
 async def survey(oracle: Oracle, battery: Battery, index: int) -> Ground:
     """Raises `UnverifiableError`, or `NeedsInputError` if a guess may be at fault."""
-    workload, expected = await _workload(oracle, battery, index)
+    workload, expected, beside = await _workloads(oracle, battery, index)
     if why := await oracle.instability(workload):
         raise _refusal(oracle, index, why, workload)
     cases = oracle.build.subject.cases
-    repeats = any(replace(case, scalars={}) == replace(cases[index], scalars={}) for case in cases[:index])
+    *earlier, own = (replace(case, scalars={}, recording=None) for case in cases[: index + 1])
+    repeats = own in earlier
     home = await _home(oracle, battery)
     oracle.reference = oracle.reference or home or workload
     stale = await _stale(oracle, home) if home and not repeats else []
-    return Ground(battery, workload, expected, [] if repeats else battery.quick(), stale, repeats)
+    return Ground(battery, workload, expected, [] if repeats else battery.quick(), stale, repeats, beside)
 
 
 async def _home(oracle: Oracle, battery: Battery) -> Trial | None:
@@ -99,6 +101,22 @@ async def _stale(oracle: Oracle, home: Trial) -> list[Trial]:
         arrays.append(array)
     remarks = ("outputs that hold most of an earlier result",)
     return [] if home.is_large else [replace(home, arrays=tuple(arrays), remarks=remarks)]
+
+
+async def _workloads(oracle: Oracle, battery: Battery, index: int) -> tuple[Trial, Expected, tuple[Trial, ...]]:
+    """The trial to time, and others of its size. Real data may be all zeros, so drawn values are tried as well."""
+    if (real := battery.captured()) is None:
+        return *await _workload(oracle, battery, index), ()
+    if isinstance(expected := await oracle.expected(real), Undefined):
+        raise UnverifiableError(f"the original {expected.why}, {real}")
+    if not expected.outputs or not finite_share(real, expected):
+        return *await _workload(oracle, battery, index), (real,)
+    try:
+        drawn, _ = await _workload(oracle, battery, index)
+    except (UnverifiableError, NeedsInputError):
+        battery.ordinary = values.POSITIVE
+        return real, expected, ()
+    return real, expected, (drawn,)
 
 
 async def _workload(oracle: Oracle, battery: Battery, index: int) -> tuple[Trial, Expected]:

@@ -12,6 +12,7 @@ from modelblaster.engine.verify.examiner import Fault, fault_of
 from modelblaster.engine.verify.grid import grid_limits
 from modelblaster.engine.verify.ground import Ground
 from modelblaster.engine.verify.oracle import Expected
+from modelblaster.engine.verify.replaying import ONLY_AS_CAPTURED, REAL_DATA
 from modelblaster.engine.verify.results import Confirmation, Failure, Verdict
 from modelblaster.engine.verify.rig import rigged
 from modelblaster.engine.verify.sanitizing import Inspection, Inspector
@@ -62,6 +63,7 @@ class Hearing:
         self._assumptions += untried_state(self._oracle.build.subject) + untried_state(self._candidate.subject)
         totals = [(sum(a for a, _ in each), sum(b for _, b in each)) for each in zip(*pairs, strict=False)]
         self._assumptions += grid_limits(self._oracle.build.subject, self._candidate.subject)
+        self._assumptions += [ONLY_AS_CAPTURED] * all(trial.is_captured for trial in self._passed)
         return Confirmation(
             Verdict.SAME,
             comparison=interval.compare(totals) if totals else None,
@@ -167,6 +169,8 @@ class Hearing:
         ]
         if self._left_out:
             checks.insert(1, f"{self._left_out} further trials of the same kinds were left out for lack of time")
+        if any(REAL_DATA in trial.remarks for trial in passed):
+            checks.append(REAL_DATA)
         if any(trial.block for trial in passed):
             checks.append("several work-group sizes")
         if any(array.misaligned for trial in passed for array in trial.arrays):

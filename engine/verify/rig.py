@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from modelblaster.engine.verify.arguments import contents
 from modelblaster.engine.verify.binding import Build, launch_of
+from modelblaster.engine.verify.fields import buffers_of
 from modelblaster.engine.verify.probes import Nudge
 from modelblaster.engine.verify.trial import HOST_ELEMENTS, Array, Trial
 from modelblaster.targets.client import Worker
@@ -32,10 +33,11 @@ class Rig:
     def __init__(self, worker: Worker, trial: Trial, wide: bool = False, other_guards: bool = False) -> None:
         self.worker, self.trial, self._wide, self._other_guards = worker, trial, wide, other_guards
         self.buffers: dict[str, Buffer] = {}
-        self.filled: dict[str, NDArray[Any]] = {}  # what the host wrote, by buffer
+        self.filled: dict[str, NDArray[Any]] = {}  # what the host wrote, by array
+        self._held = buffers_of(trial.arrays, wide)
 
     async def allocate(self) -> None:
-        for array in self.trial.arrays:
+        for array in self._held:
             size = array.count * self._dtype(array).itemsize
             buffer = await self.worker.allocate(size, guard=self._guard(array), offset=self._offset(array))
             self.buffers |= dict.fromkeys(array.params, buffer)
@@ -45,7 +47,7 @@ class Rig:
         """`reseed` gives other values of the same kind."""
         for array in self.trial.arrays:
             seeded = replace(array, seed=array.seed + reseed)
-            if self.trial.is_large and array.file is None and not array.order:
+            if self.trial.is_large and array.file is None and array.dump is None and not array.order:
                 await self.worker.fill(self.buffers[array.name], self._scalar(array), nudge.scaled(array), seeded.seed)
             else:
                 stored = self.filled[array.name] = nudge.applied(seeded, contents(seeded))

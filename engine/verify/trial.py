@@ -4,11 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from modelblaster.engine.ir.records import Record
 from modelblaster.targets.generator import Distribution
 from modelblaster.targets.scalars import STORAGE
 
 HOST_ELEMENTS = 1 << 19
 RETURNED = "return"  # the buffer that takes a function's result; no parameter can have the name
+
+
+@dataclass(frozen=True)
+class Dump:
+    """What a buffer held in a real launch."""
+
+    file: Path  # of raw bytes
+    seed: int | None  # with any other, the values are scaled a little, so that they are new. None forbids that.
 
 
 @dataclass(frozen=True)
@@ -24,10 +33,30 @@ class Array:
     file: Path | None = None
     misaligned: bool = False
     preset: bytes | None = field(default=None, repr=False)  # the contents, in place of drawn ones
+    dump: Dump | None = None
+    record: Record | None = field(default=None, repr=False)  # if it is a buffer of structs
+    leaf: int | None = None  # if those mix types: the one field of theirs that this array is
 
     @property
     def name(self) -> str:
-        return self.params[-1]
+        path = self.record.layout().leaves[self.leaf].path if self.record and self.leaf is not None else ""
+        return self.params[-1] + path
+
+    @property
+    def records(self) -> int:
+        return self.count // len(self._paths)
+
+    def element(self, at: int) -> str:
+        """As the kernel would name one of its scalars: `x[17]`, `bodies[4].mass`."""
+        index, part = divmod(at, len(self._paths))
+        return f"{self.params[-1]}[{index}]{self._paths[part]}"
+
+    @property
+    def _paths(self) -> list[str]:
+        leaves = self.record.layout().leaves if self.record else ()
+        own = leaves if self.leaf is None else [leaves[self.leaf]]
+        paths = [leaf.path + f"[{at}]" * (leaf.count is not None) for leaf in own for at in range(leaf.count or 1)]
+        return paths or [""]
 
     @property
     def itemsize(self) -> int:
@@ -50,10 +79,15 @@ class Trial:
     must_be_finite: bool = False  # a NaN or an infinity from the original means that it does not take these scalars
     optional: bool = False  # others of its kind remain, so it may be left out when time is short
     has_empty_size: bool = False  # if the original then does nothing, nobody launches it so
+    is_captured: bool = False  # its sizes are those of a real launch
 
     @property
     def elements(self) -> int:
-        return sum(array.count for array in self.arrays)
+        """Structs with much padding count for the room that they take."""
+        padded = (
+            each.records * each.record.layout(True).size // 8 for each in self.arrays if each.record and not each.leaf
+        )
+        return max(sum(array.count for array in self.arrays), max(padded, default=0))
 
     @property
     def is_large(self) -> bool:

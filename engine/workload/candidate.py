@@ -12,6 +12,7 @@ from modelblaster.engine.ir.walk import substitute
 from modelblaster.engine.workload.annotations import known_names, parts_of, read_launch
 from modelblaster.engine.workload.case import Case, Origin, Subject
 from modelblaster.engine.workload.flags import defines_of
+from modelblaster.engine.workload.lines import Line, lines_of
 from modelblaster.engine.workload.runs import entry_of
 from modelblaster.engine.workload.validation import check_launch
 
@@ -29,7 +30,7 @@ def with_cases_of(
         launch, origin = case.launch, case.launch_origin
         if site and (own := site.launch or written):
             launch, origin = _renamed(own, names), Origin.SITE
-        elif annotated and line:
+        elif annotated and line and not _is_overruled(case, line, original):
             launch, origin = _renamed(annotated, names), Origin.ANNOTATION
             with line.blamed():
                 check_launch(launch, case.scalars)
@@ -39,6 +40,12 @@ def with_cases_of(
         entry = entry_of(kernel, site) if site and not site.is_generic else entry_of(kernel) + arguments
         cases.append(replace(case, launch=launch, launch_origin=origin, entry=entry, sites=numbers))
     return replace(original, unit=unit, kernel=kernel, cases=tuple(cases), build_flags=flags, added=False)
+
+
+def _is_overruled(case: Case, line: Line, original: Subject) -> bool:
+    """The program was seen to launch otherwise than an `@launch` line says, which the candidate only keeps."""
+    kept = any(each.text == line.text for each in lines_of(original.unit, original.kernel))
+    return kept and case.recording is not None and case.launch_origin is Origin.GUESS
 
 
 def _original_names(original: Kernel, kernel: Kernel) -> dict[str, Expr]:

@@ -34,6 +34,16 @@ class Buffer:
 
 
 @dataclass(frozen=True)
+class Recording:
+    """The buffers of one real launch, whose scalars are the case's."""
+
+    counts: Mapping[str, int]  # of elements
+    files: Mapping[str, Path]  # the raw bytes that they held, where those were kept
+    aliases: tuple[tuple[str, ...], ...] = ()
+    unread: frozenset[str] = frozenset()  # those that the kernel indexes in ways that could not be followed
+
+
+@dataclass(frozen=True)
 class Case:
     """One way to run a kernel. Sizes are expressions, so the verifier can try it with other scalars."""
 
@@ -47,6 +57,7 @@ class Case:
     sites: tuple[int, ...] = ()  # which of the kernel's launch sites it stands for
     # What those sites pass for some scalars: a constant, or a function of the others. The launch may rely on it.
     passed: Mapping[str, Expr] = field(default_factory=dict)
+    recording: Recording | None = None  # if it was captured
 
 
 @dataclass(frozen=True)
@@ -61,3 +72,4 @@ class Subject:
     guesses: tuple[str, ...] = ()  # what was inferred, in words for the user
     workspace: Path | None = None  # what annotations may read from
     added: bool = False  # an edit put the kernel beside the user's, so nothing calls it yet
+    captured: tuple[str, ...] = ()  # what was taken from a capture, or why nothing was, in words for the user

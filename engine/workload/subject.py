@@ -1,13 +1,15 @@
 """Subjects: a kernel with the cases to run it on."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
+from modelblaster.engine.capture.finding import captured_for
 from modelblaster.engine.errors import RECORD, InputError, NeedsInputError
 from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.syntax.reader import read_unit
-from modelblaster.engine.workload.annotations import read_annotations
+from modelblaster.engine.workload.annotations import Annotations, read_annotations
 from modelblaster.engine.workload.candidate import with_cases_of
 from modelblaster.engine.workload.case import Subject
 from modelblaster.engine.workload.cases import CaseMaker
@@ -36,16 +38,26 @@ def make_subject(
     if original and not original_of(unit, original) and original.params == kernel.params:
         # What has to be guessed is far easier to read from the plain kernel than from its tiled variant.
         plain = make_subject(unit, original, kind, workspace, build_flags)
-        if plain.guesses and annotations.launch:
+        if (plain.guesses or plain.captured) and annotations.launch:
             return with_cases_of(plain, unit, kernel, flags)
     evidence = Evidence(unit, kernel, folders.workspace, flags)
     _ask_for_macros(unit, kernel, evidence)
+    infer = partial(_inferred, evidence, kind, annotations)
+    if found := captured_for(unit, kernel):
+        from modelblaster.engine.capture.subjects import with_capture  # it loads numpy
+
+        return with_capture(found, evidence, kind, annotations, infer)
+    return infer(runs_of(unit, kernel, annotations.launch))
+
+
+def _inferred(evidence: Evidence, kind: DeviceKind, annotations: Annotations, runs: Sequence[Run]) -> Subject:
+    unit, kernel, flags = evidence.unit, evidence.kernel, tuple(evidence.flags)
     maker = CaseMaker(unit, kernel, kind, annotations, evidence=evidence)
-    runs = [_instantiated(run, evidence, maker.guesses) for run in runs_of(unit, kernel, annotations.launch)]
+    runs = [_instantiated(run, evidence, maker.guesses) for run in runs]
     cases = [maker.make(workload, run) for workload in annotations.workloads for run in runs]
     distinct = tuple(case for at, case in enumerate(cases) if case not in cases[:at])
     requires = tuple(each.expr for each in annotations.requires)
-    return Subject(unit, kernel, distinct, requires, flags, tuple(dict.fromkeys(maker.guesses)), folders.workspace)
+    return Subject(unit, kernel, distinct, requires, flags, tuple(dict.fromkeys(maker.guesses)), evidence.workspace)
 
 
 def make_candidate(original: Subject, text: str, entry: str | None = None) -> Subject:

@@ -43,6 +43,7 @@ def result_json(result: Result) -> dict[str, object]:
         "changes": result.changes,
         "assumptions": result.assumptions,
         "guesses": result.guesses,
+        "captured": result.captured,
         "lines_to_add": result.lines_to_add,
         "checks": result.checks,
         "warnings": result.warnings,
@@ -85,6 +86,7 @@ def show_result(result: Result, device: Device | None, precision: Precision) -> 
         launch = f" with {result.launch}" if result.launch else ""
         rows.append(("To use it", f"call {result.entry}{launch}; the comment above it shows the host code"))
     rows += [("Assumes", each) for each in result.assumptions]
+    rows += [("Captured", each) for each in result.captured]
     rows += [("Guessed", each) for each in result.guesses]
     rows += [("Checked", each) for each in result.checks]
     if tried := [each for each in result.history if each.outcome not in tuple(Mishap)]:

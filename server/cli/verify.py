@@ -38,6 +38,7 @@ class Pair:
     found: Confirmation = Confirmation(Verdict.UNKNOWN)  # noqa: RUF009 - frozen
     guesses: tuple[str, ...] = ()
     device: Device | None = None
+    captured: tuple[str, ...] = ()
 
 
 async def run(arguments: Namespace) -> int:
@@ -85,7 +86,7 @@ async def _judge(
             if unit.language is not Language.RVV:  # a kernel's host code may have changed with it
                 raise
             return Confirmation(Verdict.DIFFERS, str(error))
-    pair.guesses = subject.guesses
+    pair.guesses, pair.captured = subject.guesses, subject.captured
     seed = secrets.randbits(32) if arguments.seed is None else arguments.seed
     start = time.monotonic()
     on_progress(Progress(pair.kernel.name, "timing the original", 1e-9))
@@ -109,7 +110,7 @@ def _as_json(pairs: list[Pair], worst: Pair) -> dict[str, object]:
     kernels = [
         {"name": pair.kernel.name, "entry": pair.entry, "verdict": found.verdict, "reason": found.reason or None}
         | comparison_json(found.comparison)
-        | {"assumptions": found.assumptions, "guesses": pair.guesses, "checks": found.checks}
+        | {"assumptions": found.assumptions, "guesses": pair.guesses, "captured": pair.captured, "checks": found.checks}
         for pair in pairs
         for found in [pair.found]
     ]
@@ -136,7 +137,8 @@ def _show(pairs: list[Pair]) -> None:
         rows = [("Why", found.reason)] if found.reason else []
         rows += timing_rows(found.comparison) if found.comparison else []
         rows += [("Device", f"{pair.device.name} ({pair.device.id})")] if pair.device else []
-        for label, items in (("Assumes", found.assumptions), ("Guessed", pair.guesses), ("Checked", found.checks)):
+        lists = {"Assumes": found.assumptions, "Captured": pair.captured, "Guessed": pair.guesses}
+        for label, items in (*lists.items(), ("Checked", found.checks)):
             rows += [(label, each) for each in items]
         say_rows(rows)
 

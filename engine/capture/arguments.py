@@ -1,0 +1,129 @@
+"""A recorded launch's arguments, read as a kernel's parameters type them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from modelblaster.engine.capture.format import Argument, Call
+from modelblaster.engine.capture.store import Stored
+from modelblaster.engine.ir.expressions import Name, as_expr
+from modelblaster.engine.ir.launch import Launch
+from modelblaster.engine.ir.types import Type
+from modelblaster.targets.scalars import STORAGE, decode
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Of the values in a buffer."""
+
+    least: float
+    most: float
+    is_whole: bool
+
+
+@dataclass(frozen=True)
+class Held:
+    """The memory that one pointer was given."""
+
+    of: Type
+    argument: Argument
+    file: Path | None
+
+    @property
+    def elements(self) -> int:
+        return self.argument.size // self.of.stored_bytes
+
+    @property
+    def stored(self) -> int:
+        """The elements whose contents were kept."""
+        return self.file.stat().st_size // self.of.stored_bytes if self.file else 0
+
+    def spread(self, elements: int, limit: int) -> Spread | None:
+        """Among the first `elements`. A value past `limit` is no index, but a mark such as "none" or stale memory."""
+        size = min(elements, self.stored) * self.of.stored_bytes
+        return _spread(self.file, self.of.scalar, size, limit) if self.file and size else None
+
+
+@dataclass(frozen=True)
+class Arguments:
+    stored: Stored
+    call: Call
+    params: Sequence[Name]
+    is_exact: bool  # its buffers end where they were declared to, and not where a pool of memory does
+
+    @cached_property
+    def _pairs(self) -> list[tuple[Name, Argument]]:
+        return list(zip(self.params, self.call.arguments or (), strict=True))
+
+    @cached_property
+    def scalars(self) -> dict[str, float]:
+        return {
+            param.id: decode(of.scalar, np.frombuffer(bytes.fromhex(each.value), np.uint8))[0].item() + 0
+            for param, each in self._pairs
+            if not (of := param.type).depth and of.lanes == 1 and of.scalar in STORAGE
+        }
+
+    @cached_property
+    def memory(self) -> dict[str, Held]:
+        """Local memory too."""
+        return {
+            param.id: Held(param.type, each, self.stored.contents(self._first(each)))
+            for param, each in self._pairs
+            if param.type.depth and param.type.bytes and each.kind == _kind_for(param)
+        }
+
+    @cached_property
+    def buffers(self) -> dict[str, Held]:
+        return {name: each for name, each in self.memory.items() if each.argument.kind == "buffer"}
+
+    @property
+    def unseen(self) -> list[str]:
+        """The pointers that were null, or led to memory that is no buffer of the device's."""
+        return [param.id for param in self.params if param.type.depth and param.id not in self.memory]
+
+    @cached_property
+    def aliases(self) -> tuple[tuple[str, ...], ...]:
+        groups: dict[tuple[int, int], list[str]] = {}
+        for name, each in self.buffers.items():
+            groups.setdefault(each.argument.address, []).append(name)
+        return tuple(tuple(group) for group in groups.values() if len(group) > 1)
+
+    @property
+    def launch(self) -> Launch:
+        call = self.call
+        rank = max((dim + 1 for dim, size in enumerate(call.size) if size > 1), default=1)
+        size, block = (tuple(map(as_expr, each[:rank])) for each in (call.size, call.block or ()))
+        return Launch(size, block or None, in_blocks=False, shared=as_expr(call.shared) if call.shared else None)
+
+    def room(self, name: str) -> int:
+        """The elements up to the next argument in the same allocation, or to its end."""
+        own = self.memory[name].argument
+        others = (each.argument for each in self.buffers.values() if own.kind == "buffer")
+        gaps = (each.offset - own.offset for each in others if each.allocation == own.allocation)
+        return min([own.size, *(gap for gap in gaps if gap > 0)]) // self.memory[name].of.stored_bytes
+
+    def _first(self, argument: Argument) -> Argument:
+        """Of those at one address, only the first has the contents."""
+        alike = (each for _, each in self._pairs if each.kind == argument.kind and each.address == argument.address)
+        return next(alike)
+
+
+def _kind_for(param: Name) -> str:
+    return "local" if param.type.space == "local" else "buffer"
+
+
+@lru_cache(maxsize=256)
+def _spread(file: Path, scalar: str, size: int, limit: int) -> Spread | None:
+    values = decode(scalar, np.memmap(file, np.uint8, "r", shape=size))
+    least, most = values.min().item(), values.max().item()
+    if not -limit <= least <= most <= limit:
+        if not (values := values[np.abs(values.astype(np.float32)) <= limit]).size:
+            return None
+        least, most = values.min().item(), values.max().item()
+    sample = values[:: values.size // 4096 | 1]
+    is_whole = values.dtype.kind != "f" or (most == math.floor(most) and bool((sample == np.floor(sample)).all()))
+    return Spread(least, most, is_whole)
