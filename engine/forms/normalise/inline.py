@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 from modelblaster.engine.forms.normalise.control import flatten, remove_exits
 from modelblaster.engine.forms.normalise.declarations import unshadow
+from modelblaster.engine.ir.access import accesses_in
 from modelblaster.engine.ir.build import fresh_name
-from modelblaster.engine.ir.effects import assigned, declared, has_opaque
+from modelblaster.engine.ir.effects import assigned, declared, has_opaque, is_pure
 from modelblaster.engine.ir.expressions import LOGICAL, Alias, Binary, Call, Expr, Name, Node, Select, Unary
 from modelblaster.engine.ir.statements import Assign, Body, Declare, Evaluate, For, Return, Stmt
-from modelblaster.engine.ir.types import Space
 from modelblaster.engine.ir.unit import Function, Kernel, Unit
 from modelblaster.engine.ir.walk import (
     aliases_in,
@@ -54,7 +54,7 @@ class _Inliner:
         if call is None or isinstance(statement, For) or (helper := self._helper(call)) is None:
             return None
         # A helper that stores must be all that its statement does, or the order in which things happen could change.
-        is_whole = statement == Evaluate(call) or (isinstance(statement, Declare) and statement.value is call)
+        is_whole = statement == Evaluate(call) or _does_no_more(_with(statement, call, Name("#")))
         last = statement.call if isinstance(statement, Evaluate) else None  # it happens after its arguments anyway
         others = (each for each in find(parts, Call) if each is not last)
         if not is_whole and not (_only_reads(helper) and all(map(self._is_harmless, others))):
@@ -81,17 +81,17 @@ class _Inliner:
         return call.pure or ((helper := self._helper(call)) is not None and _only_reads(helper))
 
     def _helper(self, call: Call) -> Function | None:
-        """Not a template or an overload: the unit keeps only one function of each name."""
+        """Not an overload: the unit keeps only one function of each name."""
         helper = self.unit.functions.get(call.name)
         if helper is None or len(helper.params) != len(call.args) or helper.returns.depth:
             return None
-        if self.unit.language is not Language.RVV and not _is_only_definition(helper, self.unit.text):
+        if self.unit.language is not Language.RVV and not _is_only_definition(helper, call, self.unit.text):
             return None
         params = {param.id for param in helper.params}
         own = declared(helper.body) | params
         if declared(helper.body) & params:
             return None
-        if any(each.constant or each.name.type.space is Space.LOCAL for each in find(helper.body, Declare)):
+        if any(each.constant for each in find(helper.body, Declare)):
             return None
         return None if ((names_in(helper.body) - own) | aliases_in(helper.body)) & self.variables else helper
 
@@ -123,9 +123,20 @@ class _Inliner:
         return name
 
 
-def _is_only_definition(helper: Function, text: str) -> bool:
+def _does_no_more(statement: Stmt) -> bool:
+    """Whether it only puts a value somewhere, without reading memory on the way."""
+    is_plain = isinstance(statement, Declare | Assign) and is_pure(statement)
+    return is_plain and all(each.changes for each in accesses_in((statement,)))
+
+
+def _is_only_definition(helper: Function, call: Call, text: str) -> bool:
+    """A template counts where it was read with this call's types."""
     definitions = re.findall(rf"\b(?!if\b)\w+[\s*&]+{re.escape(helper.name)}\s*\([^;{{}}]*\)\s*{{", text)
-    return len(definitions) == 1 and not re.search(r"\btemplate\b", text[helper.span.start : helper.name_span.start])
+    head = text[helper.span.start : helper.name_span.start]
+    generic = re.search(r"\btemplate\s*<\s*(?:typename|class)\s+(\w+)\s*>", head)
+    pairs = zip(helper.params, call.args, strict=True)
+    is_typed = generic and any(p.type.spelling == generic[1] and p.type.value == a.type.value for p, a in pairs)
+    return len(definitions) == 1 and bool(is_typed or not re.search(r"\btemplate\b", head))
 
 
 def _certain_calls(expr: Expr) -> Iterator[Call]:

@@ -32,22 +32,36 @@ from modelblaster.engine.workload.case import Subject
 def normalised(subject: Subject, taken: set[str]) -> Body:
     """The kernel's body. The names that this makes up are added to `taken`."""
     kernel = subject.kernel
-    params = {param.id for param in kernel.params}
     if kernel.unprintable:
         raise DeclinedError(kernel.unprintable)
     body = inline_helpers(subject.unit, kernel, taken)
     check_understood(body)
-    outer = params | outside_names(body)
-    # Steps that join blocks may bring two variables of one name together, so each is followed by `unshadow`.
-    body = remove_exits(flatten(unshadow(body, outer, taken)))
-    body = sink_declarations(count_loops(unshadow(body, outer, taken)))
-    if (counted := Counting(taken, taken, everything=False).body(body, {}, subject.requires)) != body:
-        body = plain_counts(sink_declarations(unshadow(drop_dead(counted), outer, taken)))
-    body = split_arrays(unshadow(tidy_branches(body), outer, taken), taken)
-    body = remove_bumps(split_lanes(unshadow(body, outer, taken), taken), params, taken)
+    body = with_plain_indices(with_plain_control(body, subject, taken), subject, taken)
     check_buffers(body)
     check_in_place(subject, body)
     return fold_first_values(promote_accumulators(body, taken))
+
+
+def with_plain_control(body: Body, subject: Subject, taken: set[str]) -> Body:
+    """Without early exits, and with each loop's counter declared in its head."""
+    outer = _outer(body, subject)
+    # Steps that join blocks may bring two variables of one name together, so each is followed by `unshadow`.
+    body = remove_exits(flatten(unshadow(body, outer, taken)))
+    return sink_declarations(count_loops(unshadow(body, outer, taken)))
+
+
+def with_plain_indices(body: Body, subject: Subject, taken: set[str], by_one: bool = False) -> Body:
+    """With loops that count up, perhaps all `by_one`, and subscripts in place of what is bumped."""
+    outer = _outer(body, subject)
+    if (counted := Counting(taken, taken, everything=by_one).body(body, {}, subject.requires)) != body:
+        body = plain_counts(sink_declarations(unshadow(drop_dead(counted), outer, taken)))
+    body = split_arrays(unshadow(tidy_branches(body), outer, taken), taken)
+    params = {param.id for param in subject.kernel.params}
+    return remove_bumps(split_lanes(unshadow(body, outer, taken), taken), params, taken)
+
+
+def _outer(body: Body, subject: Subject) -> set[str]:
+    return {param.id for param in subject.kernel.params} | outside_names(body)
 
 
 def refolded(body: Body, taken: set[str]) -> tuple[Body, tuple[str, ...]]:

@@ -1,0 +1,60 @@
+"""The kernel with independent threads that computes what a cooperating one does."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from modelblaster.engine.forms.cooperation.staging import unstaged
+from modelblaster.engine.forms.cooperation.table import cooperates
+from modelblaster.engine.forms.cooperation.teams import without_teams
+from modelblaster.engine.forms.cooperation.tiles import untiled
+from modelblaster.engine.forms.declined import DeclinedError
+from modelblaster.engine.forms.launches import Launches
+from modelblaster.engine.forms.normalise.inline import inline_helpers
+from modelblaster.engine.forms.normalise.kernel import with_plain_control, with_plain_indices
+from modelblaster.engine.ir.effects import assigned, declared, has_opaque
+from modelblaster.engine.ir.expressions import Binary, Expr, Name, Thread, ThreadId
+from modelblaster.engine.ir.statements import Barrier, Body, For
+from modelblaster.engine.ir.types import SIZE
+from modelblaster.engine.ir.walk import find
+from modelblaster.engine.workload.case import Subject
+
+
+def alone(subject: Subject) -> Subject:
+    """Any kernel that neither stages tiles nor reduces rows in teams comes back as it is.
+
+    The result is only for reading: its text is still the user's.
+    """
+    unit, kernel = subject.unit, subject.kernel
+    if not any(cooperates(each.body) for each in (kernel, *unit.functions.values())):
+        return subject
+    taken = set(unit.identifiers)
+    body = inline_helpers(unit, kernel, taken)
+    if has_opaque(body) or not cooperates(body):
+        return subject
+    body = with_plain_control(body, subject, taken)
+    with suppress(DeclinedError):
+        try:
+            block = Launches(subject).block
+            body = untiled(unstaged(with_plain_indices(body, subject, taken, _walks(body)), block), block)
+        except DeclinedError:
+            subject, body = without_teams(subject, body, frozenset(taken))
+        unit = replace(unit, identifiers=frozenset(taken | declared(body)))
+        return replace(subject, unit=unit, kernel=replace(kernel, body=body))
+    return subject
+
+
+def _walks(body: Body) -> bool:
+    """Whether a loop over tiles moves pointers or indices along with its counter."""
+    loops = [each.body for each in find(body, For) if any(find(each, Barrier))]
+    moved = (name for loop in loops for name in find(loop, Name) if name.id in assigned(loop) - declared(loop))
+    return any(name.type.depth or name.type.is_integer for name in moved)
+
+
+def same_block(subject: Subject) -> tuple[Expr, ...]:
+    """That a block is as the launches in view have it, which `alone` takes for granted."""
+    found = []
+    for dim in range(len(subject.cases[0].launch.size)):
+        with suppress(DeclinedError):
+            size = ThreadId(Thread.LOCAL_SIZE, dim, of=SIZE)
+            found.append(Binary("==", size, Launches(subject).count(size)))
+    return tuple(found)

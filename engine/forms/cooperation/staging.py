@@ -1,0 +1,286 @@
+"""Shared arrays that only hold copies are read as what they are copies of."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from modelblaster.engine.forms.cooperation.lanes import is_shared
+from modelblaster.engine.forms.declined import DeclinedError
+from modelblaster.engine.ir.access import Access, Use, accesses_in
+from modelblaster.engine.ir.effects import assigned, declared, is_pure
+from modelblaster.engine.ir.expressions import (
+    COMPARISONS,
+    Binary,
+    Call,
+    Cast,
+    Expr,
+    Name,
+    Node,
+    Select,
+    Thread,
+    ThreadId,
+    as_expr,
+)
+from modelblaster.engine.ir.logic import all_of, conjuncts, negate
+from modelblaster.engine.ir.polynomial import Poly
+from modelblaster.engine.ir.printer import show
+from modelblaster.engine.ir.ranges import counted
+from modelblaster.engine.ir.statements import Assign, Barrier, Body, Declare, If, Stmt
+from modelblaster.engine.ir.types import Space
+from modelblaster.engine.ir.walk import Rule, Tree, find, map_bodies, names_in, transform, transform_body, walk
+
+UNWRITTEN = Name("#unwritten")  # what an element holds if its guard failed and nothing else was put there
+
+Block = Sequence[int | None]
+
+
+def unstaged(body: Body, block: Block) -> Body:
+    """Without barriers and shared memory. Each array must be filled in one place, before a barrier and its readers."""
+    if any(not call.pure and not (call.op or "").startswith("atomic") for call in find(body, Call)):
+        raise DeclinedError("its threads do more than copy to shared memory")
+    found = accesses_in(body)
+    written = {each.buffer for each in found if each.changes}
+    if any(each.use is Use.READ and each.buffer in written and not _is_last(each, body) for each in _global(found)):
+        raise DeclinedError("its barriers may order what it does to global memory")
+    changes: dict[int, Expr] = {}
+    for array in dict.fromkeys(each.buffer for each in found if is_shared(each.buffer)):
+        own = [each for each in found if each.buffer == array]
+        copy = _Copy.of([each for each in own if each.changes], body, block)
+        for read in (each for each in own if not each.changes):
+            if not _follows(body, copy.write.statement, read.statement):
+                raise _not_a_copy(read)
+            changes[id(read.node)] = copy.at(read)
+    plain = _without_staging(transform_body(body, lambda each: changes.get(id(each))))
+    if any(map(is_shared, find(plain, Name))):
+        raise DeclinedError("what its threads share is not only arrays of copies")
+    return plain
+
+
+@dataclass(frozen=True)
+class _Copy:
+    """An array's element at `write`'s subscripts is `value`, for whichever thread and trip those subscripts name."""
+
+    write: Access
+    value: Expr
+    locals: Mapping[str, Expr]
+    counters: frozenset[str]  # of the loops in which a thread copies several elements
+    block: Block
+
+    @staticmethod
+    def of(writes: list[Access], body: Body, block: Block) -> "_Copy":
+        stores = [each.statement for each in writes if isinstance(each.statement, Assign) and not each.statement.op]
+        if len(writes) not in (1, 2) or len(stores) < len(writes) or any(e.node != writes[0].node for e in writes):
+            raise DeclinedError("its threads do more than copy to shared memory")
+        write, stage = writes[0], _stage_of(body, stores[0])
+        inside = {id(node) for node in walk(stage)}
+        if stores[0].target != write.node or write.element.type.value != write.node.type.value or not write.subscripts:
+            raise _not_a_copy(write)
+        conditions = _conditions(stage, stores[0])
+        rest = UNWRITTEN if len(stores) == 1 else _stored(stores[1])
+        if len(stores) == 2 and _conditions(stage, stores[1]) != [*conditions[:-1], *map(negate, conditions[-1:])]:
+            raise _not_a_copy(write)
+        value = _stored(stores[0])
+        for condition in reversed(conditions):
+            if (guard := all_of(each for each in conjuncts(condition) if not _picks_first(each, write))) is not None:
+                value = Select(guard, value, rest)
+            rest = UNWRITTEN
+        spans = [counted(loop) for loop in write.loops if id(loop) in inside]
+        counters = frozenset(span.name.id for span in spans if span)
+        changing = assigned(body)
+        steady = (each for each in _visible(body, stores[0]) if each.name.id not in changing and is_pure(each))
+        locals_ = {each.name.id: _stored(each) for each in steady if each.value is not None and not each.shape}
+        outer = {span.name.id for loop in write.loops if (span := counted(loop))}
+        copy = _Copy(write, value, locals_, counters, block)
+        whole = copy._inlined(value, None)
+        if len(counters) < len(spans) or names_in(whole) & changing - outer or any(map(is_shared, find(whole, Name))):
+            raise _not_a_copy(write)
+        return replace(copy, value=transform(value, lambda each: copy._local(each, declared(stage))))
+
+    def at(self, read: Access) -> Expr:
+        """What `read` gives."""
+        if len(read.subscripts) != len(self.write.subscripts):
+            raise _not_a_copy(read)
+        answers = []
+        for order in (1, -1):  # where two digits are added, as in `ty + j`, it must not matter which takes the sum
+            digits: dict[Expr, Poly] = {}
+            for written, wanted in zip(self.write.subscripts, read.subscripts, strict=True):
+                digits |= self._solved(written, wanted, read, order)
+            unnamed = transform(self._inlined(self.value, None), _replacing(dict.fromkeys(digits, Poly())))
+            if any(map(self._is_own, find(unnamed, Expr))):
+                raise _not_a_copy(read)
+            moved = {digit: value for digit, value in digits.items() if value != Poly.of(digit)}
+            answers.append(transform(self._inlined(self.value, set(moved)), _replacing(moved)))
+        if len({in_polynomials(self._inlined(each, None)) for each in answers}) > 1:
+            raise _not_a_copy(read)
+        return answers[0]
+
+    def _solved(self, written: Poly, wanted: Poly, read: Access, order: int) -> dict[Expr, Poly]:
+        """The thread indices and counters for which `written` is `wanted`."""
+        digits = sorted((each for each in written.atoms if any(map(self._is_own, find(each, Expr)))), key=repr)[::order]
+        units = [(written.coefficient(each) or Poly()).constant or 0 for each in digits]
+        for digit, unit in zip(digits, units, strict=True):
+            written -= Poly.of(digit) * unit
+        solved, rest = {}, wanted - written
+        for digit, unit in sorted(zip(digits, units, strict=True), key=lambda each: -each[1]):
+            own = Poly(frozenset(term for term in rest.terms if unit > 0 and term[1] % unit == 0))
+            solved[digit], rest = own.divided_by(Poly.of(unit)) or Poly(), rest - own
+            if unit < 1 or not 0 <= self._largest(rest, read) < unit:
+                raise _not_a_copy(read)
+        if rest:
+            raise _not_a_copy(read)
+        return solved
+
+    def _largest(self, index: Poly, read: Access) -> int:
+        """Of a sum of counters and thread indices, or -1 if that is not known."""
+        spans = {span.name.id: span for loop in read.loops if (span := counted(loop)) and not Poly.of(span.start)}
+        values = {}
+        for atom in index.atoms:
+            match atom:
+                case Name(name) if name in spans:
+                    values[atom] = read.scope.poly(spans[name].stop)
+                case ThreadId(Thread.LOCAL, dim):
+                    values[atom] = Poly.of(self.block[dim] or 0)
+                case Binary("%", _, size):
+                    values[atom] = Poly.of(size)
+        last = {atom: size - 1 for atom, size in values.items()}
+        if len(last) < len(index.atoms) or any(factor < 0 for _, factor in index.terms):
+            return -1
+        return -1 if (most := Poly.of(transform(index.expr(), _replacing(last))).constant) is None else most
+
+    def _is_own(self, expr: Expr) -> bool:
+        is_counter = isinstance(expr, Name) and expr.id in self.counters
+        return is_counter or (isinstance(expr, ThreadId) and expr.kind in (Thread.LOCAL, Thread.GLOBAL))
+
+    def _local(self, expr: Expr, names: set[str]) -> Expr | None:
+        if not isinstance(expr, Name) or expr.id not in names & self.locals.keys():
+            return None
+        return transform(self.locals[expr.id], lambda each: self._local(each, names))
+
+    def _inlined(self, expr: Expr, digits: set[Expr] | None) -> Expr:
+        """With the locals and global indices that depend on `digits` written out, or all of them."""
+
+        def rule(each: Expr) -> Expr | None:
+            if isinstance(each, ThreadId) and each.kind is Thread.GLOBAL:
+                part = {kind: replace(each, kind=kind) for kind in Thread}
+                meaning = part[Thread.GROUP] * part[Thread.LOCAL_SIZE] + part[Thread.LOCAL]
+            elif isinstance(each, Name) and each.id in self.locals:
+                meaning = self.locals[each.id]
+            else:
+                return None
+            whole = self._inlined(meaning, None)
+            if digits is None:
+                return whole
+            depends = transform(whole, _replacing(dict.fromkeys(digits, Poly()))) != whole
+            return self._inlined(meaning, digits) if depends else each
+
+        return transform(expr, rule)
+
+
+def in_polynomials(expr: Expr) -> Expr:
+    """Equal for expressions that differ only in how their indices are summed."""
+
+    def rule(each: Expr) -> Expr | None:
+        if (
+            isinstance(each, Binary)
+            and each.op in COMPARISONS
+            and each.left.type.is_integer
+            and each.right.type.is_integer
+        ):
+            return Binary(each.op, (Poly.of(each.left) - each.right).expr(), as_expr(0))
+        return Poly.of(each).expr() if each.type.is_integer else None
+
+    return transform(expr, rule)
+
+
+def _replacing(digits: Mapping[Expr, Poly]) -> Rule:
+    known = {Poly.of(digit): value for digit, value in digits.items()}
+
+    def rule(expr: Expr) -> Expr | None:
+        value = (
+            known.get(Poly.of(expr)) if isinstance(expr, Name | ThreadId | Binary) and expr.type.is_integer else None
+        )
+        return None if value is None else value.expr()
+
+    return rule
+
+
+def _stored(statement: Assign | Declare) -> Expr:
+    of = (statement.target if isinstance(statement, Assign) else statement.name).type
+    value = statement.value or as_expr(0)
+    is_index = of.depth or (of.is_integer and value.type.is_integer and of.bytes >= 4)
+    return value if is_index or value.type.scalar is of.scalar else Cast(value, of=of.value)
+
+
+def _picks_first(condition: Expr, write: Access) -> bool:
+    """`threadIdx.y == 0`, which only chooses who copies."""
+    if not isinstance(condition, Binary) or condition.op != "==" or Poly.of(condition.right):
+        return False
+    index = write.scope.poly(condition.left)
+    is_index = index in (Poly.of(ThreadId(Thread.LOCAL, dim)) for dim in range(3))
+    return is_index and not any(index.atoms & each.atoms for each in write.subscripts)
+
+
+def _holds(tree: Tree, part: Node) -> bool:
+    return any(node is part for node in walk(tree))
+
+
+def _bodies(statement: Stmt) -> list[Body]:
+    return [body for name in ("then", "otherwise", "body") if (body := getattr(statement, name, ()))]
+
+
+def _path(body: Body, part: Stmt) -> list[tuple[Body, int]]:
+    """The block and the place in it of each statement on the way down to `part`."""
+    at = next(n for n, each in enumerate(body) if _holds(each, part))
+    below = next((each for each in _bodies(body[at]) if _holds(each, part)), None)
+    return [(body, at), *(_path(below, part) if below else ())]
+
+
+def _barrier_after(body: Body, store: Stmt) -> tuple[Body, int, int]:
+    """The innermost block that has a barrier after the store, with the places of both."""
+    for block, at in reversed(_path(body, store)):
+        for later in range(at + 1, len(block)):
+            if isinstance(block[later], Barrier):
+                return block, at, later
+    raise DeclinedError("no barrier follows what it puts in shared memory")
+
+
+def _stage_of(body: Body, store: Stmt) -> Stmt:
+    block, at, _ = _barrier_after(body, store)
+    return block[at]
+
+
+def _follows(body: Body, store: Stmt, read: Stmt) -> bool:
+    block, _, barrier = _barrier_after(body, store)
+    return _holds(block[barrier:], read)
+
+
+def _conditions(stage: Stmt, store: Stmt) -> list[Expr]:
+    if not _holds(stage, store):
+        raise DeclinedError("it fills a shared array in more than one place")
+    branches = [each for block, at in _path((stage,), store) if isinstance(each := block[at], If)]
+    return [each.condition if _holds(each.then, store) else negate(each.condition) for each in branches]
+
+
+def _visible(body: Body, store: Stmt) -> list[Declare]:
+    return [each for block, at in _path(body, store) for each in block[:at] if isinstance(each, Declare)]
+
+
+def _global(found: list[Access]) -> list[Access]:
+    return [each for each in found if each.buffer.type.space not in (Space.LOCAL, Space.PRIVATE)]
+
+
+def _is_last(access: Access, body: Body) -> bool:
+    """Whether it comes after every barrier."""
+    at = _path(body, access.statement)[0][1]
+    return not any(find(body[at:], Barrier))
+
+
+def _without_staging(body: Body) -> Body:
+    def is_staging(statement: Stmt) -> bool:
+        place = getattr(statement, "target", getattr(statement, "name", None))
+        return isinstance(statement, Barrier) or (place is not None and is_shared(place))
+
+    return tuple(map_bodies(each, _without_staging) for each in body if not is_staging(each))
+
+
+def _not_a_copy(access: Access) -> DeclinedError:
+    return DeclinedError(f"`{show(access.node)}` is not plainly a copy")
