@@ -7,9 +7,11 @@ from dataclasses import dataclass, field, replace
 from modelblaster.engine.ir.effects import assigned, is_pure, reads_memory
 from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Name, as_expr
 from modelblaster.engine.ir.logic import MIRRORED, all_of, conjuncts
+from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import has_minus
 from modelblaster.engine.ir.scope import Scope
 from modelblaster.engine.ir.statements import Body, Declare, If
+from modelblaster.engine.ir.types import INT
 from modelblaster.engine.ir.walk import Rule, expand, find, names_in, naming, substitute, transform, transform_body
 
 
@@ -33,6 +35,7 @@ class Domain:
     rest: Body
     head: list[Declare | Expr] = field(default_factory=list)
     uniform: list[Declare] = field(default_factory=list)
+    conditions: list[Expr] | None = None  # that the axes rely on; None where they may rely on none
 
     @property
     def body(self) -> Body:
@@ -113,12 +116,24 @@ class Domain:
             value = self.scope.poly(item.value)
             for axis in self.axes:
                 offset = value - axis.name
-                shiftable = axis.name.id == axis.origin and offset.constant is not None and offset.constant > 0
-                if not axis.named and (not offset or shiftable):
-                    self._rename(axis, item, offset.constant or 0)
+                if not axis.named and (shift := self._shift(axis, item, offset)) is not None:
+                    self._rename(axis, item, shift)
                     return self.adopt_names()
 
-    def _rename(self, axis: OpenAxis, declare: Declare, offset: int) -> None:
+    def _shift(self, axis: OpenAxis, declare: Declare, offset: Poly) -> int | Expr | None:
+        """Where the local starts, if it can stand for the axis."""
+        is_whole = axis.name.id == axis.origin
+        if offset.constant is not None:
+            return offset.constant if offset.constant == 0 or (is_whole and offset.constant > 0) else None
+        assert declare.value is not None
+        parts = (each for each in find(declare.value, Expr) if each.type.value == declare.name.type.value == INT)
+        own = next((each for each in parts if self.is_uniform(each) and self.scope.poly(each) == offset), None)
+        if own is None or self.conditions is None or not is_whole or axis.stop is not None or Poly.of(axis.start):
+            return None
+        self.conditions.append(replace(own, parens=False) >= 0)
+        return replace(own, parens=False)
+
+    def _rename(self, axis: OpenAxis, declare: Declare, offset: int | Expr) -> None:
         name = replace(declare.name, of=declare.name.type.value)
         self.head = [item for item in self.head if not (isinstance(item, Declare) and item.name == name)]
         old = name - offset

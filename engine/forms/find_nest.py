@@ -1,8 +1,11 @@
 """Reads a kernel as a `Nest`."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from modelblaster.engine.forms.assumptions import DISTINCT_BUFFERS, DISTINCT_UNLESS_SHARED, SHORT_WALKS
+from modelblaster.engine.forms.collisions import between_points
+from modelblaster.engine.forms.cooperation.alone import alone, same_block
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.forms.domain import Domain, OpenAxis
 from modelblaster.engine.forms.flat_index import split_one
@@ -31,12 +34,16 @@ def find_nest(subject: Subject, *, same_launch: bool = False, split: bool = True
     """Raises `DeclinedError` if the kernel's threads are not plainly independent.
 
     The axes are exactly what the launches in view compute, so a schedule may launch them as it likes. With
-    `same_launch` they are what the guards allow, and a schedule must clip them to `Dimension.launched`.
+    `same_launch` they are what the guards allow, and a schedule must clip them to `Dimension.launched`. Only then may
+    the nest have `conditions`, or a point read other elements of a buffer than those that it writes.
     With `split`, a flat index that the author takes apart becomes several axes.
     In a plain C function the axes are its outer loops; see `stages`.
     """
     if subject.unit.language is Language.RVV:
         return function_nest(subject)
+    if (plain := alone(subject)) is not subject:
+        nest = find_nest(plain, same_launch=same_launch, split=split)
+        return replace(nest, conditions=(*nest.conditions, *same_block(subject))) if same_launch else nest
     nest = _read(subject, same_launch, split, {})
     # Knowing that a total is a product can make whole axes of what would be ragged ones under a guard.
     totals = passed_totals(subject) if split and len(nest.axes) > len(nest.dimensions) else {}
@@ -62,8 +69,12 @@ def _read(subject: Subject, same_launch: bool, split: bool, totals: dict[str, Ex
     if clipped := reader.uncovered(domain, strided):
         domain, strided = reader.read(body, clipped)
     nest = reader.nest(domain, strided)
-    _check_own_elements(nest)
-    return replace(nest, assumptions=nest.assumptions + assumed)
+    conditions = list(nest.conditions)
+    for read in _other_elements(nest):
+        if not same_launch or (needed := between_points(read, nest, subject.kernel.params)) is None:
+            raise DeclinedError(f"it reads `{show(read.node)}`, which another thread may write")
+        conditions += needed
+    return replace(nest, assumptions=nest.assumptions + assumed, conditions=tuple(dict.fromkeys(conditions)))
 
 
 @dataclass(frozen=True)
@@ -80,7 +91,9 @@ class _Reader:
         fixed = {param.id for param in self.launches.subject.kernel.params} | names_in(body) - declared(body)
         fixed -= assigned(body) | {name.id for name in self.sources}
         axes = [OpenAxis(name, name.id) for name in self.sources]
-        domain = Domain(axes, {name.id: name for name in self.sources}, fixed, body)
+        domain = Domain(
+            axes, {name.id: name for name in self.sources}, fixed, body, conditions=[] if self.same_launch else None
+        )
         domain.peel()
         strided = set()
         while (name := self._unroll_stride(domain)) is not None:
@@ -170,6 +183,7 @@ class _Reader:
             dimensions=tuple(dimensions),
             names=frozenset(self.taken),
             assumptions=_assumptions(self.launches.subject),
+            conditions=tuple(domain.conditions or ()),
         )
 
 
@@ -233,7 +247,8 @@ def _check_no_spare_threads(launches: Launches, sources: list[ThreadId]) -> None
                 raise DeclinedError(f"its launch has threads along {'xyz'[dim]} that it does not tell apart")
 
 
-def _check_own_elements(nest: Nest) -> None:
+def _other_elements(nest: Nest) -> Iterator[Access]:
+    """The reads of a written buffer that are not plainly of a point's own elements."""
     if any(find(nest.body, Return)):
         raise DeclinedError("a thread may return from the middle of its work")
     for access in nest.accesses:
@@ -242,7 +257,7 @@ def _check_own_elements(nest: Nest) -> None:
             raise DeclinedError(f"`{access.buffer.id}` is used both atomically and plainly")
         writes = [each.subscripts for each in same if each.use is Use.WRITE]
         if access.use is Use.READ and writes and not any(_alike(access, each) for each in same if each.changes):
-            raise DeclinedError(f"it reads `{show(access.node)}`, which another thread may write")
+            yield access
 
 
 def _alike(read: Access, write: Access) -> bool:

@@ -41,6 +41,7 @@ class Nest:
     names: frozenset[str]  # every name in use, for `Builder`
     assumptions: tuple[str, ...]
     given: tuple[Declare, ...] = ()  # like `uniform`, but already declared by an earlier stage
+    conditions: tuple[Expr, ...] = ()  # uniform; where one fails the kernel does something else. See `find_nest`.
 
     @cached_property
     def scope(self) -> Scope:

@@ -49,6 +49,10 @@ CASES = {
     "repeated_sum": [(PASSES, 32, {})],
     "tallies": [(ATOMICS, 64, {})],
     "atomic_count": [(ATOMICS, 64, {})],
+    "float_sums": [(ATOMICS, 32, {})],
+    "pixel_records": [(LANES, 32, {"vectors": 1})],
+    "mirrored_triangle": [(PASSES, 32, {"vectors": 2})],
+    "flagged_product": [(PACKED, 32, {"rows": 2, "vectors": 2})],
 }
 
 
@@ -142,6 +146,47 @@ def test_a_second_kernel_shares_the_helpers_of_the_first():
 def test_a_helper_avoids_the_authors_names():
     subject = over("float load_float16 = x[i]; y[i] = load_float16;")
     assert "load_float16 = load_float16_2(&x[i])" in rewritten(subject, LANES).unit.text
+
+
+STEP = {"params": "__global float *y, int k, int n", "buffers": "k=3 y[n*n]"}
+
+
+@pytest.mark.parametrize(
+    ("body", "condition"),
+    [
+        ("y[k * n + i] -= y[(k - 1) * n + i];", "n >= 16)"),
+        ("if (i > k) for (int j = k + 1; j < n; j++) y[i * n + j] -= y[i * n + k] * y[k * n + j];", "k >= 0"),
+        ("y[2 * i] = y[2 * i + 1];", "n >= 16)"),
+    ],
+)
+def test_a_buffer_may_be_read_where_no_work_item_writes(body, condition):
+    assert condition in rewritten(over(body, **STEP), LANES).unit.text
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y[i] = y[i + 1];",
+        "y[k * n + i] /= y[k * n + k];",
+        "y[k * n + i] -= y[(k - 1) * n + i + 1];",
+        "for (int j = k; j < n; j++) y[i * n + j] -= y[k * n + j];",
+        "for (int j = 0; j < n; j++) y[i * n + j] = y[j * n + i];",
+        "for (int j = 1; j < n; j++) y[i * n + j] += y[i * n + j - 2];",
+    ],
+)
+def test_a_read_that_may_meet_another_work_items_write_is_declined(body):
+    with pytest.raises(DeclinedError, match="another thread may write"):
+        rewritten(over(body, **STEP), LANES)
+
+
+@pytest.mark.parametrize(
+    ("offered", "goes_on"),
+    [("as_float(old) * x[i]", "!= old"), ("y[0] + x[i]", "!= old"), ("as_float(old) + x[i]", "== old")],
+)
+def test_an_exchange_that_is_no_sum_is_left_alone(offered, goes_on):
+    exchange = f"atomic_cmpxchg((volatile __global int *)y, old, as_int({offered}))"
+    with pytest.raises(DeclinedError):
+        rewritten(over(f"int old; do old = as_int(y[0]); while ({exchange} {goes_on});"), ATOMICS)
 
 
 COUNTS = {"params": "__global int *x, __global int *y, int n", "buffers": "x[n]=ints(0,n) y[n]"}

@@ -18,8 +18,9 @@ from modelblaster.engine.ir.walk import expand, find, map_bodies, names_in, tran
 def promote_accumulators(body: Body, taken: set[str], outer: Scope | None = None, guarded: bool = False) -> Body:
     scope = scope_for(body, outer)
     if not any(isinstance(node, Return | Break | Continue) for node in walk(body)):
-        while (uses := next(_accumulators(body, scope, guarded), None)) is not None:
-            body = _promote(body, uses, taken)
+        while (found := next(_accumulators(body, scope, guarded), None)) is not None:
+            run, uses = found
+            body = (*body[: run.start], *_promote(body[run], uses, taken), *body[run.stop :])
     done = []
     for statement in body:
         inner = scope
@@ -33,8 +34,8 @@ def promote_accumulators(body: Body, taken: set[str], outer: Scope | None = None
     return tuple(done)
 
 
-def _accumulators(body: Body, scope: Scope, guarded: bool) -> Iterator[list[Access]]:
-    """The uses of each element that a loop updates or reads back, and that nothing else in `body` can touch."""
+def _accumulators(body: Body, scope: Scope, guarded: bool) -> Iterator[tuple[slice, list[Access]]]:
+    """The uses of each element that a loop updates or reads back, in a run of `body` where nothing else touches it."""
     found = accesses_in(body, scope)
     inner = declared(each for each in body if not isinstance(each, Declare))
     for update in found:
@@ -53,8 +54,19 @@ def _accumulators(body: Body, scope: Scope, guarded: bool) -> Iterator[list[Acce
         spellings = [each.node for each in uses]
         if sum(each.node in spellings for each in found) > len(uses):
             continue  # `y[at]` means another element where `at` is another local
-        if all(_is_comparable(each, index) for each in rivals) and any(_is_own(each, guarded) for each in uses):
-            yield uses
+        if not (others := [each for each in rivals if not _is_comparable(each, index)]):
+            if any(_is_own(each, guarded) for each in uses):
+                yield slice(0, len(body)), uses
+        elif update.loops and any(not each.loops and not each.guards for each in uses):
+            at, stops = _touching(body, [update])[0], [-1, *_touching(body, others), len(body)]
+            run = slice(max(n for n in stops if n <= at) + 1, min(n for n in stops if n >= at))
+            if at not in stops and not update.guards:
+                yield run, [each for each in uses if _touching(body[run], [each])]
+
+
+def _touching(body: Body, uses: list[Access]) -> list[int]:
+    owners = {id(use.statement) for use in uses}
+    return [at for at, statement in enumerate(body) if any(id(node) in owners for node in walk(statement))]
 
 
 def _is_read_back(store: Access, found: list[Access]) -> bool:
@@ -80,8 +92,7 @@ def _is_comparable(access: Access, index: Poly) -> bool:
 
 
 def _promote(body: Body, uses: list[Access], taken: set[str]) -> Body:
-    owners = {id(use.statement) for use in uses}
-    touching = [at for at, statement in enumerate(body) if any(id(node) in owners for node in walk(statement))]
+    touching = _touching(body, uses)
     first, last = touching[0], touching[-1]
     local = Name(fresh_name(_name_for(uses), taken), of=uses[0].element.type.value)
     taken.add(local.id)

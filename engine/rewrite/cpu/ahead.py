@@ -44,8 +44,9 @@ def leading(layout: Layout, along: Name, found: Iterable[Access]) -> list[Access
     nest, furthest = layout.nest, dict[Name, Access]()
     origin = {**layout.scalars, **{axis.name.id: 0 for axis in nest.axes}}
 
-    def offset(access: Access) -> int:
-        return (access.index and access.index.value(origin)) or 0
+    def offset(access: Access) -> tuple[int, int]:
+        moving = sum(bool(stride(access, axis.name)) for axis in nest.axes)
+        return moving, (access.index and access.index.value(origin)) or 0
 
     for access in found:
         runs_on = access.use is Use.READ and stride(access, along) == Poly.of(1)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from modelblaster.engine.forms.assumptions import REORDERED_SUMS
+from modelblaster.engine.forms.collisions import iterations_are_apart
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.forms.independence import check_independent, inside, parallel_range
 from modelblaster.engine.forms.nest import stride
@@ -12,13 +13,14 @@ from modelblaster.engine.forms.reductions import Reduction, find_reductions
 from modelblaster.engine.ir.access import Access, accesses_in
 from modelblaster.engine.ir.build import fresh_name
 from modelblaster.engine.ir.effects import assigned, declared, reads_memory
-from modelblaster.engine.ir.expressions import Binary, Call, Expr, Name
+from modelblaster.engine.ir.expressions import Binary, Call, Expr, Name, as_expr
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import Range
 from modelblaster.engine.ir.statements import Body, Declare, For, If, Stmt
 from modelblaster.engine.ir.types import INT, LONG
 from modelblaster.engine.ir.walk import find, names_in, substitute, substitute_body
 from modelblaster.engine.rewrite.cpu.ahead import can_name, fetch
+from modelblaster.engine.rewrite.cpu.jam import jam
 from modelblaster.engine.rewrite.cpu.layout import Layout
 from modelblaster.engine.rewrite.cpu.library import Library
 from modelblaster.engine.rewrite.cpu.limits import wide
@@ -36,6 +38,11 @@ class VectorLoop:
     accesses: tuple[Access, ...]
     assumptions: tuple[str, ...]
     trips: int | None  # in the workload
+
+    @property
+    def is_outer(self) -> bool:
+        """Whether each lane runs loops of its own, and keeps what they find."""
+        return not self.reductions and any(find(self.loop.body, For))
 
 
 def vector_loops(layout: Layout, body: Body) -> list[VectorLoop]:
@@ -75,7 +82,12 @@ def _vector_loop(layout: Layout, body: Body, loop: For, found: Sequence[Access])
     before = body[: next((n for n, each in enumerate(body) if each is loop), 0)]
     for reduction in reductions:
         check_ties(reduction, span, before)
-    assumptions = check_independent(loop, span, found, [nest.scope.poly(each.extent) for each in (*nest.axes, span)])
+    extents, assumptions = [nest.scope.poly(each.extent) for each in (*nest.axes, span)], tuple[str, ...]()
+    try:
+        assumptions = check_independent(loop, span, found, extents)
+    except DeclinedError:
+        if not iterations_are_apart(loop, span, own, nest):
+            raise
     if any(each.op in "+*" and each.variable.type.is_float for each in reductions):
         assumptions += (REORDERED_SUMS,)
     trial = Library(layout.context.subject, layout.lanes)
@@ -114,6 +126,9 @@ class Along:
 
     def _vector(self, chosen: VectorLoop) -> None:
         code, library, span, loop = self.share.code, self.share.library, chosen.span, chosen.loop
+        if self.copies is not None and chosen.is_outer:
+            self._jammed(chosen, self.copies)
+            return
         copies = self.copies if chosen.reductions else None
         step = self.lanes if copies is None else copies * self.lanes
         code.blank()
@@ -133,7 +148,21 @@ class Along:
         partials.merge()
         code.add(replace(span, start=rest).loop(loop.body))
 
-    def _rest(self, chosen: VectorLoop, step: Expr) -> Name:
+    def _jammed(self, chosen: VectorLoop, copies: Expr) -> None:
+        """Several vectors go through the inner loops together, then single ones, and then what is left."""
+        code, span, loop = self.share.code, chosen.span, chosen.loop
+        code.blank()
+        blocks = self._rest(chosen, copies * self.lanes, "vector by vector")
+        body = vectorise(self.share.library, loop.body, span.name, self.share.taken, streamed=self.streamed)
+        at, v = (fresh_name(each, code.taken | names_in(body)) for each in (f"{span.name.id}_at", "v"))
+        together = Range(Name(v, of=INT), as_expr(0), copies)
+        with code.loop(Name(at, of=span.name.type.value), span.start, blocks, copies * self.lanes) as first:
+            code.add(*jam((point(span, first + together.name * self.lanes), *body), [together]))
+        rest = self._rest(replace(chosen, loop=replace(loop, comments=())), self.lanes)
+        code.add(replace(span, start=blocks, stop=rest, step=self.lanes).loop(body))
+        code.add(replace(span, start=rest).loop(loop.body))
+
+    def _rest(self, chosen: VectorLoop, step: Expr, then: str = "one by one") -> Name:
         """Where whole vectors end and the scalar loop takes over. Passes over one range share it."""
         code, span = self.share.code, chosen.span
         plain = all(each.type.scalar is INT.scalar for each in (span.name, span.start, span.stop))
@@ -145,7 +174,7 @@ class Along:
             code.comment(*(text.removeprefix("//").strip() for text in chosen.loop.comments if text.startswith("//")))
             return known
         rest = code.name(f"{span.name.id}_rest", replace(INT if plain else LONG, const=True))
-        code.add(Declare(rest, value, comments=chosen.loop.comments, trailing="// from here on, one by one"))
+        code.add(Declare(rest, value, comments=chosen.loop.comments, trailing=f"// from here on, {then}"))
         return rest
 
     def _fetches(self, chosen: VectorLoop) -> list[Stmt]:

@@ -33,6 +33,7 @@ class Lanes:
     clone: Callable[[Call], str]  # defines the vector form of one of the author's functions
     written: frozenset[str] = frozenset()  # buffers
     streamed: frozenset[str] = frozenset()  # buffers to store past the cache
+    own: frozenset[Expr] = frozenset()  # elements between whose lanes no other core writes
     changing: frozenset[str] = frozenset()  # variables
     strides: dict[str, Poly] = field(default_factory=dict)
     vectors: dict[str, Name] = field(default_factory=dict)  # a `bool` is held as a mask
@@ -133,8 +134,11 @@ class Lanes:
         if expr.op in ("<<", ">>"):
             return Binary(expr.op, self.vector(expr.left, of), self._operand(expr.right, of))
         left, right = self._operand(expr.left, of), self._operand(expr.right, of)
-        if expr.op in "/%" and of.is_integer and self.mask and Poly.of(expr.right).constant in (None, 0, -1):
-            wide = of.vector(self.library.lanes)
+        divides, wide = expr.op in "/%" and of.is_integer, of.vector(self.library.lanes)
+        if divides and of.bytes == 4 and self.library.has_doubles and Poly.of(expr.right).constant is None:
+            operands = (replace(spread(each, wide), parens=False) for each in (left, right))
+            return self.library.call("quotient" if expr.op == "/" else "modulo", *operands, on=of)
+        if divides and self.mask and Poly.of(expr.right).constant in (None, 0, -1):
             right = choose(self.mask, spread(right, wide), spread(as_expr(1), wide))
         return Binary(expr.op, left, right)
 
@@ -229,7 +233,7 @@ class Lanes:
             return own
         mask = None if element in self.existing else self.mask
         buffer = root_of(element)
-        read_only = buffer is not None and (buffer.type.const or not self.written)
+        read_only = element in self.own or (buffer is not None and (buffer.type.const or not self.written))
         loaded = memory.load(self.library, self.place(element), mask, read_only)
         if mask is None and not names_in(element) & self.changing and not reads_memory(element.index):
             self.existing.add(element)

@@ -78,9 +78,10 @@ class Layout:
             step = stride(access, along)
             if step is None:
                 return _SCATTERED / 2
-            if step.constant is None:
+            apart = step.constant
+            if apart is None and (apart := self.size(step)) != 1:  # such as BLAS's `incx`, which gets a fast path
                 return _SCATTERED
-            return min(abs(step.constant), _SCATTERED / 2) * (1.5 if access.changes else 1) or 0.5
+            return min(abs(apart), _SCATTERED / 2) * (1.5 if access.changes else 1) or 0.5
 
         return sum(one(each) * self.repeats(each) for each in (self.nest.accesses if found is None else found))
 

@@ -86,6 +86,15 @@ static inline $vector $name(${space}const $scalar *p)
     return ($vector)($lanes);
 }
 
+// == load_field
+// Whole little-endian words beat shuffled bytes. The later half is read early, so as to end at the last field.
+static inline $vector $name(${space}const $scalar *p)
+{
+    typedef $word_type$half unaligned __attribute__((aligned(sizeof($scalar))));
+    const $word_type$half early = *(${space}const unaligned *)p, late = *(${space}const unaligned *)(p + $later);
+    return convert_$vector(($word_type$n)(early, late >> $shift));
+}
+
 // == load_every_where
 // Whole vectors, masked down to the elements that are wanted, and a shuffle.
 static inline $vector $name(${space}const $scalar *p, $mask m)
@@ -117,7 +126,23 @@ static inline $vector $name(${space}const $scalar *p, $index$n at, $mask mask)
 // == store_strided
 static inline void $name($space$scalar *p, long stride, $vector value)
 {
-    for (int lane = 0; lane < $n; lane++) p[lane * stride] = (($scalar *)&value)[lane];
+    if (stride == 1) $store(p, value);
+    else for (int lane = 0; lane < $n; lane++) p[lane * stride] = (($scalar *)&value)[lane];
+}
+
+// == store_every
+// Shuffles and whole vectors beat separate stores.
+static inline void $name($space$scalar *p, $params)
+{
+    $stores
+}
+
+// == store_fields
+// Joins the fields of each record into one little-endian word.
+static inline void $name($space$scalar *p, $params)
+{
+    typedef $word_type$n unaligned __attribute__((aligned(sizeof($scalar))));
+    *(${space}unaligned *)p = $joined;
 }
 
 // == scatter_where
@@ -126,6 +151,16 @@ static inline void $name($space$scalar *p, $index$n at, $vector value, $mask mas
     if (!$any_lanes(mask)) return;
     for (int lane = 0; lane < $n; lane++)
         if ((($flag *)&mask)[lane]) p[(($index *)&at)[lane]] = (($scalar *)&value)[lane];
+}
+
+// == atomic_sum
+static inline void $name(volatile $space$scalar *p, $scalar term)
+{
+    int expected, found = as_int(*p);
+    do {
+        expected = found;
+        found = atomic_cmpxchg((volatile ${space}int *)p, expected, as_int(as_float(expected) + term));
+    } while (found != expected);
 }
 
 // == transpose
@@ -143,6 +178,29 @@ __attribute__((always_inline)) static inline void $name($vector rows[$n])
         #pragma unroll
         for (int i = 0; i < $n; i++) rows[i] = dealt[i];
     }
+}
+
+// == count_bits
+// The pragma makes this vector code, which the built-in for vectors may not be.
+static inline $vector $name($vector x)
+{
+    #pragma clang loop vectorize_width($n) unroll(disable)
+    for (int lane = 0; lane < $n; lane++) (($scalar *)&x)[lane] = $function((($scalar *)&x)[lane]);
+    return x;
+}
+
+// == quotient
+// CPUs cannot divide vectors of integers. Doubles hold them exactly, and the half keeps rounding from mattering.
+static inline $vector $name($vector x, $vector divisor)
+{
+    const double$n wide = convert_double$n(x);
+    return convert_$vector((wide + copysign((double$n)0.5, wide)) * (1.0 / convert_double$n(divisor)));
+}
+
+// == modulo
+static inline $vector $name($vector x, $vector divisor)
+{
+    return x - $quotient(x, divisor) * divisor;
 }
 
 // == exp

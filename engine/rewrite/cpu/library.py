@@ -19,6 +19,8 @@ from modelblaster.targets.opencl.spellings import OPENCL
 
 LANE_NAMES = tuple(f"s{lane:x}" for lane in range(16))
 
+_ON_SCALARS = ("fetch", "atomic_sum")
+
 # How a mask's lanes, narrowed to bytes, are read as whole words.
 _WORDS = {
     4: {"word": "int", "both": "bits", "either": "bits"},
@@ -46,8 +48,8 @@ def _half_call(kind: str, args: tuple[Expr, ...], vector: Type) -> Call:
 class Library:
     """Collects the definitions, each after those that it calls."""
 
-    def __init__(self, subject: Subject, lanes: int, mask: Scalar = Scalar.I32) -> None:
-        self.subject, self.lanes = subject, lanes
+    def __init__(self, subject: Subject, lanes: int, mask: Scalar = Scalar.I32, has_doubles: bool = False) -> None:
+        self.subject, self.lanes, self.has_doubles = subject, lanes, has_doubles
         self.mask = Type(mask, lanes)
         self.style = replace(Style.of(subject.unit, subject.kernel), margin="")
         self.printer = Printer(OPENCL, self.style, spelled=subject.kernel.spelled)
@@ -113,7 +115,7 @@ class Library:
                 ).name
         placed = f"_{on.space}" if "space" in template.get_identifiers() and on.space is not Space.GLOBAL else ""
         name = self.define(
-            f"{kind}{tag}_{values['scalar' if kind == 'fetch' else 'vector']}{placed}",
+            f"{kind}{tag}_{values['scalar' if kind in _ON_SCALARS else 'vector']}{placed}",
             lambda name: self._indented(template.substitute(values, name=name)),
         )
         of = returns or vector

@@ -13,6 +13,7 @@ TESTS = frozenset({"isnan", "isinf", "isfinite", "signbit"})
 # On a vector these mean something else than they do lane by lane.
 _ACROSS_LANES = frozenset({"dot", "length", "distance", "normalize", "cross", "select", "any", "all"})
 _INTEGER_SECOND = frozenset({"pown", "rootn", "ldexp"})
+_BIT_COUNTS = frozenset({"popcount", "clz"})
 _OWN = frozenset({"exp", "tanh"})
 
 
@@ -29,6 +30,8 @@ def vector_call(library: Library, call: Call, vector: Callable[[Expr, Type], Exp
         return replace(call, args=(vector(call.args[0], call.args[0].type),), of=of)
     types = (call.type, INT) if op in _INTEGER_SECOND else (call.type,) * len(call.args)
     args = tuple(replace(vector(arg, each), parens=False) for arg, each in zip(call.args, types, strict=True))
+    if op in _BIT_COUNTS:
+        return library.call("count_bits", *args, on=call.type, tag=f"_{op}", function=op)
     if op in _OWN and of.scalar is Scalar.F32:
         return library.call(op, *args, on=call.type)
     return replace(call, args=args, of=of)

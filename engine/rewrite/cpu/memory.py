@@ -1,5 +1,6 @@
 """Loads and stores for a whole vector of lanes, by how the lanes lie in memory."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from modelblaster.engine.ir.expressions import Binary, Cast, Expr, Index, Select, Unary, as_expr
@@ -7,8 +8,13 @@ from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.statements import Evaluate, Stmt
 from modelblaster.engine.ir.types import VOID, Type
 from modelblaster.engine.rewrite.cpu.library import LANE_NAMES, Library
-
-_MAX_SHUFFLED_STRIDE = 4
+from modelblaster.engine.rewrite.cpu.shuffles import (
+    can_shuffle,
+    listed,
+    load_every,
+    load_every_where,
+    store_interleaved,
+)
 
 
 @dataclass(frozen=True)
@@ -46,8 +52,10 @@ def load(library: Library, place: Place, mask: Expr | None, read_only: bool) -> 
             if mask
             else library.call("load", place.address, on=on)
         )
-    elif likely in range(2, _MAX_SHUFFLED_STRIDE + 1) and (mask or read_only):
-        fast = _every_where(library, place, likely, mask) if mask else _every(library, place, likely)
+    elif can_shuffle(likely) and mask is None and (read_only or likely == -1):
+        fast = load_every(library, place.address, on, likely)
+    elif can_shuffle(likely):
+        fast = load_every_where(library, place.address, on, likely, mask or _everywhere(library))
     else:
         return _scattered(library, place, mask)
     if place.stride.constant is not None:
@@ -60,12 +68,14 @@ def _scattered(library: Library, place: Place, mask: Expr | None) -> Expr:
         return _indexed(library, "gather_where", place, mask)
     if place.stride is None:
         return _indexed(library, "gather", place)
-    lanes = _listed([f"p[{lane} * stride]" for lane in range(library.lanes)])
+    lanes = listed([f"p[{lane} * stride]" for lane in range(library.lanes)])
     return library.call("load_strided", place.address, place.stride.expr(), on=place.first.type, lanes=lanes)
 
 
 def store(library: Library, place: Place, value: Expr, mask: Expr | None, stream: bool) -> Stmt:
     on = place.first.type
+    if record_width(place, mask):
+        return store_fields(library, place, {0: value}, mask, stream)
     if mask is None and place.is_contiguous:
         call = library.call("stream" if stream else "store", place.address, value, on=on, returns=VOID)
     elif mask is None and place.stride is not None:
@@ -73,40 +83,30 @@ def store(library: Library, place: Place, value: Expr, mask: Expr | None, stream
     elif mask is not None and place.is_contiguous and not place.may_wrap:
         call = library.call("store_where", place.address, value, mask, on=on, returns=VOID)
     else:
-        everywhere = Cast(as_expr(-1), of=library.mask)
-        return Evaluate(_indexed(library, "scatter_where", place, value, mask or everywhere, returns=VOID))
+        return Evaluate(_indexed(library, "scatter_where", place, value, mask or _everywhere(library), returns=VOID))
     return Evaluate(call)
+
+
+def record_width(place: Place, mask: Expr | None) -> int:
+    """How many elements there are from one lane to the next, if a store can be made by shuffling. Otherwise 0."""
+    stride = place.stride and place.stride.constant
+    if not stride or not can_shuffle(stride) or (mask is not None and place.may_wrap):
+        return 0
+    return abs(stride)
+
+
+def store_fields(library: Library, place: Place, fields: Mapping[int, Expr], mask: Expr | None, stream: bool) -> Stmt:
+    assert place.stride and place.stride.constant
+    stride = place.stride.constant
+    return Evaluate(store_interleaved(library, place.address, place.first.type, stride, fields, mask, stream))
+
+
+def _everywhere(library: Library) -> Expr:
+    return Cast(as_expr(-1), of=library.mask)
 
 
 def _indexed(library: Library, kind: str, place: Place, *rest: Expr, returns: Type | None = None) -> Expr:
     index = library.printer.type(Type(place.offsets.type.scalar))
-    lanes = _listed([f"p[at.{lane}]" for lane in LANE_NAMES[: library.lanes]])
+    lanes = listed([f"p[at.{lane}]" for lane in LANE_NAMES[: library.lanes]])
     args = (place.base, place.offsets, *rest)
     return library.call(kind, *args, on=place.first.type, returns=returns, index=index, lanes=lanes)
-
-
-def _every(library: Library, place: Place, stride: int) -> Expr:
-    on, count = place.first.type, library.lanes
-    last = stride * (count - 1)
-    starts = [min(start, last + 1 - count) for start in range(0, last + 1, count)]
-    loader = library.call("load", on=on).name
-    parts = [f"{name} = {loader}(p + {start})".replace(" + 0", "") for name, start in zip("abcd", starts, strict=False)]
-    lanes = [f"{'abcd'[at // count]}.{LANE_NAMES[at - starts[at // count]]}" for at in range(0, last + 1, stride)]
-    fill = {"parts": _listed(parts, 2), "lanes": _listed(lanes, 16)}
-    return library.call("load_every", place.address, on=on, returns=None, tag=f"_{stride}", **fill)
-
-
-def _every_where(library: Library, place: Place, stride: int, mask: Expr) -> Expr:
-    on, count = place.first.type, library.lanes
-    loader, flags = library.call("load_where", on=on).name, library.printer.type(library.mask)
-    parts = []
-    for name, start in zip("abcd", range(0, stride * count, count), strict=False):
-        wanted = ["0" if at % stride else f"m.{LANE_NAMES[at // stride]}" for at in range(start, start + count)]
-        parts.append(f"{name} = {loader}(p{f' + {start}' * bool(start)}, ({flags})({', '.join(wanted)}))")
-    lanes = [f"{'abcd'[at // count]}.{LANE_NAMES[at % count]}" for at in range(0, stride * count, stride)]
-    fill = {"parts": _listed(parts, 1), "lanes": _listed(lanes, 16)}
-    return library.call("load_every_where", place.address, mask, on=on, returns=None, tag=f"_{stride}", **fill)
-
-
-def _listed(items: list[str], per_line: int = 6) -> str:
-    return ",\n            ".join(", ".join(items[at : at + per_line]) for at in range(0, len(items), per_line))

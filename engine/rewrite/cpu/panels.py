@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 from itertools import permutations
+from operator import mul
 
 from modelblaster.engine.forms.contraction import Contraction
 from modelblaster.engine.forms.declined import DeclinedError
@@ -15,6 +17,8 @@ from modelblaster.engine.ir.statements import Assign, Body, Declare, Stmt
 from modelblaster.engine.ir.types import Scalar
 from modelblaster.engine.ir.walk import expand, find, names_in, substitute, transform_body
 from modelblaster.engine.rewrite.cpu.layout import Layout
+
+_REGROUPED = "the factors of a product are regrouped"
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,8 @@ def find_panels(form: Contraction, layout: Layout) -> Panels:
             raise DeclinedError(f"`{show(expr)}` decides what its loop does")
         return holes.setdefault(expr, Name(f"#{len(holes)}", of=expr.type.value))
 
-    step = transform_body(rest, hole)
+    scaled = transform_body(rest, partial(_scaling_the_column, by_row=by_row, prepared=prepared))
+    step = transform_body(scaled, hole)
     if not holes:
         raise DeclinedError("its loop reads nothing that could be packed")
     if any(each.guards and column.name.id in names_in(each.element) for each in accesses_in(rest)):
@@ -64,9 +69,22 @@ def find_panels(form: Contraction, layout: Layout) -> Panels:
     padding = tuple(each for each in form.guards if column.name.id in names_in(each))
     guards = tuple(each for each in form.guards if each not in padding)
     assumptions = _check_padding(step, list(holes.values())) if padding else ()
+    assumptions += (_REGROUPED,) * (scaled != rest)
     return Panels(
         form, row, column, guards, padding, preparation, tuple(holes), tuple(holes.values()), step, assumptions
     )
+
+
+def _scaling_the_column(expr: Expr, by_row: set[str], prepared: set[str]) -> Expr | None:
+    """`alpha * a * b` as `a * (alpha * b)`, so that the factor is applied once, as `b` is packed."""
+    parts = _factors(expr)
+    rows = [each for each in parts if names_in(each) & by_row]
+    others = [each for each in parts if not names_in(each) & by_row]
+    alike = all(each.type.is_float and each.type.scalar is expr.type.scalar for each in parts)
+    if not alike or not rows or len(others) < 2 or not names_in(others) & prepared:
+        return None
+    packed = reduce(mul, others)
+    return None if packed in find(expr, Binary) else reduce(mul, rows) * packed
 
 
 def _choose_axes(form: Contraction, layout: Layout) -> tuple[Range, Range]:

@@ -10,7 +10,7 @@ from modelblaster.engine.forms.nest import Nest
 from modelblaster.engine.forms.normalise.declarations import drop_unused
 from modelblaster.engine.ir.access import scope_for
 from modelblaster.engine.ir.effects import is_pure, reads_memory
-from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr
+from modelblaster.engine.ir.expressions import Binary, Call, Cast
 from modelblaster.engine.ir.logic import all_of, conjuncts
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.scope import Scope
@@ -18,18 +18,13 @@ from modelblaster.engine.ir.statements import Declare, If
 from modelblaster.engine.ir.types import LONG
 from modelblaster.engine.ir.walk import substitute
 from modelblaster.engine.rewrite.cpu.components import in_components
+from modelblaster.engine.rewrite.cpu.flags import with_fields_counted, with_flags_settled
+from modelblaster.engine.rewrite.cpu.float_atomics import with_float_atomics
 from modelblaster.engine.rewrite.cpu.layout import Layout
 from modelblaster.engine.rewrite.cpu.limits import wide
 from modelblaster.engine.rewrite.technique import Context
 from modelblaster.targets.device import DeviceKind
 from modelblaster.targets.language import Language
-
-
-@dataclass(frozen=True)
-class ConditionalNest(Nest):
-    """What the kernel does wherever some conditions on its sizes hold."""
-
-    conditions: tuple[Expr, ...] = ()
 
 
 def cpu_nest(context: Context, split: bool = True) -> Nest:
@@ -51,8 +46,10 @@ class _ByIdentity:
 
 @lru_cache(maxsize=4)  # every schedule asks again for each setting, and this is most of what a setting costs
 def _read(key: _ByIdentity, split: bool) -> Nest:
-    nest = _clipped(key.context, find_nest(key.context.subject, same_launch=True, split=split))
-    return in_components(_in_whole_rows(key.context, nest))
+    subject, conditions = with_flags_settled(with_float_atomics(key.context.subject))
+    nest = _clipped(key.context, find_nest(subject, same_launch=True, split=split))
+    nest = _in_whole_rows(key.context, replace(nest, conditions=(*conditions, *nest.conditions)))
+    return in_components(with_fields_counted(subject, nest))
 
 
 def _in_whole_rows(context: Context, nest: Nest) -> Nest:
@@ -75,9 +72,7 @@ def _in_whole_rows(context: Context, nest: Nest) -> Nest:
         return nest
     rest = all_of(kept)
     body = drop_unused((*declares, *((replace(guarded, condition=rest),) if rest else guarded.then)))
-    return ConditionalNest(
-        nest.uniform, nest.axes, body, nest.dimensions, nest.names, nest.assumptions, conditions=tuple(conditions)
-    )
+    return replace(nest, body=body, conditions=(*nest.conditions, *conditions))
 
 
 def _clipped(context: Context, nest: Nest) -> Nest:

@@ -25,7 +25,6 @@ from modelblaster.engine.ir.types import LONG, SIZE, VOID, Scalar
 from modelblaster.engine.ir.walk import aliases_in, expand_all, find, substitute, transform, transform_body
 from modelblaster.engine.rewrite.cpu.library import Library
 from modelblaster.engine.rewrite.cpu.limits import split_constant
-from modelblaster.engine.rewrite.cpu.reading import ConditionalNest
 from modelblaster.engine.rewrite.cpu.widening import widened
 from modelblaster.engine.rewrite.splice import insertion
 from modelblaster.engine.rewrite.technique import Context, Patch, Rewrite
@@ -40,10 +39,11 @@ class Share:
         self.context, self.nest = context, nest
         self.code = Builder.for_unit(context.subject.unit, nest.names)
         wide = any(each.element.type.scalar is Scalar.F64 for each in nest.accesses)
-        self.library = Library(context.subject, lanes, Scalar.I64 if wide else Scalar.I32)
+        has_doubles = "fp64" in context.device.features
+        self.library = Library(context.subject, lanes, Scalar.I64 if wide else Scalar.I32, has_doubles)
         self.group, self.groups = self.code.name("group", LONG), self.code.name("groups", LONG)
         self._least: dict[Expr, int] = {}
-        self._conditions = list(nest.conditions if isinstance(nest, ConditionalNest) else ())
+        self._conditions = list(nest.conditions)
         self._assumptions = [*nest.assumptions, FOR_A_CPU]
         self.code.add(*nest.uniform)
 

@@ -21,6 +21,7 @@ from modelblaster.engine.rewrite.cpu import memory
 from modelblaster.engine.rewrite.cpu.branches import merge_stores, without_returns
 from modelblaster.engine.rewrite.cpu.lanes import Lanes
 from modelblaster.engine.rewrite.cpu.library import Library
+from modelblaster.engine.rewrite.cpu.records import StoreFields, field_by_field, held_back, in_own_records
 from modelblaster.engine.rewrite.cpu.vectors import choose, has_vectors, spread
 
 
@@ -54,13 +55,14 @@ def vectorise(
     Lanes must not read what other lanes write. Raises `DeclinedError`.
     """
     taken = taken | names_in(body) | library.subject.unit.identifiers
-    body = merge_stores(body, taken)
+    body = merge_stores(field_by_field(body, taken), taken)
     counters = {span.name.id for loop in find(body, For) if (span := counted(loop))}
     lanes = Lanes(
         library,
         clone=lambda call: _clone(library, call),
         written=frozenset(access.buffer.id for access in accesses_in(body) if access.changes),
         streamed=streamed,
+        own=in_own_records(body, along) if along else frozenset(),
         changing=frozenset(assigned(body) - counters),
         strides={along.id: Poly.of(1)} if along else {},
         vectors=dict(vectors or {}),
@@ -99,6 +101,7 @@ class _Statements:
     def block(self, body: Body, lanes: Lanes) -> Body:
         done: list[Stmt] = []
         while body:
+            body = self._by_records(body, lanes)
             statement, body = body[0], body[1:]
             if isinstance(statement, Declare) and statement.name.type.depth and not statement.shape:
                 statement, body = self._pointer(statement, body, lanes)
@@ -107,12 +110,25 @@ class _Statements:
             done += [replace(first, **notes), *rest]
         return tuple(done)
 
+    def _by_records(self, body: Body, lanes: Lanes) -> Body:
+        """Where `body` starts on storing a record, its fields are gathered for one store."""
+        target = expand(body[0].target) if isinstance(body[0], Assign) and is_pure(body[0]) else None
+        if not isinstance(target, Index) or target.type.space is not Space.GLOBAL or not _is_storable(target.type):
+            return body
+        params = {each.id for each in lanes.library.subject.kernel.params}
+        width = memory.record_width(lanes.place(target), lanes.mask)
+        return (width > 1 and held_back(body, width, lambda name: name.id in params, self.taken)) or body
+
     def _statement(self, statement: Stmt, later: Body, lanes: Lanes) -> Body:
         match statement:
             case Declare():
                 return (self._declare(statement, later, lanes),)
             case Assign():
                 return (self._assign(statement, lanes),)
+            case StoreFields(first, offsets, values):
+                fields = {at: lanes.vector(value, first.type) for at, value in zip(offsets, values, strict=True)}
+                stream = any(name in lanes.streamed for name in names_in(first.base))
+                return (memory.store_fields(lanes.library, lanes.place(first), fields, lanes.mask, stream),)
             case If():
                 return self._branch(statement, lanes)
             case For():
@@ -180,7 +196,7 @@ class _Statements:
         is_array = root.id in self.masks and root.type.space is Space.PRIVATE
         is_own = isinstance(target, Name) or root.id in lanes.vectors or is_array
         if not is_own and isinstance(target, Index):
-            if target.type.lanes > 1 or not has_vectors(target.type) or target.type.scalar is Scalar.BOOL:
+            if not _is_storable(target.type):
                 raise DeclinedError(f"`{show(target)}` has no vector type")
             value = lanes.vector(whole, target.type)
             return memory.store(library, lanes.place(target), value, lanes.mask, root.id in lanes.streamed)
@@ -254,6 +270,10 @@ class _Statements:
         body += self.block((*rest, *loop.step), inner)
         start = Declare(running, lanes.mask or as_expr(-1))
         return (ir.Block((*init, start, For((), number(1, Type(Scalar.BOOL)), (), tuple(body)))),)
+
+
+def _is_storable(of: Type) -> bool:
+    return of.lanes == 1 and has_vectors(of) and of.scalar is not Scalar.BOOL
 
 
 def _is_exit(statement: Stmt) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
+from modelblaster.engine.forms.assumptions import REORDERED_SUMS
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.forms.inner_axes import with_inner_axes
 from modelblaster.engine.ir.access import Access, Use
@@ -12,7 +13,7 @@ from modelblaster.engine.ir.effects import declared, is_pure, reads_memory
 from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Index, Literal, Name, Unary, as_expr
 from modelblaster.engine.ir.statements import Assign, Body, Declare, Evaluate, If, Stmt
-from modelblaster.engine.ir.types import LONG, SIZE, Type, common_type
+from modelblaster.engine.ir.types import LONG, SIZE, VOID, Type, common_type
 from modelblaster.engine.ir.walk import map_bodies, names_in
 from modelblaster.engine.rewrite.cpu.ahead import fetches
 from modelblaster.engine.rewrite.cpu.along import Along, vector_loops
@@ -62,8 +63,9 @@ class _Target:
 
 
 class CpuPrivateAtomics(Technique):
-    """Gathers integer atomics (histograms, counts, extremes) in private memory, and merges them once for each part.
+    """Gathers atomics (histograms, counts, extremes) in private memory, and merges them once for each part.
 
+    A loop round `atomic_cmpxchg` that adds to a float counts as an atomic sum.
     The data is cut into `parts` for each core. Bins past the private ones still go straight to the buffer, so nothing
     is assumed of the indices. Declines where an atomic's result is used, or its order matters.
     """
@@ -80,6 +82,7 @@ class CpuPrivateAtomics(Technique):
     def apply(self, context: Context, params: Params) -> Rewrite:
         layout = Layout(context, with_inner_axes(cpu_nest(context)))
         targets, share = _targets(layout), Share(context, layout.nest, layout.lanes)
+        share.assume(REORDERED_SUMS for each in targets if each.of.is_float)
         code, count = share.code, params["parts"] * context.device.compute_units
         axes = sorted(layout.nest.axes, key=lambda axis: -layout.cost(axis.name))
         cut = next((axis for axis in axes if layout.extent(axis) >= 4 * count), max(axes, key=layout.extent))
@@ -95,7 +98,7 @@ class CpuPrivateAtomics(Technique):
             _write(share, layout, body)
             code.blank()
             for each in targets:
-                _merge(code, each, private[each.buffer], sizes.get(each.buffer))
+                _merge(share, each, private[each.buffer], sizes.get(each.buffer))
         note = (
             "Gathers the atomics in private memory and merges them once, so that cores stop fighting over cache lines."
         )
@@ -112,7 +115,7 @@ def _targets(layout: Layout) -> list[_Target]:
         if len(calls) < len(uses) or not all(is_pure(call.args) for call in calls):
             raise DeclinedError(f"the result of an atomic on `{buffer.id}` is used")
         ops = {_OPERATORS.get((call.op or "").removeprefix("atomic_")) for call in calls}
-        if len(ops) > 1 or (op := ops.pop()) is None or not buffer.type.value.is_integer:
+        if len(ops) > 1 or (op := ops.pop()) is None or (op != "+" and buffer.type.value.is_float):
             raise DeclinedError(f"the order of the atomics on `{buffer.id}` matters")
         first = uses[0].element
         assert isinstance(first, Index)
@@ -155,7 +158,7 @@ def _privately(
             continue
         slot = share.code.name("slot", replace(common_type(index.type, index.type), const=True))
         is_private = Cast(slot, of=SIZE) < sizes[use.buffer]
-        in_place = Evaluate(replace(use.node, args=(Unary("&", use.buffer[slot]), *use.node.args[1:])))
+        in_place = _atomically(share, replace(use.node, args=(Unary("&", use.buffer[slot]), *use.node.args[1:])))
         done.append(Declare(slot, index, comments=statement.comments))
         done.append(If(is_private, (_update(own[slot], use.node),), (in_place,)))
     return tuple(done)
@@ -184,8 +187,16 @@ def _write(share: Share, layout: Layout, body: Body) -> None:
     Along(share, loops, share.code.constant("LANES", layout.lanes)).write(body)
 
 
-def _merge(code: Builder, target: _Target, own: Name, bins: Expr | None) -> None:
-    first = target.uses[0].node
+def _atomically(share: Share, call: Call) -> Stmt:
+    if not call.type.is_float:
+        return Evaluate(call)
+    place, term = call.args
+    term = Unary("-", term) if call.op == "atomic_sub" else term
+    return Evaluate(share.library.call("atomic_sum", place, term, on=place[0].type, returns=VOID))
+
+
+def _merge(share: Share, target: _Target, own: Name, bins: Expr | None) -> None:
+    code, first = share.code, target.uses[0].node
     assert isinstance(first, Call)
     name = f"{first.name.partition('_')[0]}_{_MERGES[target.op]}"
     with ExitStack() as nesting:
@@ -196,7 +207,8 @@ def _merge(code: Builder, target: _Target, own: Name, bins: Expr | None) -> None
             value, element = own[slot], target.buffer[slot]
         # One that was never touched may not exist.
         with code.when(Binary("!=", value, target.identity)):
-            code.add(Evaluate(Call(name, (Unary("&", element), value), f"atomic_{_MERGES[target.op]}", of=target.of)))
+            merge = Call(name, (Unary("&", element), value), f"atomic_{_MERGES[target.op]}", of=target.of)
+            code.add(_atomically(share, merge))
 
 
 TECHNIQUE = CpuPrivateAtomics()

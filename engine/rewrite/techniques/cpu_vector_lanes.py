@@ -12,6 +12,7 @@ from modelblaster.engine.rewrite.cpu.ahead import leading
 from modelblaster.engine.rewrite.cpu.along import vector_loops
 from modelblaster.engine.rewrite.cpu.layout import Layout
 from modelblaster.engine.rewrite.cpu.reading import cpu_nest
+from modelblaster.engine.rewrite.cpu.records import with_whole_records
 from modelblaster.engine.rewrite.cpu.share import Share
 from modelblaster.engine.rewrite.technique import Context, Params, Rewrite, Stage, Technique
 from modelblaster.targets.device import DeviceKind
@@ -68,7 +69,7 @@ class CpuVectorLanes(Technique):
 def _choose_axis(context: Context) -> tuple[Layout, Range, int]:
     """The cheapest axis that fills a vector. A flat index is left whole only if no part of it is long enough."""
     for split in (True, False):
-        layout = Layout(context, with_inner_axes(cpu_nest(context, split)))
+        layout = Layout(context, with_whole_records(with_inner_axes(cpu_nest(context, split))))
         widths = [lanes for lanes in (16, 8, 4) if lanes <= layout.lanes]
         options = [(axis, lanes) for axis in layout.nest.axes for lanes in widths if layout.extent(axis) >= lanes]
         if options:

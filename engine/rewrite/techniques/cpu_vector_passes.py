@@ -33,6 +33,8 @@ class CpuVectorPasses(Technique):
         layout, loops = _read(context)
         trips = [each.trips or layout.lanes for each in loops if each.reductions]
         counts = [n for n in (4, 2) if trips and all(_fills(trip, n * layout.lanes) for trip in trips)]
+        if not trips and any(each.is_outer for each in loops):
+            counts = [4, 8, 2]
         large = any(layout.outgrows_cache(access.buffer) for each in loops for access in each.accesses)
         looped = {access.buffer.id for each in loops for access in each.accesses}
         options = product([*counts, 1], (1, 0) if large else (0,), (1, 0) if layout.streamable & looped else (0,))
@@ -44,7 +46,9 @@ class CpuVectorPasses(Technique):
         lanes = share.code.constant("LANES", layout.lanes)
         copies = None
         if params["vectors"] > 1:
-            copies = share.code.constant("VECTORS", params["vectors"], "of partial results, so that steps overlap")
+            gathers = any(each.reductions for each in loops)
+            note = "of partial results, so that steps overlap" if gathers else "that go through the loops together"
+            copies = share.code.constant("VECTORS", params["vectors"], note)
         axes = layout.outermost_first(layout.nest.axes)
         streamed = layout.streamable if params["stream"] else frozenset()
         with tiles(share, [Cut(axis) for axis in axes]):
