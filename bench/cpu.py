@@ -34,6 +34,7 @@ from modelblaster.targets.language import Language
 from modelblaster.targets.scalars import STORAGE
 
 DRAFTS = Path(__file__).parents[1] / "examples/opencl"
+FRESH = Path(__file__).with_name("cpu_drafts")  # one for each of the core kinds, in other styles
 CORE = ("attn_scores", "bias_gelu", "conv2d", "gemm", "gemv", "histogram")
 CORE += ("jacobi", "layernorm", "nbody", "saxpy", "softmax", "transpose")
 ROUNDS, RUNS = 9, 3  # each kernel runs RUNS times in each of ROUNDS turns, after one run to warm the caches
@@ -180,9 +181,13 @@ def report(rows: list[Row]) -> None:
         first = "-" if row.first_gain_s is None else f"{row.first_gain_s:.1f}"
         steps = ", ".join(row.steps) or row.status
         print(f"| {row.name} | {row.draft_ms:.2f} | {row.ours_ms:.3f} | {speedup} | {tuner} | {first} | {steps} |")
-    for title, core in (("core", True), ("further", False)):
-        if group := [row for row in rows if (row.name in CORE) == core]:
+    for title in ("core", "further", "fresh"):
+        if group := [row for row in rows if group_of(row.name) == title]:
             print(f"\n{len(group)} {title} drafts on {group[0].device}: {summary(group)}")
+
+
+def group_of(name: str) -> str:
+    return "core" if name in CORE else "fresh" if (FRESH / f"{name}.cl").exists() else "further"
 
 
 def summary(rows: list[Row]) -> str:
@@ -197,16 +202,17 @@ def summary(rows: list[Row]) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--only", help="drafts by name, with commas between; `core` stands for the twelve")
+    parser.add_argument("--only", help="drafts by name, or `core`, `further` or `fresh`, with commas between")
     parser.add_argument("--results", type=Path, default=Path("build/cpu/results.json"), help="kernels go beside it")
     parser.add_argument("--budget", type=float, default=60, help="seconds for each episode")
     parser.add_argument("--device", default="opencl:cpu")
     parser.add_argument("--no-tuner", action="store_true", help="leave Kernel Tuner out even if it is installed")
     options = parser.parse_args()
-    known = sorted((path.stem for path in DRAFTS.glob("*.cl")), key=lambda name: (name not in CORE, name))
+    paths = {path.stem: path for folder in (DRAFTS, FRESH) for path in folder.glob("*.cl")}
+    known = sorted(paths, key=lambda name: (group_of(name), name))
     asked = options.only.split(",") if options.only else known
-    names = list(dict.fromkeys(name for each in asked for name in (CORE if each == "core" else [each])))
-    if unknown := [name for name in names if name not in known]:
+    names = list(dict.fromkeys(name for each in asked for name in known if each in (name, group_of(name))))
+    if unknown := [each for each in asked if each not in (*known, *map(group_of, known))]:
         parser.error(f"there is no draft called {unknown[0]}")
     warnings.simplefilter("ignore", cl.CompilerWarning)
     device = asyncio.run(choose_device(Language.OPENCL, options.device))
@@ -214,7 +220,7 @@ def main() -> int:
     saved = json.loads(options.results.read_text()) if options.results.exists() else {}
     for name in (name for name in names if name not in saved):
         start = time.monotonic()
-        row = measure(DRAFTS / f"{name}.cl", options.results.parent, device, options.budget, not options.no_tuner)
+        row = measure(paths[name], options.results.parent, device, options.budget, not options.no_tuner)
         saved[name] = asdict(row)
         options.results.write_text(json.dumps(saved, indent=1))
         print(f"{name}: {row.draft_ms / row.ours_ms:.1f}x, in {time.monotonic() - start:.0f} s", file=sys.stderr)
