@@ -18,6 +18,8 @@ TARGETS: dict[str, tuple[Function, Function, tuple[float, float], int]] = {
     "EXPM1": (lambda r: (np.expm1(r) - r) / r**2, lambda r: r**2 / np.expm1(r), (-_HALF_LN2, _HALF_LN2), 5),
     "LOG": (lambda f: (np.log1p(f) - f) / f**2, lambda f: f**2 / np.log1p(f), (0.5**0.5 - 1, 2**0.5 - 1), 8),
     "ERF": (lambda a: np.log(_erfc(a)) / a, lambda a: a * _erfc(a) / _erf(a), (1e-4, 4.0), 9),
+    "SINE": (lambda s: (np.sinc(s**0.5 / math.pi) - 1) / s, lambda s: s / np.sinc(s**0.5 / math.pi), (1e-4, 2.6), 4),
+    "ATAN": (lambda s: (np.arctan(s**0.5) / s**0.5 - 1) / s, lambda s: s**1.5 / np.arctan(s**0.5), (1e-4, 1.0), 8),
 }
 
 

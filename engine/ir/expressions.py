@@ -113,6 +113,7 @@ class Name(Typed):
     id: str
     # An array of arrays is read as one buffer, so is printed with a cast.
     spelling: str | None = field(default=None, compare=False, kw_only=True, repr=False)
+    contents: Expr | None = field(default=None, compare=False, kw_only=True, repr=False)  # of a file's constant array
 
 
 class Thread(StrEnum):

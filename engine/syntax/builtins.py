@@ -97,6 +97,7 @@ _CUDA_PURE = {
 }
 _CUDA_ALIKE = words("__hadd __hsub __hmul __hdiv __hfma __hmax __hmin __hadd2 __hsub2 __hmul2 __hfma2 hexp hsqrt")
 _TO_LONG = re.compile(r"ll?(rint|round)f?")
+_BITS = re.compile(r"__builtin_(?:popcount(l{0,2})|bswap(16|32|64))")
 _SIZED_CONSTANT = re.compile(r"(U?)INT(8|16|32|64)_C")
 _COLLECTIVE = re.compile(r"__shfl\w*_sync|__reduce_\w+_sync|(?:intel_)?(?:sub|work)_group_(?!barrier)\w+")
 
@@ -146,6 +147,10 @@ def _plain_c(name: str, bare: str, args: tuple[Expr, ...]) -> Expr | None:
         return None
     if bare in ("abs", "labs", "llabs") and args[0].type.is_integer:
         return Call(name, args, "abs", pure=True, of=INT if name == "abs" else common_type(args[0].type, INT))
+    if match := _BITS.fullmatch(name):
+        of = Type(Scalar(f"u{match[2] or (64 if match[1] else 32)}"))
+        value = args if args[0].type.scalar is of.scalar else (Cast(args[0], of=of),)
+        return Call(name, value, "bswap" if match[2] else "popcount", pure=True, of=of if match[2] else INT)
     if match := _TO_LONG.fullmatch(bare):
         return Call(name, args, "l" + match[1], pure=True, of=LONG)
     if match := _SIZED_CONSTANT.fullmatch(name):

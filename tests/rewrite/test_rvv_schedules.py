@@ -44,6 +44,7 @@ def over(body):
         ("floats", 8, [{"lmul": 1, "unroll": 2}]),
         ("rounding", 5, [{}]),
         ("accesses", 10, [{}, {"split": 0}]),
+        ("carries", 10, [{"axis": 1}]),
         ("rows", 8, [{"technique": BLOCKS, "rows": 2, "depth": 2}]),
     ],
 )
@@ -116,14 +117,17 @@ def test_the_plain_loops_beside_one_that_is_declined_are_vectorised():
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
-        ("float s = 0; for (int i = 0; i < n; i++) y[i] = s += x[i];", "carries a value"),
-        ("float last = 0; for (int i = 0; i < n; i++) { y[i] = x[i] - last; last = x[i]; }", "carries a value"),
+        ("float s = 0; for (int i = 0; i < n; i++) y[i] = s = s / 2 + x[i];", "carries a value"),
+        ("float last = 0; for (int i = 0; i < n; i++) { y[i] += last; last = y[i]; }", "carries a value"),
+        ("float last = 0; for (int i = 0; i < n; i++) { y[i] = last; if (x[i]) last = x[i]; }", "carries a value"),
+        ("int k = 0; for (int i = 0; i < n; i++) if (x[i] > 0) { y[k] = k; k++; }", "carries a value"),
+        ("int k = 0; for (int i = 0; i < n; i++) if (x[i] > 0) { k++; y[k] = x[i]; }", "carries a value"),
         ("for (int i = 1; i < n; i++) y[i] = y[i - 1] + y[i + 1];", "may be written by another iteration"),
         ("for (int i = 0; i < n; i++) y[n - 1 - i] = y[i];", "may be written by another iteration"),
         ("for (int i = 0; i < n; i++) y[i / 2] += x[i];", "may be written by another iteration"),
         ("for (int i = 0; i < n; i++) { if (x[i] < 0) break; y[i] = x[i]; }", "may be left early"),
         ("const float *p = n > 3 ? x : y; for (int i = 1; i < n; i++) y[i] = p[i - 1];", "could not be followed"),
-        ("for (int i = 0; i < n; i++) y[i] = sinf(x[i]);", "`sinf` has no vector form"),
+        ("for (int i = 0; i < n; i++) y[i] = cbrtf(x[i]);", "`cbrtf` has no vector form"),
         ("float p = 1; for (int i = 0; i < n; i++) p *= x[i]; *y = p;", "multiplies the lanes"),
         ("*y = *x;", "no loop"),
     ],

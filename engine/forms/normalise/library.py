@@ -1,4 +1,4 @@
-"""`memset` to zero and `memcpy` are loops."""
+"""`memset` to zero and `memcpy` are loops, or give a number's bits another type."""
 
 from dataclasses import replace
 from functools import partial
@@ -7,7 +7,7 @@ from modelblaster.engine.forms.normalise.declarations import counter_name
 from modelblaster.engine.forms.normalise.progress import typed
 from modelblaster.engine.ir.build import number
 from modelblaster.engine.ir.effects import is_pure, reads_memory
-from modelblaster.engine.ir.expressions import Call, Cast, Expr, Name, as_expr
+from modelblaster.engine.ir.expressions import Call, Cast, Expr, Name, Unary, as_expr
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import Range
 from modelblaster.engine.ir.scope import Scope
@@ -28,6 +28,8 @@ def _loop(statement: Stmt, busy: set[str], taken: set[str]) -> Stmt | None:
         case _:
             return None
     of = target.type
+    if name == "memcpy" and (assign := _reinterpreted(target, source, size)):
+        return replace(assign, comments=statement.comments, trailing=statement.trailing)
     clears = name == "memset" and source == as_expr(0)
     copies = name == "memcpy" and (source.type.depth, source.type.scalar) == (1, of.scalar)
     if not (clears or copies) or of.depth != 1 or not of.bytes or reads_memory(size):
@@ -39,6 +41,17 @@ def _loop(statement: Stmt, busy: set[str], taken: set[str]) -> Stmt | None:
     value = number(0, of.value) if clears else Scope().inline(source[at])
     loop = Range(at, as_expr(0), stop).loop((Assign(Scope().inline(target[at]), value),))
     return replace(loop, comments=statement.comments, trailing=statement.trailing, blank_before=statement.blank_before)
+
+
+def _reinterpreted(target: Expr, source: Expr, size: Expr) -> Assign | None:
+    if target.type.depth != 1 or source.type.depth != 1:
+        return None
+    place, value = (each.operand if isinstance(each, Unary) else Scope().inline(each[0]) for each in (target, source))
+    sides = place.type, value.type
+    if any(each.bytes != Poly.of(size).constant for each in sides) or not any(each.is_float for each in sides):
+        return None
+    bits = Call("bit_cast", (value,), "bit_cast", pure=True, of=place.type.value)
+    return Assign(place, bits) if any(each.is_integer for each in sides) else None
 
 
 def _pointer(expr: Expr) -> Expr:

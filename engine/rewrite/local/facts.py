@@ -75,7 +75,7 @@ class Facts:
         if root is None or not root.type.depth or any(each.type.depth for each in find(expr, Member)):
             return self.everything
         is_array = any(each.name == root and len(each.shape) == root.type.depth for each in self.declares)
-        return origins[root.id] if root.type.depth == 1 or is_array else self.everything
+        return origins[root.id] if root.type.depth == 1 or is_array or root.contents else self.everything
 
     def reach(self, expr: Expr) -> Buffers:
         """The parameters and arrays that an element or a pointer may be in."""

@@ -110,7 +110,7 @@ def is_free(op: Op) -> bool:
 def _op_cycles(op: Op, grouping: Grouping, vlen: int) -> float:
     registers = max(grouping.lmul(op.name), 1)
     if isinstance(op, MathsOp):
-        return Maths.recipe(op.name).cycles * max(8 * op.type.bytes / grouping.ratio, 2.5)
+        return Maths.recipe(op.name, op.type.scalar).cycles * max(8 * op.type.bytes / grouping.ratio, 2.5)
     if _BY_ELEMENT.match(op.name):
         return vlen / grouping.ratio * fields_of(op.name) + 1
     cycles = next(cycles for pattern, cycles in _EACH_REGISTER if pattern.match(op.name))
@@ -168,7 +168,8 @@ def _live_sets(body: Body, live: frozenset[Temp]) -> tuple[frozenset[Temp], list
                 read, rest = _vectors(value or ()), live - {target}
                 # A result of another width may not share its operands' registers.
                 beside = {each for each in read if widest(each.shape) < widest(target.shape) and each.shape != MASK}
-                extra = [target.shape] * (Maths.live(value.name) if isinstance(value, MathsOp) else bool(target.shape))
+                helper = Maths.recipe(value.name, value.type.scalar) if isinstance(value, MathsOp) else None
+                extra = [target.shape] * (helper.live if helper else bool(target.shape))
                 moments.append([each.shape for each in rest | beside] + extra)
                 live = rest | read
             case _:

@@ -102,6 +102,8 @@ def _bounds(expr: Expr, of: Callable[[Expr, Scalar | None], Bounds], known: Mapp
             pick = min if op.endswith("min") else max
             left, right = of(a, own), of(b, own)
             return Bounds(pick(left.low, right.low), pick(left.high, right.high))
+        case Call(_, (operand,), "popcount"):
+            return Bounds(0, bits(operand.type.scalar))
         case Call(_, (operand,), "abs" | "fabs"):
             inner = of(operand, own)
             return Bounds(0, max(-inner.low, inner.high))

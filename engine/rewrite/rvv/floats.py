@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from modelblaster.engine.rewrite.rvv.lanes import Lanes
 
 _UNARY = {"fabs": ("vfabs_v", "size"), "sqrt": ("vfsqrt_v", "root")}
+_FUSSY = ("pow", "asin", "acos")  # outside their domains, their helpers call the C library
 
 
 def vector(lanes: Lanes, expr: Expr, element: Scalar) -> Expr:
@@ -139,11 +140,15 @@ def _refined_quotient(lanes: Lanes, top: Expr, bottom: Expr, own: Scalar) -> Exp
         return _applied(lanes, "divide_by", own, lanes.vector(top, own), lanes.scalar(bottom, own))
     if not lanes.rounding.free:
         return None
-    first, second = lanes.vector(top, own), lanes.vector(bottom, own)
-    if lanes.active is not None:  # the zeros that the author's test avoids would send every lane to the divider
-        one, idle = number(1, Type(own)), masks.inverse(lanes, lanes.active)
-        second = lanes.op("vfmerge_vfm", own, second, one, idle, label="divisor")
-    return _applied(lanes, "divide", own, first, second)
+    return _applied(lanes, "divide", own, lanes.vector(top, own), _harmless(lanes, bottom, own))
+
+
+def _harmless(lanes: Lanes, operand: Expr, own: Scalar) -> Expr:
+    """With 1 in the idle lanes: the values that the author's test avoids would send a helper its slow way."""
+    value = lanes.vector(operand, own)
+    if lanes.active is None or not lanes.varies(operand):
+        return value
+    return lanes.op("vfmerge_vfm", own, value, number(1, Type(own)), masks.inverse(lanes, lanes.active), label="safe")
 
 
 def _applied(lanes: Lanes, op: str, own: Scalar, *args: Expr) -> Expr:
@@ -154,7 +159,7 @@ def _applied(lanes: Lanes, op: str, own: Scalar, *args: Expr) -> Expr:
 def _inverse(lanes: Lanes, bottom: Expr, own: Scalar) -> Expr | None:
     """`1 / bottom`, where a helper computes that without dividing."""
     if isinstance(bottom, Call) and bottom.op == "sqrt" and bottom.type.scalar is own and Maths.supports("rsqrt", own):
-        return _helper(lanes, "rsqrt", bottom.args[0], own)
+        return _helper(lanes, "rsqrt", own, bottom.args[0])
     if not isinstance(bottom, Binary) or bottom.type.scalar is not own:
         return None
     for square, root in ((bottom.left, expand(bottom.right)), (bottom.right, expand(bottom.left))):
@@ -167,13 +172,23 @@ def _inverse(lanes: Lanes, bottom: Expr, own: Scalar) -> Expr | None:
         if try_evaluate(one) == 1 and isinstance(power, Call) and power.op == "exp" and Maths.supports("sigmoid", own):
             inner = converted(expand(power.args[0]), own)
             x = inner.operand if isinstance(inner, Unary) and inner.op == "-" else Unary("-", inner)
-            return _helper(lanes, "sigmoid", x, own)
+            return _helper(lanes, "sigmoid", own, x)
     return None
 
 
-def _helper(lanes: Lanes, op: str, operand: Expr, own: Scalar) -> Expr:
-    args, nonpositive = (lanes.vector(operand, own), lanes.vl), op == "exp" and lanes.is_nonpositive(operand)
-    return lanes.code.let(MathsOp(op, args, nonpositive, of=Type(own)), f"{op}_value", slot(own))
+def _helper(lanes: Lanes, op: str, own: Scalar, *operands: Expr) -> Expr:
+    is_fussy = op in _FUSSY or (op == "log" and own is Scalar.F64)
+    args = (_harmless(lanes, each, own) if is_fussy else lanes.vector(each, own) for each in operands)
+    nonpositive = op == "exp" and lanes.is_nonpositive(operands[0])
+    return lanes.code.let(MathsOp(op, (*args, lanes.vl), nonpositive, of=Type(own)), f"{op}_value", slot(own))
+
+
+def _whole_power(lanes: Lanes, value: Expr, times: int) -> Expr:
+    if times == 1:
+        return value
+    half, own = _whole_power(lanes, value, times // 2), value.type.scalar
+    square = lanes.binary("vfmul", own, half, half, "square")
+    return lanes.binary("vfmul", own, square, value, "power") if times % 2 else square
 
 
 def _fma(lanes: Lanes, own: Scalar, a: Expr, b: Expr, c: Expr) -> Expr:
@@ -184,14 +199,14 @@ def _fma(lanes: Lanes, own: Scalar, a: Expr, b: Expr, c: Expr) -> Expr:
     return lanes.op(stem, own, *args, label="sum")
 
 
-def _float_will_do(lanes: Lanes, operand: Expr, own: Scalar) -> bool:
-    return lanes.rounding.in_float and own is Scalar.F64 and operand.type.scalar is Scalar.F32
+def _float_will_do(lanes: Lanes, operands: tuple[Expr, ...], own: Scalar) -> bool:
+    return lanes.rounding.in_float and own is Scalar.F64 and all(each.type.scalar is Scalar.F32 for each in operands)
 
 
 def _call(lanes: Lanes, call: Call, own: Scalar) -> Expr:
     match call.op, call.args:
         case "sqrt", (operand,) if lanes.rounding.free and Maths.supports("sqrt", own):
-            return _helper(lanes, "sqrt", operand, own)
+            return _helper(lanes, "sqrt", own, operand)
         case str(op), (operand,) if op in _UNARY:
             return lanes.op(_UNARY[op][0], own, lanes.vector(operand, own), label=_UNARY[op][1])
         case "fmax" | "max" | "fmin" | "min" as op, (a, b):
@@ -202,16 +217,15 @@ def _call(lanes: Lanes, call: Call, own: Scalar) -> Expr:
             return lanes.binary("vfsgnj", own, lanes.vector(a, own), lanes.operand(b, own), "signed_value")
         case "fma", args:
             return _fma(lanes, own, *(converted(each, own) for each in args))
-        case "pow", (base, power) if (times := try_evaluate(power)) == 2 or (times in (3, 4) and lanes.rounding.free):
-            value = lanes.vector(base, own)
-            square = lanes.binary("vfmul", own, value, value, "square")
-            other = value if times == 3 else square
-            return square if times == 2 else lanes.binary("vfmul", own, square, other, "power")
+        case "pow", (base, power) if (times := try_evaluate(power)) == 2 or (
+            times in range(3, 9) and lanes.rounding.free
+        ):
+            return _whole_power(lanes, lanes.vector(base, own), int(times or 0))
         case str(op), (operand,) if op in ROUNDINGS:
             return conversions.rounded(lanes, op, lanes.vector(operand, own))
-        case str(op), (operand,) if _float_will_do(lanes, operand, own) and Maths.supports(op, Scalar.F32):
+        case str(op), operands if _float_will_do(lanes, operands, own) and Maths.supports(op, Scalar.F32):
             lanes.assumptions.append(f"`{call.name}` of a float is needed only to a float's precision and range")
-            return _helper(lanes, op, operand, Scalar.F32)
-        case str(op), (operand,) if Maths.supports(op, own):
-            return _helper(lanes, op, operand, own)
+            return _helper(lanes, op, Scalar.F32, *operands)
+        case str(op), operands if Maths.supports(op, own):
+            return _helper(lanes, op, own, *operands)
     raise DeclinedError(f"`{call.name}` has no vector form")

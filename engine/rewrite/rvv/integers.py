@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Name, Select, Unary, as_expr
 from modelblaster.engine.ir.types import Scalar
 from modelblaster.engine.ir.walk import expand
-from modelblaster.engine.rewrite.rvv import conversions, division, masks, modular, packing, saturation
+from modelblaster.engine.rewrite.rvv import bit_counts, conversions, division, masks, modular, packing, saturation
 from modelblaster.engine.rewrite.rvv.code import MASK, slot
 from modelblaster.engine.rewrite.rvv.elements import (
     ROUNDINGS,
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 def vector(lanes: Lanes, expr: Expr, element: Scalar) -> Expr:
     """The integer `expr`, modulo the size of `element`."""
     expr = expand(bare(lanes, expr))
+    expr = _spelled_out(lanes, expr)
     if is_condition(lanes, expr):
         zero = lanes.vector(as_expr(0), element)
         return lanes.op("vmerge_vxm", element, zero, as_expr(1), masks.mask(lanes, expr), label="flag")
@@ -46,6 +47,15 @@ def vector(lanes: Lanes, expr: Expr, element: Scalar) -> Expr:
     width = max(source_bits(lanes, expr), min(bits(element), bits(span.holder())))
     work = sized(element, width) if width >= bits(element) else span.holder(width, is_signed(element))
     return resized(lanes, _computed(lanes, expr, work, bits(element)), element)
+
+
+def _spelled_out(lanes: Lanes, expr: Expr) -> Expr:
+    match expr:
+        case Call(_, (operand,), "popcount"):
+            return expand(bare(lanes, bit_counts.ones(operand, bits(lanes.bounds(operand).holder()))))
+        case Call(_, (operand,), "bswap"):
+            return bit_counts.swapped(operand, bits(expr.type.scalar))
+    return expr
 
 
 def bare(lanes: Lanes, expr: Expr) -> Expr:
@@ -67,7 +77,7 @@ def is_condition(lanes: Lanes, expr: Expr) -> bool:
 
 def source_bits(lanes: Lanes, expr: Expr) -> int:
     """The width in which the values of `expr` arrive. To compute in less, they would first have to be narrowed."""
-    expr = expand(bare(lanes, expr))
+    expr = expand(bare(lanes, _spelled_out(lanes, expand(bare(lanes, expr)))))
     if not lanes.varies(expr) or is_condition(lanes, expr):
         return 8
     match expr:

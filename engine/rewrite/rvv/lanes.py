@@ -14,7 +14,7 @@ from modelblaster.engine.ir.scope import Scope
 from modelblaster.engine.ir.statements import Body, Declare, If, Stmt
 from modelblaster.engine.ir.types import LONG, Scalar, Type
 from modelblaster.engine.ir.walk import expand, names_in, transform
-from modelblaster.engine.rewrite.rvv import floats, integers, masks, memory
+from modelblaster.engine.rewrite.rvv import carries, floats, integers, masks, memory
 from modelblaster.engine.rewrite.rvv.code import Code, Op, Temp, is_vector, slot
 from modelblaster.engine.rewrite.rvv.elements import Bounds, bounds, converted, is_float
 from modelblaster.engine.rewrite.rvv.straighten import LOCAL, authors_name
@@ -170,6 +170,8 @@ class Lanes:
             return self.vectors[expr.id]
         if isinstance(expr, Index):
             return memory.load(self, expr)
+        if isinstance(expr, carries.Carried):
+            return carries.vector(self, expr)
         raise DeclinedError(f"`{show(expr).replace(LOCAL, '')}` has no vector form")
 
     def select(self, choice: Select, element: Scalar) -> Expr:

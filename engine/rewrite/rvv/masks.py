@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 from modelblaster.engine.ir.build import number
-from modelblaster.engine.ir.expressions import COMPARISONS, Binary, Call, Cast, Expr, Name, Select, Unary
+from modelblaster.engine.ir.expressions import COMPARISONS, Binary, Call, Cast, Expr, Literal, Name, Select, Unary
 from modelblaster.engine.ir.logic import MIRRORED, negate
 from modelblaster.engine.ir.types import BOOL, INT, Scalar, common_type
 from modelblaster.engine.ir.walk import expand
@@ -44,6 +45,10 @@ def mask(lanes: Lanes, condition: Expr) -> Expr:
             return mask(lanes, operand)
         case Call(_, (operand,), "isnan"):
             return _compare(lanes, Binary("!=", operand, operand))
+        case Call(_, (operand,), "isfinite" | "isinf" as op) if operand.type.is_float:
+            size = Call("fabs", (operand,), "fabs", pure=True, of=operand.type.value)
+            infinity = Literal(math.inf, "INFINITY", of=operand.type.value)
+            return _compare(lanes, Binary("<" if op == "isfinite" else "==", size, infinity))
         case Name(name) if name in lanes.vectors and lanes.vectors[name].shape == MASK:
             return lanes.vectors[name]
     return _compare(lanes, Binary("!=", condition, number(0, INT)))

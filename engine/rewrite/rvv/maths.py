@@ -6,32 +6,42 @@ Rewrite(..., preamble=maths.preamble)
 """
 
 from modelblaster.engine.forms.declined import DeclinedError
-from modelblaster.engine.ir.expressions import Call, Expr
-from modelblaster.engine.ir.scalable import vector_type
-from modelblaster.engine.ir.types import Scalar, Type
+from modelblaster.engine.ir.expressions import Call, Expr, Name, as_expr
+from modelblaster.engine.ir.scalable import suffix_of, vector_type
+from modelblaster.engine.ir.statements import Assign, Declare, For
+from modelblaster.engine.ir.types import SIZE, Scalar, Type
 from modelblaster.engine.rewrite.rvv.helpers import Helpers
-from modelblaster.engine.rewrite.rvv.maths_code import Recipe
+from modelblaster.engine.rewrite.rvv.maths_angles import ARC_RECIPES, WAVE_RECIPES
+from modelblaster.engine.rewrite.rvv.maths_code import Code, Recipe
 from modelblaster.engine.rewrite.rvv.maths_doubles import DOUBLE_RECIPES
 from modelblaster.engine.rewrite.rvv.maths_recipes import RECIPES
 from modelblaster.engine.rewrite.rvv.maths_roots import ROOT_RECIPES
 
-FUNCTIONS = ("exp", "exp2", "expm1", "sigmoid", "tanh", "erf", "log", "log2", "log10", "log1p", "rsqrt")
-_RECIPES = {Scalar.F32: RECIPES | ROOT_RECIPES, Scalar.F64: DOUBLE_RECIPES | ROOT_RECIPES}
+
+def _running_sum(code: Code, x: Name) -> None:
+    step = code.builder.name("step", SIZE)
+    start, doubling = Declare(step, as_expr(1)), Assign(step, as_expr(2), "*")
+    with code.builder.nested(lambda body: For((start,), step < code.vl, (doubling,), body)):
+        slid = code.naming.call(f"vslideup_vx_{suffix_of(code.of)}", code.filled(0), x, step, code.vl)
+        code.update(x, "vfadd" if code.of.element.is_float else "vadd", code.let("earlier", slid))
+    code.give(x)
+
+
+_FOR_ANY = {"running_sum": Recipe(_running_sum, "Each lane plus all those before it.", 3, cycles=30)}
+_RECIPES = {
+    Scalar.F32: _FOR_ANY | ROOT_RECIPES | WAVE_RECIPES | ARC_RECIPES | RECIPES,
+    Scalar.F64: _FOR_ANY | ROOT_RECIPES | WAVE_RECIPES | DOUBLE_RECIPES,
+}
 
 
 class Maths(Helpers):
     @staticmethod
     def supports(op: str, scalar: Scalar) -> bool:
-        return op in _RECIPES.get(scalar, ()) and (op in FUNCTIONS or op not in RECIPES)
+        return op in _RECIPES.get(scalar, _FOR_ANY)
 
     @staticmethod
-    def recipe(op: str, scalar: Scalar = Scalar.F32) -> Recipe:
-        return _RECIPES[scalar][op]
-
-    @staticmethod
-    def live(op: str) -> int:
-        """The register groups that it needs at its peak, its argument's included."""
-        return Maths.recipe(op).live
+    def recipe(op: str, scalar: Scalar) -> Recipe:
+        return _RECIPES.get(scalar, _FOR_ANY)[op]
 
     def call(self, op: str, x: Expr, *rest: Expr, nonpositive: bool = False) -> Call:
         """`rest` ends in `vl`. `nonpositive` promises that `x` is computed and not above zero, as `x - max` is."""

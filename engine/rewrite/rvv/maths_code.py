@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 from modelblaster.engine.ir.build import Builder
@@ -53,6 +54,31 @@ class Code:
 
     def power_of_two(self, power: int) -> Expr:
         return literal(2.0**power, f"0x1p{power}" + "f" * (self.of.scalar is Scalar.F32), Type(self.of.scalar))
+
+    def ratio(self, top: int, bottom: int) -> Expr:
+        """Of doubles."""
+        return literal(top / bottom, f"{top}.0 / {bottom}.0", Type(Scalar.F64))
+
+    def filled(self, value: Value) -> Call:
+        stem = "vfmv_v_f" if self.of.element.is_float else "vmv_v_x"
+        return self.naming.call(f"{stem}_{suffix_of(self.of)}", self.number(value), self.vl)
+
+    def not_finite(self, x: Expr) -> Call:
+        return self.op("vmfne", self.op("vfmul", x, 0.0), 0.0)
+
+    def either(self, *masks: Expr) -> Expr:
+        return reduce(lambda a, b: self.naming.call(f"vmor_mm_{suffix_of(a.type)}", a, b, self.vl), masks)
+
+    def by_library(self, op: str, is_rare: Expr, *args: Name) -> None:
+        """If any lane is rare, the C library does them all. Each result enters at the top as its argument leaves."""
+        suffix = suffix_of(self.of)
+        firsts = [self.naming.call(f"vfmv_f_s_{suffix}_{self.of.scalar}", each) for each in args]
+        with self.builder.when(self.any(self.let("rare", is_rare))):
+            with self.builder.loop(self.builder.name("lane", SIZE), 0, self.vl):
+                self.update(args[0], "vfslide1down", self.builder.call(op, *firsts))
+                for other in args[1:]:
+                    self.update(other, "vfslide1down", 0.0)
+            self.give(args[0])
 
     def any(self, mask: Expr) -> Expr:
         return self.naming.call(f"vfirst_m_{suffix_of(mask.type)}", mask, self.vl) >= 0

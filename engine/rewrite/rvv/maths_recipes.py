@@ -159,7 +159,8 @@ def _erf(code: Code, x: Name) -> None:
     code.give(code.op("vfsgnj", code.helper("expm1_nonpositive", p), x))
 
 
-def _logarithm(code: Code, x: Name, combine: Callable[[Name, Name], Expr]) -> None:
+def _parts(code: Code, x: Name) -> tuple[Name, Name]:
+    """The n and f of log(x) = n ln 2 + f."""
     code.say("x = 2^n (1 + f), with 1 + f between sqrt(1/2) and sqrt(2). A denormal x is scaled up first.")
     tiny = code.let("tiny", code.op("vmflt", x, _hex(2.0**-126)))
     f = code.let("f", code.op("vmerge", x, code.op("vfmul", x, _hex(2.0**23)), tiny))
@@ -171,7 +172,11 @@ def _logarithm(code: Code, x: Name, combine: Callable[[Name, Name], Expr]) -> No
     code.say("f becomes log(1 + f).")
     p = code.polynomial(LOG, f)
     code.update(f, "vfmacc", code.op("vfmul", p, f), f)
-    y = code.let("y", combine(n, f))
+    return n, f
+
+
+def _logarithm(code: Code, x: Name, combine: Callable[[Name, Name], Expr]) -> None:
+    y = code.let("y", combine(*_parts(code, x)))
     code.say("Infinity stays. Zero gives -infinity and anything below it NaN, as -|1 / sqrt(x)| does.")
     code.update(y, "vfmax", code.op("vfsub", x, _hex(math.ldexp(2 - 2**-23, 127))))
     edge = code.let("edge", code.op("vfsgnj", code.op("vfrsqrt7", x), -1.0))
@@ -199,7 +204,26 @@ def _log1p(code: Code, x: Name) -> None:
     code.give(code.op("vfsgnj", code.op("vfmacc", y, lost, code.op("vfrsub", u, 2.0)), x))
 
 
+def _pow(code: Code, x: Name, y: Name) -> None:
+    code.say("As bits, a negative x is above infinity.")
+    odd = code.let("odd", code.op("vmsgeu", code.cast(x, Scalar.U32), _bits(math.inf)))
+    size = code.let("size", code.op("vfabs", y))
+    usual = code.let("usual", code.op("vfmin", code.op("vfmax", size, _hex(2.0**-60)), _hex(2.0**20)))
+    code.by_library("pow", code.either(odd, code.op("vmfne", size, usual)), x, y)
+    n, f = _parts(code, x)
+    code.say("y log2(x) in two parts, which keep the digits that the whole number would push out.")
+    code.set(n, code.op("vfmerge", n, _hex(-(2.0**100)), code.op("vmfeq", x, 0.0)))
+    high = code.let("high", code.op("vfmul", y, n))
+    low = code.let("low", code.op("vfmacc", code.op("vfmsac", high, y, n), code.op("vfmul", y, _LOG2E), f))
+    k = code.let("whole", code.op("vfmin", code.op("vfmax", code.op("vfadd", high, low), -152.0), 129.0))
+    code.update(k, "vfadd", _ROUNDER + 2 * _BIAS)
+    r = code.let("r", code.op("vfadd", code.op("vfsub", high, code.op("vfsub", k, _ROUNDER + 2 * _BIAS)), low))
+    code.set(r, code.op("vfmax", code.op("vfmul", r, _LN2), -1.0))
+    _scaled_exp(code, r, k)
+
+
 RECIPES = {
+    "pow": Recipe(_pow, "x^y, within 3 ulp and one more for each unit of y.", 7, ("x", "y"), 70),
     "exp": Recipe(_exp, "e^x, within 3 ulp.", 3),
     "exp_nonpositive": Recipe(_exp_nonpositive, "e^x for a computed x that is at most 0, within 3 ulp.", 3),
     "exp2": Recipe(_exp2, "2^x, within 3 ulp.", 3),

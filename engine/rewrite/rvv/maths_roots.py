@@ -28,7 +28,7 @@ def _divide_by(code: Code, a: Name, b: Name) -> None:
 
 
 def _is_not_finite(code: Code, q: Name) -> Expr:
-    return code.any(code.let("odd", code.op("vmfne", code.op("vfmul", q, 0.0), 0.0)))
+    return code.any(code.let("odd", code.not_finite(q)))
 
 
 def _corrected(code: Code, a: Name, b: Name, q: Name, y: Name, is_unusual: Expr) -> None:
@@ -54,8 +54,27 @@ def _sqrt(code: Code, x: Name) -> None:
     code.give(code.cast(bits, code.of.scalar))
 
 
+def _hypot(code: Code, a: Name, b: Name) -> None:
+    limit = 60 if code.of.scalar is Scalar.F32 else 500
+    size = code.let("size", code.op("vfadd", code.op("vfabs", a), code.op("vfabs", b)))
+    code.say("The squares must neither overflow nor vanish, unless both are zero.")
+    code.set(size, code.op("vfmerge", size, 1.0, code.op("vmfeq", size, 0.0)))
+    usual = code.let(
+        "usual", code.op("vfmin", code.op("vfmax", size, code.power_of_two(10 - limit)), code.power_of_two(limit))
+    )
+    code.by_library("hypot", code.op("vmfne", size, usual), a, b)
+    code.give(code.helper("sqrt", code.op("vfmacc", code.op("vfmul", a, a), b, b)))
+
+
 ROOT_RECIPES = {
-    "divide": Recipe(_divide, "a / b within 1 ulp, by refining an estimate: vfdiv is slow.", 5, ("a", "b"), 12),
-    "divide_by": Recipe(_divide_by, "a / b, rounded as by vfdiv, which is slow.", 3, ("a", "b"), 6, scalars=("b",)),
-    "sqrt": Recipe(_sqrt, "sqrt(x) within 1 ulp, by refining an estimate: vfsqrt is slow.", 4, cycles=13),
+    "hypot": Recipe(_hypot, "hypot(a, b), within 2 ulp.", 5, ("a", "b"), 26),
+    "divide": Recipe(
+        _divide, "a / b within 1 ulp unless a is tiny, by refining an estimate: vfdiv is slow.", 5, ("a", "b"), 12
+    ),
+    "divide_by": Recipe(
+        _divide_by, "a / b within 1 ulp unless a is tiny: vfdiv is slow.", 3, ("a", "b"), 6, scalars=("b",)
+    ),
+    "sqrt": Recipe(
+        _sqrt, "sqrt(x) within 1 ulp unless x is tiny, by refining an estimate: vfsqrt is slow.", 4, cycles=13
+    ),
 }

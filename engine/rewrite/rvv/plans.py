@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from modelblaster.engine.forms.declined import DeclinedError
-from modelblaster.engine.forms.reductions import find_reductions
 from modelblaster.engine.ir.effects import assigned, declared, is_pure
 from modelblaster.engine.ir.ranges import Range
 from modelblaster.engine.ir.statements import Body, Declare, For, Return, Stmt
@@ -17,8 +16,9 @@ from modelblaster.engine.rewrite.rvv.interior import Interior, interior_of
 from modelblaster.engine.rewrite.rvv.jam import jammed
 from modelblaster.engine.rewrite.rvv.lanes import Rounding
 from modelblaster.engine.rewrite.rvv.maxima import row_maxima
+from modelblaster.engine.rewrite.rvv.opening import opened, tables_in
 from modelblaster.engine.rewrite.rvv.reading import read
-from modelblaster.engine.rewrite.rvv.sites import Numbered, Site, Surroundings, numbered, opened, side_by_side, sites_in
+from modelblaster.engine.rewrite.rvv.sites import Numbered, Site, Surroundings, numbered, side_by_side, sites_in
 from modelblaster.engine.rewrite.rvv.straighten import makes_whole
 from modelblaster.engine.rewrite.rvv.strips import Strips, Task, strip_mined
 from modelblaster.engine.rewrite.technique import Context
@@ -49,6 +49,7 @@ class Loops:
         self.naming = Naming.of(subject.unit, subject.kernel)
         self.taken = set(self.reading.taken)
         self.body = numbered(self.reading.body)
+        self._tables = tables_in(self.body)
         steps = makes_whole(each for loop in find(self.body, For) for each in loop.body)
         doubles = Scalar.F64 in (subject.kernel.returns.scalar, *(each.type.scalar for each in subject.kernel.params))
         self.rounding = Rounding(not steps, not self.reading.is_lifted, doubles)
@@ -71,7 +72,7 @@ class Loops:
             raise DeclinedError(self.reading.obstacle or (max(reasons)[1] if reasons else "it has no loop"))
 
     def _try(self, number: int, site: Site) -> None:
-        loop = opened(site.loop)
+        loop = opened(site.loop, self._tables)
         span, freedom = side_by_side(loop, site.around, self.reading)
         maxima = frozenset() if any(find(loop.body, For)) else row_maxima(span, site.earlier, site.around.scope)
         task = Task(
@@ -94,9 +95,11 @@ class Loops:
 
     def _home(self, site: Site, strips: Strips) -> int:
         """A sum over rows and columns is merged once, not after each row."""
-        home, found = site.loop, find_reductions(strips.task.loop.body, strips.task.span.name)
+        home, found = site.loop, strips.task.reductions
         gathered = {each.variable.id for each in found}
-        for outer in (self.sites[each].loop for each in site.outer) if strips.before else ():
+        for outer in (
+            (self.sites[each].loop for each in site.outer) if strips.before and not strips.task.is_ordered else ()
+        ):
             (rest,) = _without((outer,), home.number)
             if any(each.payload for each in found) or names_in(rest) & gathered or not is_pure(rest):
                 break
@@ -108,7 +111,7 @@ class Loops:
     def interior(self, task: Task, sizes: cost.Sizes) -> Interior | None:
         if task.loop not in self._interiors:
             # The edges would run after the lanes, and so would win ties that they should lose.
-            places = any(each.payload for each in find_reductions(task.loop.body, task.span.name))
+            places = any(each.payload for each in task.reductions)
             self._interiors[task.loop] = None if places else interior_of(task.loop, task.span, sizes)
         return self._interiors[task.loop]
 

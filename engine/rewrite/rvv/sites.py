@@ -1,25 +1,20 @@
 """The loops of a function, and which of them can run in lanes or several rows at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.forms.independence import parallel_range
 from modelblaster.engine.ir.access import scope_for
 from modelblaster.engine.ir.effects import assigned, declared, is_pure, root_of
-from modelblaster.engine.ir.expressions import Call, Index, Name
+from modelblaster.engine.ir.expressions import Call, Name
 from modelblaster.engine.ir.ranges import Range, counted
 from modelblaster.engine.ir.scope import Scope
 from modelblaster.engine.ir.statements import Block, Body, Declare, For, If, Stmt
 from modelblaster.engine.ir.walk import find, map_bodies, names_in
 from modelblaster.engine.rewrite.rvv import cost
 from modelblaster.engine.rewrite.rvv.dependence import Freedom, freedom
-from modelblaster.engine.rewrite.rvv.jam import unrolled
 from modelblaster.engine.rewrite.rvv.reading import Reading
-
-_SHORT = 4  # iterations, for a loop that is written out
-_SHORT_INTEGER = 5  # sums of known length stay narrow, which is worth more code
-_MOST_STATEMENTS = 30
 
 
 @dataclass(frozen=True)
@@ -90,25 +85,6 @@ def sites_in(body: Body, around: Surroundings, outer: tuple[int, ...] = ()) -> I
         elif isinstance(statement, Block):
             yield from sites_in(statement.body, around, outer)
         around = around.past(statement)
-
-
-def opened(loop: For) -> For:
-    """With the short loops in it written out, so that interleaved fields and the ranges of small sums show."""
-
-    def visit(body: Body) -> Body:
-        done: list[Stmt] = []
-        for statement in body:
-            statement = map_bodies(statement, visit)
-            if isinstance(statement, For) and not any(find(statement.body, For)):
-                integers = all(each.type.is_integer for each in find(statement, Index))
-                written = unrolled(statement, _SHORT_INTEGER if integers else _SHORT)
-                if written is not None and len(list(find(written, Stmt))) <= _MOST_STATEMENTS * (1 + 2 * integers):
-                    done += written
-                    continue
-            done.append(statement)
-        return tuple(done)
-
-    return replace(loop, body=visit(loop.body))
 
 
 def side_by_side(loop: For, around: Surroundings, reading: Reading) -> tuple[Range, Freedom]:

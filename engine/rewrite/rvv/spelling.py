@@ -1,13 +1,14 @@
 """Vector code with its placeholders filled in, as the file spells its own."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, replace
 
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.ir.expressions import Call, Expr, Literal, Name
 from modelblaster.engine.ir.printer import Printer, dialect_of
 from modelblaster.engine.ir.scalable import type_for
-from modelblaster.engine.ir.statements import Body, Stmt
+from modelblaster.engine.ir.statements import Body, Declare, Stmt
 from modelblaster.engine.ir.style import Style
 from modelblaster.engine.ir.unit import Unit
 from modelblaster.engine.ir.walk import find, map_bodies, substitute_body, transform, transform_body
@@ -51,7 +52,10 @@ def finished(body: Body, subject: Subject, naming: Naming) -> tuple[Body, tuple[
         return len(style.indent.expandtabs(4) * depth + printer.simple(statement)) < style.width - _MARGIN
 
     functions = {*unit.functions, *(each.name for each in unit.kernels)}
-    body = named(joined(_legal(fill(body)), fits), {*unit.macros, *functions, *(each.id for each in kernel.params)})
+    body = named(
+        joined(_legal(_without_tables(fill(body))), fits),
+        {*unit.macros, *functions, *(each.id for each in kernel.params)},
+    )
     return body, (*_headers(unit, body), *maths.preamble)
 
 
@@ -69,6 +73,12 @@ def _spelled(body: Body, grouping: Grouping, naming: Naming, maths: Maths) -> Bo
         return naming.call(grouping.fill(expr.name), *args)
 
     return transform_body(body, rule)
+
+
+def _without_tables(body: Body) -> Body:
+    """Less those whose values are now in the code."""
+    uses = Counter(each.id for each in find(body, Name))
+    return tuple(each for each in body if not (isinstance(each, Declare) and each.shape and uses[each.name.id] == 1))
 
 
 def _legal(body: Body) -> Body:

@@ -12,7 +12,7 @@ from modelblaster.engine.ir.ranges import counted
 from modelblaster.engine.ir.statements import Assign, Block, Body, Declare, Empty, For, If, Stmt
 from modelblaster.engine.ir.types import Scalar, common_type
 from modelblaster.engine.ir.walk import expand, find, names_in
-from modelblaster.engine.rewrite.rvv import floats, integers, masks, memory, modular
+from modelblaster.engine.rewrite.rvv import carries, floats, integers, masks, memory, modular
 from modelblaster.engine.rewrite.rvv.code import Temp
 from modelblaster.engine.rewrite.rvv.elements import bits, converted, is_signed
 from modelblaster.engine.rewrite.rvv.folds import Fold, keeping
@@ -42,6 +42,10 @@ class Statements:
                 self.folds[name].update(self.lanes, plain)
             case If(condition) if gathered := sorted(names_in(condition) & self.folds.keys()):
                 self.folds[gathered[0]].update(self.lanes, plain)
+            case carries.Keep():
+                carries.keep(self.lanes, plain)
+            case carries.Pack():
+                carries.pack(self.lanes, plain)
             case Declare():
                 self._declare(plain)
             case Assign():

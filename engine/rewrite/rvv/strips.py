@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from modelblaster.engine.forms.normalise.declarations import drop_unused
-from modelblaster.engine.forms.reductions import find_reductions
+from modelblaster.engine.forms.reductions import Reduction
 from modelblaster.engine.ir.access import scope_for
 from modelblaster.engine.ir.effects import assigned, declared
 from modelblaster.engine.ir.expressions import Binary, Cast, Expr, Select, as_expr
@@ -15,6 +15,7 @@ from modelblaster.engine.ir.statements import Assign, Body, Declare, For
 from modelblaster.engine.ir.types import SIZE, common_type
 from modelblaster.engine.ir.walk import find, names_in
 from modelblaster.engine.rewrite.rvv import straighten
+from modelblaster.engine.rewrite.rvv.carries import reductions_beside, with_carries
 from modelblaster.engine.rewrite.rvv.code import Op, Temp, widest
 from modelblaster.engine.rewrite.rvv.dependence import Freedom
 from modelblaster.engine.rewrite.rvv.extremes import with_extremes
@@ -40,6 +41,19 @@ class Task:
     separate: frozenset[str]  # the buffers that no other argument overlaps
     continues: bool = False  # the counter is declared already, and has its first value
     maxima: frozenset[tuple[Place | None, Expr]] = frozenset()
+
+    @cached_property
+    def body(self) -> Body:
+        return with_carries(self.loop.body, self.span.name, self.separate)
+
+    @cached_property
+    def reductions(self) -> tuple[Reduction, ...]:
+        return reductions_beside(self.body, self.span.name)
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether a vector must be done with before the next is begun."""
+        return self.freedom.in_order or self.body != self.loop.body
 
 
 @dataclass(frozen=True)
@@ -99,11 +113,11 @@ def has_room(span: Range, step: Expr) -> Expr:
 
 def strip_mined(task: Task, copies: int) -> Strips:
     """Raises `DeclinedError` if something in the loop has no vector form."""
-    counter, body = task.span.name, task.loop.body
+    counter, body = task.span.name, task.body
     length = counter.type.value
     vl = Temp.new("vl", length, changes=True)
     vlmax = Temp.new("vlmax", replace(SIZE if length.is_unsigned else length, const=True), changes=True)
-    folds = [Fold(each, vlmax) for each in find_reductions(body, counter)]
+    folds = [Fold(each, vlmax) for each in task.reductions]
     strip, assumptions = _translated(task, body, vl, folds)
     if copies > 1:
         body = jammed(body, counter, [n * vlmax for n in range(copies)], set(task.taken), lambda _: True)

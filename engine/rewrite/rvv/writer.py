@@ -202,7 +202,7 @@ class Writer:
         ops = [each for each in find(choice.strips.strip, Op) if not cost.is_free(each)]
         light = len(ops) * copies <= _MOST_UNROLLED and not any(isinstance(each, MathsOp) for each in ops)
         rounds = trips * choice.grouping.ratio / self.loops.vlen / max(copies, 1)
-        if not copies or not light or rounds < 2 or task.freedom.guards or (task.freedom.in_order and copies > 1):
+        if not copies or not light or rounds < 2 or task.freedom.guards or (task.is_ordered and copies > 1):
             return choice
         strips = self.loops.strips(task, copies)
         return Choice(strips, choice.grouping) if choice.grouping in self.loops.groupings(strips) else choice

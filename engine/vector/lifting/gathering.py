@@ -9,6 +9,7 @@ from modelblaster.engine.ir.effects import assigned, declared, reads_memory
 from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Index, Name, Select, Unary
 from modelblaster.engine.ir.printer import show
 from modelblaster.engine.ir.statements import Assign, Body, Declare, If, Stmt
+from modelblaster.engine.ir.types import Type
 from modelblaster.engine.ir.walk import expand, find, map_bodies, names_in, substitute_body, transform_body
 from modelblaster.engine.vector.lifting.symbols import has_across, is_across, may_have_wrapped, symbols_in
 from modelblaster.engine.vector.lifting.values import IDEMPOTENT, is_neutral
@@ -22,6 +23,7 @@ def gathered(body: Body, by_lane: set[str], ranked: set[str]) -> tuple[Body, dic
     Those in `by_lane` are updated once for each element. The others are updated once for each strip, so may only
     take in what a reduction gives. Those in `ranked` hold an extreme and its position.
     """
+    body = narrow_folds(body)
     unmarked = transform_body(body, _unmarked)
     found = find_reductions(unmarked)
     if owner := next((each for each in found if each.payload and each.variable.id not in ranked), None):
@@ -29,6 +31,32 @@ def gathered(body: Body, by_lane: set[str], ranked: set[str]) -> tuple[Body, dic
     folds = {each.variable.id: each.op for each in found}
     _check(body, folds, by_lane | ranked, declared(body))
     return unmarked, folds
+
+
+def narrow_folds(body: Body) -> Body:
+    """Updates of 8- and 16-bit integers without C's detour through `int`, which would hide that they only gather."""
+
+    def narrowed(value: Expr, of: Type) -> Expr:
+        if isinstance(value, Call) and value.op in ("min", "max") and not is_across(value):
+            args = tuple(narrowed(each, of) for each in value.args)
+            return replace(value, args=args, of=of) if all(each.type.scalar is of.scalar for each in args) else value
+        if isinstance(value, Cast) and value.type.scalar is of.scalar:
+            return inner if (inner := narrowed(value.operand, of)).type.scalar is of.scalar else value
+        return value
+
+    def visit(statement: Stmt) -> Stmt:
+        match statement:
+            case Assign(Name() as name, value, "") if _is_narrow(name) and name.id in names_in(value):
+                value = narrowed(value, name.type.value)
+                is_implied = isinstance(value, Cast) and value.type.scalar is name.type.scalar
+                return replace(statement, value=value.operand if isinstance(value, Cast) and is_implied else value)
+        return map_bodies(statement, narrow_folds)
+
+    return tuple(map(visit, body))
+
+
+def _is_narrow(name: Name) -> bool:
+    return name.type.is_integer and name.type.bytes < 4
 
 
 def _unmarked(expr: Expr) -> Expr | None:
