@@ -15,7 +15,7 @@ from modelblaster.targets.device import Device
 from modelblaster.targets.errors import DeviceError, FaultError, WorkerLostError
 from modelblaster.targets.generator import Distribution, generate, recipe
 from modelblaster.targets.opening import open_device
-from modelblaster.targets.plan import Argument, Buffer, Estimate, Image, Launch, Local, Plan, Program, Source
+from modelblaster.targets.plan import Argument, Buffer, Estimate, Image, Launch, Local, Packed, Plan, Program, Source
 from modelblaster.targets.process import Process
 from modelblaster.targets.protocol import Message, fault_from
 from modelblaster.targets.sanitizers import Sanitizer
@@ -245,11 +245,14 @@ class Worker:
             "shared": int(launch.shared),
             "machine": astuple(launch.machine),
             "extents": launch.extents,
+            "symbols": {entry: self._argument(argument) for entry, argument in launch.symbols},
         }
 
     def _argument(self, argument: Argument) -> Message:
         if isinstance(argument, Buffer):
             return {"buffer": self._id(argument)}
+        if isinstance(argument, Packed):
+            return {"value": argument.raw.hex(), "pointers": [(at, self._id(each)) for at, each in argument.pointers]}
         if isinstance(argument, Image):
             return {"image": self._id(argument.buffer), "scalar": argument.scalar, "lanes": argument.lanes}
         return {"local": argument.size} if isinstance(argument, Local) else {"value": argument.raw.hex()}

@@ -17,6 +17,8 @@ Report: TypeAlias = Mapping[
 class Source:
     """Device code alone. CUDA entries may be qualified or instantiated: "stats::row_sum<float, false>".
 
+    A CUDA variable that a launch sets is an entry too: "&weights".
+
     RVV entries carry their parameters, as `rvv.thunks.entry` writes them.
     """
 
@@ -72,7 +74,15 @@ class Image:
     lanes: int  # elements in a texel: 1 or 4
 
 
-Argument: TypeAlias = Buffer | Value | Local | Image
+@dataclass(frozen=True)
+class Packed:
+    """A CUDA struct that is passed by value and holds pointers."""
+
+    raw: bytes
+    pointers: tuple[tuple[int, Buffer], ...]  # each with its offset in `raw`
+
+
+Argument: TypeAlias = Buffer | Value | Local | Image | Packed
 
 
 class Fence(IntEnum):
@@ -103,6 +113,8 @@ class Launch:
     shared: int = 0  # CUDA: bytes of dynamic shared memory
     machine: Machine = Machine()
     extents: tuple[int, ...] = ()  # for a fence: the bytes that each argument may reach, or 0 for all of its buffer
+    # CUDA variables to set first, by their entries. One that is given a buffer takes its contents, and gives them back.
+    symbols: tuple[tuple[str, Argument], ...] = ()
 
 
 @dataclass(frozen=True)

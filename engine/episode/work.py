@@ -102,7 +102,7 @@ def _of_case(subject: Subject, case: Case, kind: DeviceKind, costly_stride: int)
     by_buffer: defaultdict[str, list[Access]] = defaultdict(list)
     for access in _global_accesses(subject.kernel, case):
         by_buffer[access.buffer.id].append(access)
-        moved = runs.of(access.statement) * access.lanes * access.buffer.type.bytes
+        moved = runs.of(access.statement) * access.lanes * access.buffer.type.stored_bytes
         work.accessed_bytes += moved
         work.atomic_bytes += moved * (access.use is Use.ATOMIC)
         work.atomics += runs.of(access.statement) * (access.use is Use.ATOMIC)
@@ -132,12 +132,12 @@ def _needed_bytes(uses: list[Access], case: Case, runs: Executions) -> float:
         counts = {(each.index, runs.of(each.statement) * each.lanes) for each in some}
         return min(size, sum(count for _, count in counts))
 
-    return (touched(reads) + touched(writes)) * buffer.type.bytes
+    return (touched(reads) + touched(writes)) * buffer.type.stored_bytes
 
 
 def _stride(access: Access, case: Case, kind: DeviceKind) -> float:
     """Bytes to the next thread's access, or on a CPU the next iteration's. 0 if it uses much of what it fetches."""
-    width = access.lanes * access.buffer.type.bytes
+    width = access.lanes * access.buffer.type.stored_bytes
     if access.index is None or 2 * width >= CACHE_LINE:
         return 0
     values = thread_values(case, [0, 0, 0])
@@ -145,7 +145,7 @@ def _stride(access: Access, case: Case, kind: DeviceKind) -> float:
     values |= dict.fromkeys(counters, 0)
     step = counters[-1] if counters and kind is DeviceKind.CPU else "local.0"
     here, there = access.index.value(values), access.index.value(values | {step: 1})
-    stride = 0 if here is None or there is None else abs(there - here) * access.buffer.type.bytes
+    stride = 0 if here is None or there is None else abs(there - here) * access.buffer.type.stored_bytes
     return stride if stride >= 4 * width else 0
 
 

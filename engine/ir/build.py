@@ -30,6 +30,7 @@ def number(value: float, of: Type) -> Literal:
 
 
 def fresh_name(wanted: str, taken: set[str] | frozenset[str]) -> str:
+    wanted = wanted.replace(".", "_")  # as in a name that is made from a struct's field
     return next(name for n in count(1) if (name := wanted if n == 1 else f"{wanted}{n}") not in taken)
 
 

@@ -5,6 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fractions import Fraction
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from modelblaster.engine.ir.records import Record
 
 
 class Scalar(StrEnum):
@@ -54,6 +58,7 @@ class Type:
     # A RISC-V vector, whose length only the hardware knows. A mask has the LMUL of as many bytes.
     lmul: Fraction | None = field(default=None, repr=False)
     fields: int = field(default=1, repr=False)  # of a tuple of such vectors
+    record: Record | None = field(default=None, compare=False, repr=False)  # of a struct whose layout is known
 
     @property
     def is_scalable(self) -> bool:
@@ -96,14 +101,17 @@ class Type:
 
     @property
     def stored_bytes(self) -> int:
-        return 2 if self.as_float else self.bytes
+        """The room that one takes in a buffer, a struct included."""
+        return 2 if self.as_float else self.bytes or (self.record.layout().size if self.record else 0)
 
     @property
     def value(self) -> Type:
         """The type of a variable that can hold one of the values."""
         if self.as_float:
             return Type(Scalar.F32)
-        return Type(self.scalar, self.lanes, spelling=self.spelling, lmul=self.lmul, fields=self.fields)
+        return Type(
+            self.scalar, self.lanes, spelling=self.spelling, lmul=self.lmul, fields=self.fields, record=self.record
+        )
 
     def vector(self, lanes: int) -> Type:
         return self.value if lanes == self.lanes else Type(self.value.scalar, lanes)

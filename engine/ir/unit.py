@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from modelblaster.engine.ir.expressions import Expr, Name, Node, Span
 from modelblaster.engine.ir.launch import Launch
+from modelblaster.engine.ir.records import flattened
 from modelblaster.engine.ir.statements import Body
 from modelblaster.engine.ir.types import VOID, Type
 from modelblaster.targets.language import Language
@@ -31,8 +32,19 @@ class ImageView(NamedTuple):
     lanes: int  # numbers in a texel
 
 
+class Symbol(NamedTuple):
+    """A `__constant__` or `__device__` variable that a kernel uses. Trials set it and compare it, as an argument."""
+
+    name: str  # with its namespaces
+    variable: Name  # for an array, and for whatever the device may write, a pointer to its contents
+    count: int | None = None  # the elements of those contents
+    initial: float | None = None  # what a counter starts from
+
+
 @dataclass(frozen=True)
 class Kernel(Function):
+    """In `params`, a struct or a vector that is passed by value stands as its fields: `p.rows`, `p.data`."""
+
     header: Span = Span(0, 0)  # noqa: RUF009 - the comment lines directly above; empty, at `span.start`, if none
     qualified_name: str = ""  # with its namespaces
     template_params: tuple[str, ...] = ()  # the body is typed by the first instantiation that is launched
@@ -46,6 +58,28 @@ class Kernel(Function):
     recast: tuple[Span, ...] = ()  # text whose nodes do not mirror it, so cannot be patched: pasted macros, `a = b = 0`
     undefined: tuple[str, ...] = ()  # names that it uses and the file does not define, such as the host's -D macros
     images: tuple[ImageView, ...] = ()  # parameters that follow `params`
+    records: tuple[Name, ...] = ()  # the parameters whose fields stand in `params`
+    symbols: tuple[Symbol, ...] = ()
+
+    @property
+    def formals(self) -> tuple[Name, ...]:
+        """The parameters as they are declared, one for each argument."""
+        records = {each.id: each for each in self.records}
+        found = (records.get(each.id.partition(".")[0], each) for each in self.params)
+        return tuple(dict.fromkeys(found)) if records else self.params
+
+    @property
+    def globals(self) -> tuple[Name, ...]:
+        """Its symbols, as if they were further parameters."""
+        return tuple(each for symbol in self.symbols for each in flattened(symbol.variable))
+
+    @property
+    def inputs(self) -> tuple[Name, ...]:
+        return self.params + self.globals
+
+    def position_of(self, param: Name) -> int:
+        """Among a launch's arguments, or -1 if it is not a whole one."""
+        return next((at for at, each in enumerate(self.formals) if each.id == param.id), -1)
 
 
 @dataclass(frozen=True)

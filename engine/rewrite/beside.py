@@ -84,7 +84,7 @@ def _cuda_call(subject: Subject, launch: Launch) -> list[str]:
         dim3_text([host_text(plain(each)) for each in dims]) for dims in (grid_of(launch), launch.block or ())
     )
     shared = f", {host_text(plain(launch.shared))}" if launch.shared else ""
-    arguments = ", ".join(each.id for each in subject.kernel.params)
+    arguments = ", ".join(each.id for each in subject.kernel.formals)
     return [f"{subject.kernel.name}<<<{grid}, {block}{shared}>>>({arguments});"]
 
 

@@ -26,7 +26,9 @@ def may_have_effects(code: str) -> bool:
 def arguments_at(unit: Unit, kernel: Kernel, site: LaunchSite) -> dict[str, str]:
     """The text passed for each parameter, on one line and without comments."""
     texts = (" ".join(code_only(unit.text_of(site)[start:end]).split()) for start, end in site.args)
-    return dict(zip((each.id for each in kernel.params), texts, strict=False))
+    passed = dict(zip((each.id for each in kernel.formals), texts, strict=False))
+    fields = (each.id.partition(".") for each in kernel.params if "." in each.id)
+    return passed | {f"{name}.{path}": f"{_operand(passed[name])}.{path}" for name, _, path in fields if name in passed}
 
 
 def host_text(expr: Expr, arguments: Mapping[str, str] | None = None, before: str = "") -> str:

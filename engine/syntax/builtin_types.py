@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from functools import cache
 
+from modelblaster.engine.ir.records import Field, Record
 from modelblaster.engine.ir.scalable import all_types, name_of
-from modelblaster.engine.ir.types import UNKNOWN, Scalar, Type
+from modelblaster.engine.ir.types import Scalar, Type
 from modelblaster.targets.language import Language
 
 S = Scalar
@@ -33,7 +34,9 @@ def builtin_types(language: Language) -> Mapping[str, Type]:
     elif language is Language.CUDA:
         types |= {f"{stem}{n}": Type(scalar, n) for stem, scalar in _CUDA_STEMS.items() for n in (2, 4)}
         # Three lanes take the room of three here, and of four in the IR.
-        types |= {f"{stem}3": UNKNOWN for stem in _CUDA_STEMS} | {"dim3": UNKNOWN}
+        types |= {f"{stem}3": _triple(scalar) for stem, scalar in _CUDA_STEMS.items()} | {"dim3": _triple(S.U32)}
+        types |= {"clock_t": Type(S.I64), "cuFloatComplex": Type(S.F32, 2), "cuDoubleComplex": Type(S.F64, 2)}
+        types |= {"cuComplex": Type(S.F32, 2)}
         types |= {name: Type(scalar) for name, scalar in _CUDA_HALVES.items()}
         types |= {name + "2": Type(scalar, 2) for name, scalar in _CUDA_HALVES.items()}
     else:
@@ -41,6 +44,10 @@ def builtin_types(language: Language) -> Mapping[str, Type]:
         types |= {"_Bool": Type(S.BOOL), "__bf16": Type(S.BF16), "char": Type(S.U8)}
         types |= {name_of(of): of for of in all_types()}
     return types
+
+
+def _triple(scalar: Scalar) -> Type:
+    return Type(S.UNKNOWN, record=Record(tuple(Field(name, Type(scalar)) for name in "xyz")))
 
 
 def integer_type(words: Sequence[str], language: Language) -> Type:

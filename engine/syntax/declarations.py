@@ -7,7 +7,7 @@ from tree_sitter import Node as Syntax
 
 from modelblaster.engine.ir.effects import is_pure
 from modelblaster.engine.ir.evaluate import try_evaluate
-from modelblaster.engine.ir.expressions import Construct, Expr, Name, OpaqueExpr, as_expr
+from modelblaster.engine.ir.expressions import Alias, Construct, Expr, Name, OpaqueExpr, as_expr
 from modelblaster.engine.ir.statements import Declare
 from modelblaster.engine.ir.types import INT, UNKNOWN, Scalar, Space, Type
 from modelblaster.engine.ir.walk import names_in
@@ -16,7 +16,8 @@ from modelblaster.engine.syntax.builtin_types import builtin_fields
 from modelblaster.engine.syntax.expressions import ExpressionReader, read_tokens
 from modelblaster.engine.syntax.items import Item, Shape
 from modelblaster.engine.syntax.keywords import ATTRIBUTES
-from modelblaster.engine.syntax.scope import File, Meaning, Scope
+from modelblaster.engine.syntax.records import element_count, read_record
+from modelblaster.engine.syntax.scope import File, Meaning, Scope, Variable
 from modelblaster.engine.syntax.tree import MisreadError, Tree, part
 from modelblaster.engine.syntax.typenames import Declarator, Specifiers, in_memory, read_declaration, read_specifiers
 from modelblaster.targets.language import Language
@@ -121,9 +122,10 @@ def defined_types(reader: ExpressionReader, node: Syntax) -> Iterator[tuple[str,
         return
     struct = node.child_by_field_name("type") or node
     fields = _fields(reader, struct)
+    defined = replace(UNKNOWN, record=read_record(reader, struct, node))
     if struct.child_by_field_name("body") and (tag := struct.child_by_field_name("name")):
         scope.file.fields[tree.word(tag)] = fields
-        yield tree.word(tag), UNKNOWN
+        yield tree.word(tag), defined
     if node.type != "type_definition":
         return
     first, last = tree.whole_range(node)
@@ -134,7 +136,8 @@ def defined_types(reader: ExpressionReader, node: Syntax) -> Iterator[tuple[str,
             scope.file.packed.add(declarator.name)
         source = (declarator.type.spelling or "").rpartition(" ")[2]
         scope.file.fields[declarator.name] = fields or scope.file.fields.get(source) or dict(builtin_fields(source))
-        yield declarator.name, declarator.type if known else UNKNOWN
+        of = replace(declarator.type, record=None) if words & ATTRIBUTES else declarator.type
+        yield declarator.name, of if known else defined if declarator.first == declarator.last else UNKNOWN
 
 
 def _fields(reader: ExpressionReader, struct: Syntax) -> dict[str, Type]:
@@ -182,7 +185,24 @@ def _global_meanings(reader: ExpressionReader, node: Syntax) -> Iterator[tuple[s
         yield from defined_types(reader, node)
     elif node.type == "declaration":
         for declarator in read_declaration(reader.scope, reader.tree, node)[1]:
-            yield declarator.name, _global(reader, declarator)
+            meaning = _global(reader, declarator)
+            if reader.code.language is Language.CUDA and not isinstance(meaning, Alias):
+                _note_variable(reader, declarator)
+            yield declarator.name, meaning
+
+
+def _note_variable(reader: ExpressionReader, declarator: Declarator) -> None:
+    """One in the device's memory, which the host or another kernel may have set."""
+    item, of, count = reader.scope.item, declarator.type, element_count(reader, declarator)
+    is_fixed = "constexpr" in item.head or (of.const and of.depth == len(declarator.extents) and declarator.value)
+    if item.head.isdisjoint({"__constant__", "__device__", "__managed__"}) or is_fixed or "extern" in item.head:
+        return
+    if declarator.plain and count != 0:
+        value = declarator.value and initial_value(reader, declarator.value, of)
+        initial = try_evaluate(value) if value and count is None else None
+        of = replace(of, depth=of.depth - len(declarator.extents))
+        variable = Variable(Name(declarator.name, of=of), count, declarator.value is not None, initial)
+        reader.file.variables.setdefault(item, []).append(variable)
 
 
 def _global(reader: ExpressionReader, declarator: Declarator) -> Expr:
@@ -195,7 +215,10 @@ def _global(reader: ExpressionReader, declarator: Declarator) -> Expr:
         if value is not None and _is_constant(value) and (alias := constant(name, converted(value, of))):
             return alias
     if of.depth:
-        return Name(name, of=in_memory(of))
+        is_table = of.const and not of.volatile and of.depth == len(declarator.extents)
+        is_read = is_table and reader.code.language is Language.RVV
+        contents = initial_value(reader, declarator.value, of) if is_read and declarator.value else None
+        return Name(name, of=in_memory(of), contents=contents)
     # Another thread or a helper may change a variable in memory, which a `Name` never does.
     return Name(name, of=of) if is_fixed or of.space is Space.CONSTANT else OpaqueExpr(name, of=of.value)
 

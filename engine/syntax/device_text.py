@@ -19,6 +19,7 @@ _DEVICE_HEADER = re.compile(
 _LIBRARY = re.compile(r"<(cublas|cusparse|cudnn|torch/|ATen/)")
 _HALVES = "#include<cuda_bf16.h>"  # which brings in cuda_fp16.h
 _CONSTEXPR = "_cexp"  # the prelude's macro, as long as `const`
+_FOR_DEVICE = DEVICE | {"constexpr"}
 _DEVICE_NAMESPACES = frozenset({"nvcuda", "cooperative_groups"})
 
 
@@ -65,13 +66,8 @@ def _skipped_host_functions(code: Code, items: Sequence[Item]) -> Iterator[Span]
         branch.extend(skipped.tokens)
         for item in split_items(branch):
             qualifiers = branch.words[item.start : item.name_at]
-            may_serve = any(each in DEVICE or each == "constexpr" or each.isupper() for each in qualifiers)
-            if (
-                item.shape is Shape.FUNCTION
-                and qualifiers
-                and not may_serve
-                and code.macros.keys().isdisjoint(qualifiers)
-            ):
+            may_serve = any(each in _FOR_DEVICE or each.isupper() or each in code.macros for each in qualifiers)
+            if item.shape is Shape.FUNCTION and qualifiers and not may_serve:
                 yield branch.span(item.first, item.last)
 
 
@@ -79,13 +75,9 @@ def _real_constants(file: File, needed: Collection[object]) -> Iterator[Span]:
     """The `const` of each. Only nvcc lets device code use one that is worked out from another."""
     code = file.code
     for item, meaning in (each for declared in file.meanings.values() for each in declared):
-        is_plain = item in needed and item.head.isdisjoint({*DEVICE, "constexpr", "extern"}) and len(item.names) == 1
-        if (
-            is_plain
-            and isinstance(meaning, Alias)
-            and meaning.type.is_float
-            and not any(find(expand_all(meaning), Call))
-        ):
+        is_plain = item in needed and item.head.isdisjoint({*_FOR_DEVICE, "extern"}) and len(item.names) == 1
+        is_real = isinstance(meaning, Alias) and meaning.type.is_float and not any(find(expand_all(meaning), Call))
+        if is_plain and is_real:
             tokens = (code.tokens[at] for at in range(item.first, min(item.first + 3, item.last)))
             yield from (Span(each.start, each.end) for each in tokens if each.text == "const" and each.written)
 

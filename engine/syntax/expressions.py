@@ -167,6 +167,8 @@ class ExpressionReader:
             return None
         if holder in CUDA_THREADS and self.tree.range(owner)[0] == at - 2 and self.scope.find(holder) is None:
             return ir.ThreadId(CUDA_THREADS[holder], "xyz".index(name), of=UINT) if name in ("x", "y", "z") else None
+        if isinstance(bound := self.scope.field("".join(self.code.words[self.tree.range(owner)[0] : at + 1])), Expr):
+            return bound
         base = self.read(owner)
         if self.code.words[at - 1] == "->":
             if not base.type.depth:

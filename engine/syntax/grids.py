@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from modelblaster.engine.ir.expressions import Binary, Expr, Index, Name, OpaqueExpr
 
-_CHANGES = frozenset({"=", "+=", "-=", "*=", "/=", "%=", ">>=", "<<=", "&=", "|=", "^=", "++", "--"})
+CHANGES = frozenset({"=", "+=", "-=", "*=", "/=", "%=", ">>=", "<<=", "&=", "|=", "^=", "++", "--"})
 
 
 @dataclass(frozen=True)
@@ -35,5 +35,5 @@ def may_change(names: set[str], words: Sequence[str]) -> bool:
     """Whether an extent's variable may come to differ from what the array was declared with, or be hidden."""
     neighbours = zip(words, words[1:], words[2:], strict=False)
     return any(
-        word in names and (after in _CHANGES or before in ("++", "--", "&")) for before, word, after in neighbours
+        word in names and (after in CHANGES or before in ("++", "--", "&")) for before, word, after in neighbours
     )

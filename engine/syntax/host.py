@@ -5,6 +5,7 @@ stands for it, as an `Alias`. Any other code that may change a variable leaves a
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 
@@ -56,6 +57,7 @@ class HostState:
         self.changes = Changes(reader.file, *self.tree.range(body))
         self.declarations: dict[str, tuple[Declarator, ir.Span]] = {}  # of the locals in sight
         self.maybe: dict[str, list[Expr]] = {}  # for an unknown pointer, values that it may have
+        self._fields: dict[str, dict[str, Expr]] = {}  # for a state of a struct, what some of its fields hold
         self._versions = count()
 
     def advance_to(self, target: Syntax) -> None:
@@ -84,9 +86,27 @@ class HostState:
         if isinstance(expr, ir.Member) and expr.name in ("x", "y", "z") and _is_dim3(expr.base):
             extents = dimensions(expr.base)
             return extents["xyz".index(expr.name)] if extents else None
+        holder, path = expr, ""
+        while isinstance(holder, ir.Member):
+            holder, path = holder.base, f".{holder.name}{path}"
+        if path and isinstance(holder, ir.Name) and (of := _leaf_type(holder.type, path)):
+            return self.field(holder, path, of)
         query = _SIZE_QUERY.fullmatch(expr.text) if isinstance(expr, ir.OpaqueExpr) else None
         container = self.scope.local(query[1]) if query else None
         return ir.Member(container, query[2], of=SIZE) if query and isinstance(container, ir.Name) else None
+
+    def field(self, value: Expr, path: str, of: Type) -> Expr:
+        """What a struct or a vector holds at a path such as ".rows"."""
+        if not path:
+            return value
+        if isinstance(value, ir.Name) and _leaf_type(value.type, path):
+            name, _, version = value.id.partition("@")
+            return self._fields.get(value.id, {}).get(path) or ir.Name(f"{name}{path}@{version}", of=of)
+        whole = expand(value)
+        lanes = dimensions(value) if _is_dim3(value) else whole.items if isinstance(whole, ir.Construct) else None
+        return dict(zip((".x", ".y", ".z", ".w"), lanes or (), strict=False)).get(path) or ir.Member(
+            value, path[1:], of=of
+        )
 
     def mentions(self, name: str, first: int, last: int) -> list[int]:
         """Where the variable is named from its declaration, which ends at `first`, to the end of its block."""
@@ -139,7 +159,20 @@ class HostState:
         if is_auto:
             of = value.type if value else UNKNOWN
         is_known = (declarator.plain or of.spelling == "dim3") and not of.volatile and (of.const or not is_static)
-        self.scope.bind(name, self._holding(name, value if is_known else None, of))
+        self.scope.bind(name, state := self._holding(name, value if is_known else None, of))
+        if is_known and node and node.type == "initializer_list" and isinstance(state, ir.Name) and not _is_dim3(state):
+            self._fields[state.id] = dict(self._listed(name, node, of))
+
+    def _listed(self, name: str, braces: Syntax, of: Type) -> Iterator[tuple[str, Expr]]:
+        """The fields that braces set, as far as each takes one value."""
+        fields = of.record.fields if of.record and of.record.is_plain and not of.depth else ()
+        for field, item in zip(fields, braces.named_children, strict=False):
+            is_named = item.type == "initializer_pair"
+            path = "." + (self.tree.words[self.tree.range(item)[0] + 1] if is_named else field.name)
+            node = part(item, "value") if is_named else item
+            if node.type == "initializer_list" or not (own := _leaf_type(of, path)) or name in self.changes.referenced:
+                return
+            yield path, self._holding(name + path, self.value(node), own)
 
     def _dim3(self, declarator: Declarator) -> Expr | None:
         node, words = declarator.value, self.tree.words
@@ -160,6 +193,13 @@ class HostState:
         first, last = self.tree.range(part(node, "left"))
         name, *selector = self.tree.words[first : last + 1]
         old, op = self.scope.local(name), self.tree.word(part(node, "operator"))[:-1]
+        if isinstance(old, ir.Name) and not op and (of := _leaf_type(old.type, path := "".join(selector))):
+            self._spoil(part(node, "right"))
+            held = self._holding(name + path, self.value(part(node, "right")), of)
+            self._rebind(name, new := ir.Name(f"{name}@{next(self._versions)}", of=old.type))
+            is_known = name not in self.changes.referenced
+            self._fields[new.id] = {**self._fields.get(old.id, {}), path: held} if is_known else {}
+            return True
         if not isinstance(old, ir.Name | ir.Alias) or selector not in ([], [".", "x"], [".", "y"], [".", "z"]):
             return False
         self._spoil(part(node, "right"))
@@ -212,6 +252,12 @@ class HostState:
         for name in self.changes.declared(first, last):
             self.scope.bind(name, ir.Name(f"{name}@{next(self._versions)}"))
             self.declarations.pop(name, None)
+
+
+def _leaf_type(of: Type, path: str) -> Type | None:
+    """That of a struct's number or pointer. A `dim3` is followed as a whole."""
+    leaves = of.record.layout().leaves if of.record and not of.depth and of.spelling != "dim3" else ()
+    return next((each.type for each in leaves if each.path == path and each.count is None), None)
 
 
 def _dim3(extents: tuple[Expr, ...]) -> Expr:

@@ -6,19 +6,29 @@ from dataclasses import replace
 from itertools import pairwise
 
 from modelblaster.engine.ir.evaluate import try_evaluate
-from modelblaster.engine.ir.expressions import Expr, Span
+from modelblaster.engine.ir.expressions import Expr, Name, Span
+from modelblaster.engine.ir.records import flattened
 from modelblaster.engine.ir.unit import Kernel, LaunchSite
 from modelblaster.engine.syntax.code import Code
 from modelblaster.engine.syntax.dependencies import Dependencies
 from modelblaster.engine.syntax.elsewhere import Elsewhere
-from modelblaster.engine.syntax.functions import Bindings, bind_template, read_function, read_signature, template_params
+from modelblaster.engine.syntax.functions import (
+    Bindings,
+    Signature,
+    bind_template,
+    read_function,
+    read_signature,
+    template_params,
+)
 from modelblaster.engine.syntax.images import with_images
 from modelblaster.engine.syntax.items import Item
 from modelblaster.engine.syntax.launches import HostLaunch
 from modelblaster.engine.syntax.layout import header_above
+from modelblaster.engine.syntax.records import bind_fields, spread
 from modelblaster.engine.syntax.scope import File
-from modelblaster.engine.syntax.sites import host_variables, make_site, template_texts
+from modelblaster.engine.syntax.sites import host_variables, make_site, template_texts, with_fields
 from modelblaster.engine.syntax.spelled import Spelled
+from modelblaster.engine.syntax.symbols import symbols_of
 from modelblaster.engine.syntax.tokens import closing_bracket
 from modelblaster.targets.language import Language
 
@@ -38,10 +48,15 @@ def read_kernel(
         code.comments = [
             each for each in code.comments if not start < each.start < end or branch.start <= each.start < branch.end
         ]
-    function, reader = read_function(signature)
     names = tuple(param.name for param in template_params(file, item))
+    formals = _formals(signature, names)
+    symbols = symbols_of(file, item, dependencies, {each.id for each in formals})
+    bind_fields(signature.scope, [*formals, *(each.variable for each in symbols)])
+    function, reader = read_function(replace(signature, params=_flat(formals)))
     kernel = Kernel(
         **vars(function),
+        records=tuple(each for each in formals if each not in function.params),
+        symbols=symbols,
         header=header_above(code, function.span.start),
         qualified_name="::".join([*item.namespaces, function.name]),
         template_params=names,
@@ -55,14 +70,32 @@ def read_kernel(
     )
     sites = []
     for launch, bindings, home in zip(launches, instances, homes, strict=True):
-        params = ((names and read_signature(file, item, bindings)) or signature).params
+        formals = _formals((names and read_signature(file, item, bindings)) or signature, names)
+        params = _flat(formals)
         texts = template_texts(launch, names, bindings)
-        site = make_site(launch, kernel, params, launch.template_texts if texts is None else texts)
+        site = make_site(
+            with_fields(launch, formals), kernel, params, launch.template_texts if texts is None else texts
+        )
         variables = host_variables(launch, home.launches if home else own) if launch.editable else ()
         site = replace(site, launch=None if texts is None else site.launch, variables=variables, params=params)
         site = replace(site, is_generic=texts is None)
         sites.append(home.placed(site) if home else site)
     return with_images(kernel, code.text), sites
+
+
+def _formals(signature: Signature, template: Sequence[str]) -> tuple[Name, ...]:
+    """A value of a template's type has other fields in each instantiation, so stays whole."""
+    own = zip(signature.params, spread(signature.params, signature.scope.file.code.language), strict=True)
+    return tuple(
+        replace(each, of=replace(each.type, record=None))
+        if each.type.spelling in template and not each.type.depth
+        else new
+        for each, new in own
+    )
+
+
+def _flat(formals: Sequence[Name]) -> tuple[Name, ...]:
+    return tuple(each for formal in formals for each in flattened(formal))
 
 
 def _typical(instances: Sequence[Bindings]) -> Bindings:

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
-from modelblaster.engine.ir.expressions import Expr, OpaqueExpr
+from modelblaster.engine.ir.expressions import Expr, Name, OpaqueExpr
 from modelblaster.engine.ir.types import Scalar, Type
 from modelblaster.engine.limits import MAX_TREE_DEPTH
 from modelblaster.engine.syntax.builtin_types import builtin_types
@@ -23,6 +24,15 @@ Meaning = Expr | Type
 CallReader = Callable[["Scope", str, Sequence[Meaning], tuple[Expr, ...]], Expr | None]
 
 
+class Variable(NamedTuple):
+    """A `__constant__` or `__device__` variable."""
+
+    element: Name  # its name, with the type of an element if it is an array
+    count: int | None
+    is_initialised: bool
+    initial: float | None
+
+
 @dataclass
 class File:
     """The declarations at the top level of a file."""
@@ -32,6 +42,7 @@ class File:
     meanings: dict[str, list[tuple[Item, Meaning]]] = field(default_factory=dict)
     functions: dict[str, list[Item]] = field(default_factory=dict)  # definitions and prototypes
     fields: dict[str, dict[str, Type]] = field(default_factory=dict)  # by each name of a struct
+    variables: dict[Item, list[Variable]] = field(default_factory=dict)
     packed: set[str] = field(default_factory=set)  # vector typedefs that may be less aligned than their size
     depth: int = 0
 
@@ -76,6 +87,11 @@ class Scope:
             if name in frame:
                 return frame[name]
         return None
+
+    def field(self, path: str) -> Meaning | None:
+        """What a `p.rows` stands for, if it has been bound and no local hides `p`."""
+        holder = path.partition(".")[0]
+        return None if any(holder in frame for frame in self.frames[1:]) else self.frames[0].get(path)
 
     def find(self, name: str) -> Meaning | None:
         """`name` may have its namespaces before it."""

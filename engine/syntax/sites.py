@@ -11,6 +11,7 @@ from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expression_printer import ExpressionPrinter
 from modelblaster.engine.ir.expressions import Expr, Name
 from modelblaster.engine.ir.launch import Launch
+from modelblaster.engine.ir.records import flattened
 from modelblaster.engine.ir.types import BOOL, INT, Type
 from modelblaster.engine.ir.unit import Function, HostVariable, LaunchSite
 from modelblaster.engine.ir.walk import expand, expand_all, find, names_in, transform
@@ -93,6 +94,18 @@ def _forms(arg: Expr) -> Iterator[Expr]:
 
 def _names_constant(expr: Expr) -> Iterator[ir.Alias]:
     return (alias for alias in find(expr, ir.Alias) if alias.args is None)
+
+
+def with_fields(launch: HostLaunch, formals: Sequence[Name]) -> HostLaunch:
+    """With an argument for each field of those that are structs."""
+    if len(formals) != len(launch.args):
+        return launch
+    args = (
+        launch.state.field(arg, each.id.removeprefix(formal.id), each.type)
+        for formal, arg in zip(formals, launch.args, strict=True)
+        for each in flattened(formal)
+    )
+    return replace(launch, args=tuple(args))
 
 
 def make_site(

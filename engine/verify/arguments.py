@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 
 from modelblaster.engine.errors import InputError, NeedsInputError
 from modelblaster.engine.ir.evaluate import evaluate
+from modelblaster.engine.ir.expressions import Name
 from modelblaster.engine.verify.binding import is_local, lanes_of, params_of
+from modelblaster.engine.verify.fields import field_in, whole
 from modelblaster.engine.verify.sources import returned
 from modelblaster.engine.verify.trial import RETURNED, Array, Dump
 from modelblaster.engine.verify.values import GUESS_SLACK, Values, distribution_for
-from modelblaster.engine.workload.case import Fill, Origin, Subject
+from modelblaster.engine.workload.case import Buffer, Fill, Origin, Subject
 from modelblaster.targets.generator import Distribution, generate
-from modelblaster.targets.scalars import STORAGE, decode, encode
+from modelblaster.targets.scalars import FLOATS, STORAGE, decode, encode
 
 
 def arrays_for(
@@ -31,28 +33,53 @@ def arrays_for(
 ) -> tuple[Array, ...]:
     """With `slack`, whatever was guessed about a buffer is overstepped. Those in `alias` share one."""
     case = subject.cases[index]
-    arrays: dict[str, Array] = {}
-    for param in params_of(subject, index):
-        if not param.type.depth or is_local(param):
-            continue
-        buffer, scalar, kind = case.buffers[param.id], str(param.type.scalar), values[param.id]
-        if scalar not in STORAGE:
-            raise NeedsInputError(f"`{param.id}` points to {param.type.spelling or scalar}, which cannot be filled")
-        count = max(int(evaluate(buffer.elements, scalars)), 0) * lanes_of(param.type)
-        if slack and buffer.origin is Origin.GUESS:
-            count = count * GUESS_SLACK + 64
-        distribution = distribution_for(buffer, scalar, scalars, kind, slack)
+    arrays: dict[str, list[Array]] = {}
+    for param in (each for each in params_of(subject, index) if each.type.depth and not is_local(each)):
+        buffer, kind = case.buffers[param.id], values[param.id]
+        elements = max(int(evaluate(buffer.elements, scalars)), 0)
+        is_slack = slack and buffer.origin is Origin.GUESS
         file = buffer.file if buffer.fill is Fill.LOAD else None
-        arrays[param.id] = Array(
-            (param.id,), scalar, max(count, 1), distribution, rng.getrandbits(60), kind.order, file
-        )
+        record = None if param.type.bytes else param.type.record
+        for leaf, scalar, each in _parts(param):
+            count = (elements * GUESS_SLACK + 64 if is_slack else elements) * each or (each if record else 1)
+            own = buffer if leaf is None else _for_field(buffer, scalar)
+            distribution = distribution_for(own, scalar, scalars, kind, slack)
+            array = Array((param.id,), scalar, count, distribution, rng.getrandbits(60), kind.order, file)
+            arrays.setdefault(param.id, []).append(replace(array, record=record, leaf=leaf))
     for group in filter(None, (*case.aliases, alias)):
-        members = [arrays.pop(name) for name in group]
-        size = max(member.count * member.itemsize for member in members)
-        arrays[group[0]] = replace(members[0], params=group, count=-(-size // members[0].itemsize))
+        arrays[group[0]] = _shared([arrays.pop(name) for name in group], group)
     if result := returned(subject):
-        arrays[RETURNED] = Array((RETURNED,), result, 1, Distribution(-100, 100), rng.getrandbits(60))
-    return tuple(arrays.values())
+        arrays[RETURNED] = [Array((RETURNED,), result, 1, Distribution(-100, 100), rng.getrandbits(60))]
+    return tuple(array for each in arrays.values() for array in each)
+
+
+def _parts(param: Name) -> list[tuple[int | None, str, int]]:
+    """The arrays that a buffer is tried as: the field, if it is just one, the type, and how many in each element."""
+    of = param.type
+    if of.scalar in STORAGE:
+        return [(None, str(of.scalar), lanes_of(of))]
+    if of.record is None:
+        raise NeedsInputError(f"`{param.id}` points to {of.spelling or of.scalar}, which cannot be filled")
+    layout = of.record.layout()
+    if layout.scalar:
+        return [(None, str(layout.scalar), layout.size // STORAGE[layout.scalar].itemsize)]
+    return [(at, str(leaf.type.scalar), leaf.count or 1) for at, leaf in enumerate(layout.leaves)]
+
+
+def _for_field(buffer: Buffer, scalar: str) -> Buffer:
+    """Of a struct's fields, `ints` speaks of the integers and `uniform` of the reals."""
+    is_meant = buffer.bounds is None or (scalar != "bool" and (buffer.fill is Fill.INTS) != (scalar in FLOATS))
+    return buffer if is_meant else replace(buffer, fill=Fill.ANY, bounds=None)
+
+
+def _shared(members: list[list[Array]], group: tuple[str, ...]) -> list[Array]:
+    """One buffer that is large enough for each of several parameters."""
+    if any(each[0].leaf is not None for each in members):
+        if len({each[0].record for each in members}) > 1:
+            raise NeedsInputError(f"`{group[0]}` and `{group[1]}` take one buffer as different structs")
+        return [replace(each, params=group) for each in max(members, key=lambda each: each[0].count)]
+    first, size = members[0][0], max(each.count * each.itemsize for (each,) in members)
+    return [replace(first, params=group, count=-(-size // first.itemsize))]
 
 
 def contents(array: Array, start: int = 0, count: int | None = None) -> NDArray[Any]:
@@ -72,7 +99,9 @@ def contents(array: Array, start: int = 0, count: int | None = None) -> NDArray[
 
 def _dumped(array: Array, dump: Dump, start: int, count: int) -> NDArray[Any]:
     try:
-        stored = np.memmap(dump.file, STORAGE[array.scalar], "r", shape=array.count)[start : start + count]
+        held = whole(array, wide=False)
+        stored: NDArray[Any] = np.memmap(dump.file, STORAGE[held.scalar], "r", shape=held.count)
+        stored = (stored if array.leaf is None else field_in(stored, array))[start : start + count]
     except (OSError, ValueError):
         raise InputError(f"{dump.file}, of a capture, has been deleted or damaged") from None
     if dump.seed in (None, array.seed):
@@ -89,6 +118,9 @@ def _loaded(array: Array) -> NDArray[Any]:
         numbers = np.load(array.file, mmap_mode="r", allow_pickle=False).reshape(-1)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {array.file}: {error}") from None
+    if numbers.dtype.kind == "V" and numbers.size:
+        raw = np.asarray(numbers).view(np.uint8)
+        numbers = decode(array.scalar, raw if array.leaf is None else field_in(raw, array))
     return (
         np.resize(encode(array.scalar, numbers), array.count)
         if numbers.size

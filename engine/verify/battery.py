@@ -182,7 +182,8 @@ class Battery(Aimer, Integers, Lanes, Replayer):
         if (trial := self._trial(draw(SIXTEENS))) is None:
             return
         if self._subject.unit.language is Language.CUDA:
-            scalar_pointers = {p.id for p in params_of(self._subject, self._index) if p.type.lanes == 1}
+            params = (p for p in params_of(self._subject, self._index) if p not in self._subject.kernel.globals)
+            scalar_pointers = {p.id for p in params if p.type.lanes == 1 and not p.type.record}
             for moved in (array for array in trial.arrays if scalar_pointers.issuperset(array.params)):
                 arrays = tuple(replace(array, misaligned=array is moved) for array in trial.arrays)
                 yield replace(trial, arrays=arrays, remarks=(f"{moved.name} one element off its alignment",))
@@ -197,7 +198,7 @@ class Battery(Aimer, Integers, Lanes, Replayer):
             (a.id, b.id)
             for a, b in itertools.combinations(pointers, 2)
             if a.type == b.type and not (a.type.const and b.type.const) and not (a.type.restrict or b.type.restrict)
-            if buffers[a.id] == buffers[b.id]
+            if buffers[a.id] == buffers[b.id] and a.type.record == b.type.record
         ]
 
     def _blocks(self) -> list[tuple[int, ...]]:

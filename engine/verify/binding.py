@@ -6,14 +6,16 @@ from dataclasses import dataclass
 
 from modelblaster.engine.ir.evaluate import UnknownValueError, evaluate
 from modelblaster.engine.ir.expressions import Name
+from modelblaster.engine.ir.records import POINTER_BYTES
 from modelblaster.engine.ir.types import Scalar, Space, Type
+from modelblaster.engine.ir.unit import Symbol
 from modelblaster.engine.verify.sources import entries_of
 from modelblaster.engine.verify.trial import RETURNED, Trial
 from modelblaster.engine.workload.case import Origin, Subject
 from modelblaster.targets import scalars as storage
 from modelblaster.targets.errors import LaunchError
 from modelblaster.targets.language import Language
-from modelblaster.targets.plan import Argument, Buffer, Image, Launch, Local, Machine, Program, Value
+from modelblaster.targets.plan import Argument, Buffer, Image, Launch, Local, Machine, Packed, Program, Value
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,11 @@ class Build:
 
 
 def params_of(subject: Subject, case: int) -> tuple[Name, ...]:
+    """With the file's variables that the kernel uses."""
+    return _passed(subject, case) + subject.kernel.globals
+
+
+def _passed(subject: Subject, case: int) -> tuple[Name, ...]:
     return subject.cases[case].params or subject.kernel.params
 
 
@@ -42,12 +49,14 @@ def is_local(param: Name) -> bool:
 def launch_of(build: Build, trial: Trial, buffers: Mapping[str, Buffer]) -> Launch | None:
     """None if no thread would start. Raises `LaunchError` if the launch has no value for these scalars."""
     subject, case = build.subject, build.subject.cases[trial.case]
-    params = params_of(subject, trial.case)
-    names = _original_names(params, params_of(build.original, trial.case))
+    params = _passed(subject, trial.case)
+    names = _original_names(params, _passed(build.original, trial.case))
     try:
         threads, block = _geometry(build, trial)
         shared = int(evaluate(case.launch.shared, trial.scalars)) if case.launch.shared is not None else 0
-        arguments = tuple(_argument(build, trial, p, name, buffers) for p, name in zip(params, names, strict=True))
+        values = [_argument(build, trial, p, name, buffers) for p, name in zip(params, names, strict=True)]
+        given = dict(zip((each.id for each in subject.kernel.params), values, strict=True))
+        arguments = tuple(_whole(formal, given, build.wide) for formal in subject.kernel.formals)
     except UnknownValueError as error:
         raise LaunchError(f"its launch cannot be worked out: {error}") from None
     bound = {param.id: (param, name) for param, name in zip(params, names, strict=True)}
@@ -68,7 +77,36 @@ def launch_of(build: Build, trial: Trial, buffers: Mapping[str, Buffer]) -> Laun
         arguments += (buffers[RETURNED],)
     sizes = {name: array.count * array.itemsize for array in trial.arrays for name in array.params}
     extents = tuple(sizes.get(name, 0) for name in (*names, RETURNED)[: len(arguments)]) if build.machine.fence else ()
-    return Launch(build.program, entry, arguments, threads, block, shared * (1 + build.wide), build.machine, extents)
+    shared, symbols = shared * (1 + build.wide), _symbols(build, trial, buffers)
+    return Launch(build.program, entry, arguments, threads, block, shared, build.machine, extents, symbols)
+
+
+def _symbols(build: Build, trial: Trial, buffers: Mapping[str, Buffer]) -> tuple[tuple[str, Argument], ...]:
+    kernel = build.subject.kernel
+    if unset := [each.id for each in kernel.globals if each not in build.original.kernel.globals]:
+        raise LaunchError(f"it uses the variable `{unset[0]}`, which the original does not")
+    given = {each.id: _argument(build, trial, each, each.id, buffers) for each in kernel.globals}
+
+    def value(symbol: Symbol) -> Argument:
+        whole = _whole(symbol.variable, given, build.wide)
+        return Packed(bytes(POINTER_BYTES), ((0, whole),)) if isinstance(whole, Buffer) and not symbol.count else whole
+
+    return tuple((f"&{each.name}", value(each)) for each in kernel.symbols)
+
+
+def _whole(variable: Name, given: Mapping[str, Argument], wide: bool) -> Argument:
+    """A struct is put together from its fields."""
+    if variable.id in given or variable.type.record is None:
+        return given[variable.id]
+    layout = variable.type.record.layout(wide)
+    raw, pointers = bytearray(layout.size), []
+    for leaf in (element for each in layout.leaves for element in each.elements()):
+        match given[variable.id + leaf.path]:
+            case Value(number):
+                raw[leaf.offset : leaf.offset + len(number)] = number
+            case Buffer() as buffer:
+                pointers.append((leaf.offset, buffer))
+    return Packed(bytes(raw), tuple(pointers)) if pointers else Value(bytes(raw))
 
 
 def stray_access(build: Build, trial: Trial, argument: int, offset: int) -> str | None:
@@ -90,7 +128,8 @@ def _argument(build: Build, trial: Trial, param: Name, name: str, buffers: Mappi
     widened = build.wide and of.scalar is Scalar.F32
     if is_local(param):
         elements = evaluate(build.original.cases[trial.case].buffers[name].elements, trial.scalars)
-        return Local(max(int(elements), 1) * of.bytes * (2 if widened else 1))
+        each = of.bytes * (2 if widened else 1) or (of.record.layout(build.wide).size if of.record else 0)
+        return Local(max(int(elements), 1) * each)
     if of.depth:
         return buffers[name]
     number = float(storage.encode("f32", trial.scalars[name])) if widened else trial.scalars[name]

@@ -51,7 +51,9 @@ class Drafter:
         self._rng.seed(f"{self._seed} {self._index} {purpose}")
 
     def _has_floats(self) -> bool:
-        return any(param.type.scalar in FLOATS for param in params_of(self._subject, self._index) if param.type.depth)
+        pointers = [param.type for param in params_of(self._subject, self._index) if param.type.depth]
+        fields = [leaf.type for of in pointers if of.record for leaf in of.record.layout().leaves]
+        return any(of.scalar in FLOATS for of in (*pointers, *fields))
 
     def _with_scalars(self, scalars: Mapping[str, float] | None, values: Mapping[str, float]) -> Draft:
         if scalars is None:

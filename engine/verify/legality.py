@@ -105,7 +105,7 @@ def _too_much_memory(subject: Subject, case: Case, device: Device, report: Repor
     if case.launch.shared is not None:
         needed += int(try_evaluate(case.launch.shared, case.scalars) or 0)
     for param in (each for each in case.params or subject.kernel.params if is_local(each) and each.id in case.buffers):
-        needed += int(try_evaluate(case.buffers[param.id].elements, case.scalars) or 0) * param.type.bytes
+        needed += int(try_evaluate(case.buffers[param.id].elements, case.scalars) or 0) * param.type.stored_bytes
     kind, most = "local", device.local_memory
     if device.language is Language.CUDA:
         kind, most = "shared", device.dynamic_local_memory

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from modelblaster.engine.verify.arguments import contents
 from modelblaster.engine.verify.binding import Build, launch_of
-from modelblaster.engine.verify.fields import buffers_of
+from modelblaster.engine.verify.fields import buffers_of, field_in, joined, span_of, whole
 from modelblaster.engine.verify.probes import Nudge
 from modelblaster.engine.verify.trial import HOST_ELEMENTS, Array, Trial
 from modelblaster.targets.client import Worker
@@ -47,11 +47,15 @@ class Rig:
         """`reseed` gives other values of the same kind."""
         for array in self.trial.arrays:
             seeded = replace(array, seed=array.seed + reseed)
-            if self.trial.is_large and array.file is None and array.dump is None and not array.order:
+            if self.trial.is_large and (array.file, array.dump, array.leaf) == (None, None, None) and not array.order:
                 await self.worker.fill(self.buffers[array.name], self._scalar(array), nudge.scaled(array), seeded.seed)
-            else:
-                stored = self.filled[array.name] = nudge.applied(seeded, contents(seeded))
+                continue
+            stored = self.filled[array.name] = nudge.applied(seeded, contents(seeded))
+            if array.leaf is None:
                 await self._write(array, np.ascontiguousarray(stored, self._dtype(array)))
+        for first in (each for each in self.trial.arrays if each.leaf == 0):
+            fields = ((each, self.filled[each.name]) for each in self.trial.arrays if each.params == first.params)
+            await self._write(whole(first, self._wide), joined(fields, self._wide))
 
     def plan(self, build: Build) -> Plan:
         launch = launch_of(build, self.trial, self.buffers)
@@ -66,15 +70,22 @@ class Rig:
         """In the type's storage."""
         dtype = self._dtype(array)
         count = array.count - start if count is None else min(count, array.count - start)
+        if array.leaf is not None:
+            first, size, skipped = span_of(array, self._wide, start, count)
+            raw = await self._read(whole(array, self._wide), first, size)
+            return field_in(raw, array, self._wide)[skipped:][:count]
         return (await self._read(array, start * dtype.itemsize, count * dtype.itemsize)).view(dtype)
 
     async def digest(self, array: Array) -> int:
-        return await self.worker.digest(self.buffers[array.name])
+        """For a field, that of all its buffer."""
+        return await self.worker.digest(self.buffers[array.params[0]])
 
     async def overrun(self) -> str | None:
-        for array in self.trial.arrays:
+        for array in self._held:
             if (offset := await self._stray(array)) is not None:
-                return f"writes {array.name}[{offset // array.itemsize}], outside its {array.count} elements"
+                each = array.record.layout().size if array.record else array.itemsize
+                count = array.count * array.itemsize // each
+                return f"writes {array.name}[{offset // each}], outside its {count} elements"
         return None
 
     async def free(self) -> None:
@@ -120,7 +131,7 @@ class SmallRig(Rig):
     async def allocate(self) -> None:
         kept = _KEPT.setdefault(self.worker, {})
         self._fetched: dict[str, NDArray[np.uint8]] = {}
-        for position, array in enumerate(self.trial.arrays):
+        for position, array in enumerate(self._held):
             slot = position, self._offset(array)
             if slot not in kept or not self.worker.holds(kept[slot]):
                 kept[slot] = await self.worker.allocate(8 * HOST_ELEMENTS, guard=_WIDEST_GUARD, offset=slot[1])
@@ -134,13 +145,13 @@ class SmallRig(Rig):
 
     async def run_each(self, builds: Sequence[Build], timeout: float) -> list[NDArray[np.uint8] | FaultError]:
         """What each build makes of the buffers as they are now, for `show`. Equal outcomes are one object."""
-        spans = [(self.buffers[array.name], -self._guard(array), self._whole(array)) for array in self.trial.arrays]
+        spans = [(self.buffers[array.name], -self._guard(array), self._whole(array)) for array in self._held]
         return await self.worker.run_each([self.plan(build) for build in builds], spans, timeout=timeout)
 
     def show(self, outcome: NDArray[np.uint8]) -> None:
         """Makes reads give that outcome."""
-        ends = np.cumsum([self._whole(array) for array in self.trial.arrays])
-        self._fetched = dict(zip((each.name for each in self.trial.arrays), np.split(outcome, ends), strict=False))
+        ends = np.cumsum([self._whole(array) for array in self._held])
+        self._fetched = dict(zip((each.name for each in self._held), np.split(outcome, ends), strict=False))
 
     def _whole(self, array: Array) -> int:
         return array.count * self._dtype(array).itemsize + 2 * self._guard(array)

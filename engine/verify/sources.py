@@ -24,7 +24,7 @@ def source_of(subject: Subject) -> Source:
     flags = tuple(flag for flag in subject.build_flags if not flag.startswith("-include="))
     text = "".join(f'#include "{name}"\n#line 1\n' for name in unit.forced) + _text_of(subject)
     if unit.language is not Language.RVV:
-        return Source(text, entries_of(subject), flags, unit.headers)
+        return Source(text, (*entries_of(subject), *(f"&{each.name}" for each in kernel.symbols)), flags, unit.headers)
     params = [
         thunks.POINTER if each.type.depth else thunks.C_TYPES.get(each.type.scalar, "int") for each in kernel.params
     ]

@@ -207,4 +207,4 @@ class _Check:
         untouched = "" if self._array.name in self._oracle.written else " (the original leaves it alone)"
         if self._array.name == RETURNED:
             return f"it returns {actual}, expected {wanted}"
-        return f"{self._array.name}[{index * SEGMENT + element}] is {actual}, expected {wanted}{untouched}"
+        return f"{self._array.element(index * SEGMENT + element)} is {actual}, expected {wanted}{untouched}"

@@ -118,7 +118,7 @@ def known_names(unit: Unit, kernel: Kernel, defines: Mapping[str, str]) -> dict[
     for alias in find(kernel.body, Alias):
         if alias.args is None and (value := try_evaluate(alias)) is not None:
             known[alias.name] = _constant(alias.name, value)
-    return known | {each.id: Name(each.id, of=each.type) for each in kernel.params if not each.type.depth}
+    return known | {each.id: Name(each.id, of=each.type) for each in kernel.inputs if not each.type.depth}
 
 
 def read_launch(unit: Unit, kernel: Kernel, known: Mapping[str, Expr]) -> tuple[Launch | None, Line | None]:
@@ -169,7 +169,7 @@ def _workload(
             raise parser.unexpected("`cpu` or `gpu`")
         only = DeviceKind(parser.name())
         parser.expect("]")
-    pointers = {each.id: each for each in kernel.params if each.type.depth}
+    pointers = {each.id: each for each in kernel.inputs if each.type.depth}
     scalars: dict[str, Given] = {}
     buffers: dict[str, BufferNote] = {}
     while parser.peek():
@@ -242,7 +242,7 @@ def _launch(parser: Parser, language: Language) -> Launch:
 
 
 def _check_names(workload: Workload, shared: list[Given], kernel: Kernel, meaningful: set[str]) -> None:
-    scalars = [each.id for each in kernel.params if not each.type.depth]
+    scalars = [each.id for each in kernel.inputs if not each.type.depth]
     for name, given in workload.scalars.items():
         if name not in meaningful:
             with given.line.blamed():

@@ -23,9 +23,10 @@ from modelblaster.engine.workload.scalars import Shape, budget_for, checked, res
 from modelblaster.engine.workload.sightings import Sighting
 from modelblaster.engine.workload.spelling import spell, spell_launch
 from modelblaster.engine.workload.validation import validate
+from modelblaster.engine.workload.variables import filling, limits_of
 from modelblaster.targets.device import DeviceKind
 
-_ONLY_NUMBERS = "only numbers and pointers to numbers can be passed"
+_ONLY_NUMBERS = "only numbers, plain structs of them and pointers to either can be passed"
 
 
 @dataclass
@@ -36,6 +37,7 @@ class CaseMaker:
     annotations: Annotations
     guesses: list[str] = field(default_factory=list)
     evidence: Evidence | None = None
+    limits: list[Expr] = field(default_factory=list)  # on the scalars, from the sizes of the file's arrays
     _reached: dict[tuple[tuple[str, Expr], ...], list[Reach]] = field(default_factory=dict)
 
     def _reaches(self, run: Run) -> list[Reach]:
@@ -46,8 +48,10 @@ class CaseMaker:
         return self._reached[key]
 
     def make(self, workload: Workload, run: Run) -> Case:
+        params, run = run.params, replace(run, params=run.params + self.kernel.globals)
         types = {each.id: each.type for each in run.params if not each.type.depth}
-        formulas = {**run.passed, **{name: given.expr for name, given in workload.scalars.items()}}
+        formulas = {name: each for name, each in run.passed.items() if _can_be_worked_out(each)}
+        formulas |= {name: given.expr for name, given in workload.scalars.items()}
         self._check_stated(workload, run, resolve(formulas, {}, types), partly=True)
         self._check_types(run)
         sight = cache(partial(self.evidence.sighting, run) if self.evidence else Sighting)
@@ -58,10 +62,12 @@ class CaseMaker:
         names += sorted(
             names_in(e for each in buffers.values() for e in (each.elements, *(each.bounds or ()))).difference(names)
         )
-        requires = [each.expr for each in self.annotations.requires]
+        limits = list(limits_of(self.kernel, self._reaches(run), names, launch))
+        requires = [*(each.expr for each in self.annotations.requires), *limits]
         free = [name for name in names if name not in formulas]
         shape = Shape(formulas, types, buffers, launch, requires, self._reaches(run))
-        guessed = self._guess_scalars(shape, free, sight()) if free else {}
+        seen = replace(sight(), values=filling(limits, free) | dict(sight().values)) if free else Sighting()
+        guessed = self._guess_scalars(shape, free, seen) if free else {}
         values = resolve(formulas, guessed, types)
         values |= self._check_stated(workload, run, values, partly=False)
         if unknown := [name for name in names if name not in values]:
@@ -69,7 +75,8 @@ class CaseMaker:
                 f"`{unknown[0]}` has no value", self.kernel.name, f"workload {unknown[0]}=VALUE"
             )
         passed = {name: each for name, each in run.passed.items() if try_evaluate(each, values) == values.get(name)}
-        params = run.params if run.params != self.kernel.params else ()
+        self.limits += [each for each in limits if try_evaluate(each, values)]
+        params = params if params != self.kernel.params else ()
         scalars = {name: values[name] for name in names}
         case = Case(scalars, buffers, launch, origin, run.entry, run.aliases, params, run.sites, passed)
         validate(replace(case, params=run.params), workload, self.annotations, set(guessed))
@@ -90,7 +97,8 @@ class CaseMaker:
     def _check_types(self, run: Run) -> None:
         for param in run.params:
             of = param.type
-            if of.bytes and of.depth <= 1 and (of.depth or of.lanes == 1):
+            is_filled = of.depth and of.record and not any(each.type.depth for each in of.record.layout().leaves)
+            if of.depth <= 1 and (is_filled or (of.bytes and (of.depth or of.lanes == 1))):
                 continue
             name = of.spelling or of.scalar
             is_macro = not of.bytes and name.isupper() and name not in self.kernel.template_params
@@ -122,6 +130,7 @@ class CaseMaker:
         hosts = {name: value for name, value in seen.values.items() if name in free}
         scaled = {name: value for name, value in hosts.items() if guessed[name] != value}
         source = f", where {seen.where} has {_assignments(scaled)}" if scaled else f", after {seen.where}" * bool(hosts)
+        source *= bool(seen.where)
         self.guesses.append(f"the scalars are {_assignments(guessed)}{source}")
         return guessed
 
@@ -135,6 +144,12 @@ class CaseMaker:
             item(name, each) for name, each in buffers.items() if each.origin is Origin.GUESS and not each.file
         ]:
             self.guesses.append("the buffers are " + " ".join(items))
+
+
+def _can_be_worked_out(formula: Expr) -> bool:
+    """A host may pass `powf(beta, t)`, say. Such a scalar is guessed like any other."""
+    samples = ({name: size + at for at, name in enumerate(sorted(names_in(formula)))} for size in (3, 1009))
+    return any(try_evaluate(formula, each) is not None for each in samples)
 
 
 def _assignments(values: Mapping[str, float]) -> str:

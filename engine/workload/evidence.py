@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import Path
 
 from modelblaster.engine.host.dry_run import Findings, dry_run
-from modelblaster.engine.host.state import SeenLaunch
-from modelblaster.engine.host.values import Number
+from modelblaster.engine.host.state import SeenLaunch, TemplateArgument
+from modelblaster.engine.host.values import Number, Routine
 from modelblaster.engine.ir.expression_printer import ExpressionPrinter
-from modelblaster.engine.ir.expressions import Expr, Name, as_expr
+from modelblaster.engine.ir.expressions import Name, as_expr
 from modelblaster.engine.ir.types import Type
 from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.workload.runs import Run, entry_of
@@ -34,19 +34,18 @@ class Evidence:
             return Findings()
         return dry_run(self.unit, self.kernel.name, self.workspace, self.flags)
 
-    def _seen(self, run: Run) -> SeenLaunch | None:
-        """At one of the run's sites if it can be, and on the way that the program takes by default."""
+    def _launches(self, run: Run) -> list[SeenLaunch]:
+        """Those at the run's sites if there are any. The best known come first, then those of the default inputs."""
         spans = [self.unit.sites_of(self.kernel)[at].span for at in run.sites]
-        count = len(self.kernel.params)
+        count = len(self.kernel.formals)
         fitting = [each for each in self._findings.launches if all(at < count for at in each.args)]
+        own = [each for each in fitting if any(start <= each.offset < end for start, end in spans)]
+        return sorted(own or fitting, key=lambda each: (-_known(each), each.detours))
 
-        def rank(seen: SeenLaunch) -> tuple[bool, int, int]:
-            known = sum(
-                bool(each.bytes or (each.number and each.number.value is not None)) for each in seen.args.values()
-            )
-            return not any(start <= seen.offset < end for start, end in spans), -known, seen.detours
-
-        return min(fitting, key=rank, default=None)
+    def _seen(self, run: Run) -> SeenLaunch | None:
+        launches = self._launches(run)
+        alike = (each for each in launches if self.kernel.template_params and self._as(run, each) == run)
+        return next(alike, launches[0] if launches else None)
 
     def sighting(self, run: Run) -> Sighting:
         seen, found = self._seen(run), self._findings
@@ -63,33 +62,38 @@ class Evidence:
         """The value that the host builds it with."""
         return dict(_DEFINE.findall(" ".join(self._findings.build_options))).get(name)
 
-    def instantiated(self, run: Run) -> Run | None:
-        """With the template arguments that were seen, for a launch that leaves them to its callers."""
-        if (seen := self._seen(run)) is None:
-            return None
-        names = self.kernel.template_params
-        given: dict[str, Type | Number | None] = {
+    def instantiated(self, run: Run) -> list[Run]:
+        """Once for each set of template arguments that was seen, for a launch that leaves them to its callers."""
+        runs = filter(None, (self._as(run, each) for each in self._launches(run)))
+        return list({each.entry: each for each in runs}.values())
+
+    def _as(self, run: Run, seen: SeenLaunch) -> Run | None:
+        names, params = self.kernel.template_params, self.kernel.params
+        given: dict[str, TemplateArgument] = {
             param.type.spelling or "": arg.type
-            for at, param in enumerate(self.kernel.params)
-            if param.type.depth and (arg := seen.args.get(at))
+            for param in params
+            if param.type.depth and (arg := seen.args.get(self.kernel.position_of(param)))
         }
         given |= dict(zip(names, seen.template_args, strict=False))
-        types = {
-            name: replace(of.value, spelling=None)
-            for name in names
-            if isinstance(of := given.get(name), Type) and of.bytes
-        }
-        values = {
-            name: int(each.value)
-            for name in names
-            if isinstance(each := given.get(name), Number) and each.value is not None
-        }
-        if len(types) + len(values) < len(names):
-            return None
-        texts = [ExpressionPrinter(CUDA).type(types[name]) if name in types else str(values[name]) for name in names]
-        params = tuple(_typed(each, types.get(each.type.spelling or "")) for each in self.kernel.params)
-        constants: dict[str, Expr] = {name: as_expr(value) for name, value in values.items()}
+        texts, types, constants = [], {}, {}
+        for name in names:
+            match given.get(name):
+                case Type() as of if of.bytes:
+                    types[name] = replace(of.value, spelling=None)
+                    texts.append(ExpressionPrinter(CUDA).type(types[name]))
+                case Number(value=int(value)):
+                    constants[name] = as_expr(value)
+                    texts.append(str(value))
+                case Routine(function) if function:
+                    texts.append(function)
+                case _:
+                    return None
+        params = tuple(_typed(each, types.get(each.type.spelling or "")) for each in params)
         return replace(run, entry=f"{entry_of(self.kernel)}<{', '.join(texts)}>", params=params, constants=constants)
+
+
+def _known(seen: SeenLaunch) -> int:
+    return sum(bool(each.bytes or (each.number and each.number.value is not None)) for each in seen.args.values())
 
 
 def _named(seen: SeenLaunch, names: Sequence[str]) -> dict[str, float]:

@@ -1,15 +1,17 @@
 """Each buffer's size and contents: as annotated, or guessed from how the kernel indexes it."""
 
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 
 from modelblaster.engine.errors import RECORD, NeedsInputError
 from modelblaster.engine.ir.effects import reads_memory
 from modelblaster.engine.ir.expressions import Expr, Name, OpaqueExpr, as_expr
 from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.polynomial import Poly
-from modelblaster.engine.ir.statements import Opaque
+from modelblaster.engine.ir.statements import Declare, Opaque
 from modelblaster.engine.ir.unit import Kernel
-from modelblaster.engine.ir.walk import names_in, walk
+from modelblaster.engine.ir.walk import find, names_in, walk
+from modelblaster.engine.syntax.tokens import WORD
 from modelblaster.engine.workload.annotations import BufferNote
 from modelblaster.engine.workload.bounds import Bounds, larger
 from modelblaster.engine.workload.case import Buffer, Fill, Origin
@@ -17,6 +19,9 @@ from modelblaster.engine.workload.files import largest_value
 from modelblaster.engine.workload.reach import Reach
 from modelblaster.engine.workload.sightings import Sighting
 from modelblaster.engine.workload.spelling import spell
+from modelblaster.engine.workload.variables import declared_buffers
+
+_MAX_BOUND = 60  # nodes
 
 
 def size_buffers(
@@ -29,6 +34,7 @@ def size_buffers(
 ) -> dict[str, Buffer]:
     """What the kernel's indices leave open is taken from the host's allocations."""
     ranges: dict[str, tuple[Expr, Expr]] = {}
+    declared = declared_buffers(kernel)
 
     def largest_in(name: str) -> Poly | None:
         return Poly.of(ranges[name][1]) - 1 if name in ranges else _largest(notes.get(name))
@@ -42,31 +48,40 @@ def size_buffers(
         ranges |= {name: sight().ranges[name] for name in seen}
     if steering:
         raise _ask_for_ranges(kernel, steering, sizes)
-    sizes = {name: size or sight().sizes.get(name) for name, size in sizes.items()}
+    allocated = {name for name, size in sizes.items() if name not in declared and _defers(size, notes.get(name), sight)}
+    allocated = {name for name in allocated if name in sight().sizes}
+    sizes |= {name: sight().sizes[name] for name in allocated}
     if unknown := [name for name, size in sizes.items() if size is None]:
         line = " ".join(["workload", *(f"{name}[ELEMENTS]" for name in unknown)])
         raise NeedsInputError.asking(
             f"the size of {_listed(unknown)} cannot be read from the kernel", kernel.name, line
         )
-    return {
+    buffers = {
         name: Buffer(size, Fill.INTS, ranges[name], origin=Origin.GUESS)
         if name in ranges
-        else _buffer(size, notes.get(name))
+        else _buffer(size, notes.get(name), declared.get(name))
         for name, size in sizes.items()
         if size is not None
     }
+    return {name: replace(each, is_allocation=name in allocated) for name, each in buffers.items()}
+
+
+def _defers(size: Expr | None, note: BufferNote | None, sight: Callable[[], Sighting]) -> bool:
+    """Whether the host's allocation would serve better. A long bound comes from a kernel that has no guard."""
+    return size is None or (not _stated(note) and len(list(walk(size))) > _MAX_BOUND and bool(sight().where))
 
 
 def _indexed(
     kernel: Kernel, reaches: list[Reach], notes: Mapping[str, BufferNote], bounds: Bounds
 ) -> tuple[dict[str, Expr | None], dict[str, str]]:
     """The sizes as far as the indices show them, and for each buffer of indices without a range one that it indexes."""
-    pointers = [each for each in kernel.params if each.type.depth]
+    pointers = [each for each in kernel.inputs if each.type.depth]
     unranged = {each.id for each in pointers if each.id not in notes or notes[each.id].fill is Fill.ANY}
+    declared = declared_buffers(kernel)
     sizes: dict[str, Expr | None] = {}
     steering: dict[str, str] = {}
     for pointer in pointers:
-        stated = _stated(notes.get(pointer.id))
+        stated = declared[pointer.id].elements if pointer.id in declared else _stated(notes.get(pointer.id))
         own = [reach for reach in reaches if reach.buffer == pointer.id and (not stated or _depends_on_data(reach))]
         last: Poly | None = Poly()
         for reach in own:
@@ -87,8 +102,10 @@ def _stated(note: BufferNote | None) -> Expr | None:
     return None if note is None else note.elements or (None if note.stored is None else as_expr(note.stored))
 
 
-def _buffer(size: Expr, note: BufferNote | None) -> Buffer:
-    origin = Origin.ANNOTATION if note and note.elements else Origin.GUESS
+def _buffer(size: Expr, note: BufferNote | None, declared: Buffer | None) -> Buffer:
+    if declared and (note is None or note.fill is Fill.ANY):
+        return declared
+    origin = Origin.ANNOTATION if declared or (note and note.elements) else Origin.GUESS
     return Buffer(size, note.fill, note.bounds, note.file, origin) if note else Buffer(size, origin=origin)
 
 
@@ -103,14 +120,21 @@ def _largest(note: BufferNote | None) -> Poly | None:
 
 
 def _in_opaque_text(pointer: Name, kernel: Kernel) -> bool:
-    return any(pointer.id in node.text for node in walk(kernel.body) if isinstance(node, Opaque | OpaqueExpr))
+    """Itself, or through a pointer that was set from it."""
+    names = {pointer.id}
+    for each in find(kernel.body, Declare):
+        if each.name.type.depth and each.value is not None and names & names_in(each.value):
+            names.add(each.name.id)
+    texts = (node.text for node in walk(kernel.body) if isinstance(node, Opaque | OpaqueExpr))
+    return any(names.intersection(WORD.findall(text)) for text in texts)
 
 
 def _ask_for_ranges(kernel: Kernel, steering: Mapping[str, str], sizes: Mapping[str, Expr | None]) -> NeedsInputError:
     def size_of(name: str, otherwise: str) -> str:
-        return spell(size) if (size := sizes[name]) else otherwise
+        size = sizes[name]  # one that names a guess, such as a count of threads, would mean nothing in the line
+        return spell(size) if size and names_in(size) <= {each.id for each in kernel.inputs} else otherwise
 
-    whole = {each.id for each in kernel.params if each.type.value.is_integer}
+    whole = {each.id for each in kernel.inputs if each.type.value.is_integer}
     items = [
         f"{name}[{size_of(name, 'ELEMENTS')}]="
         + (f"ints(0,{size_of(indexed, 'LIMIT')})" if name in whole else "uniform(LOW,HIGH)")

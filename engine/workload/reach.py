@@ -5,13 +5,14 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from modelblaster.engine.ir.access import Access, Use, accesses_in
-from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Index, Name
+from modelblaster.engine.ir.effects import assigned, declared, reads_memory
+from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Index, Member, Name
 from modelblaster.engine.ir.polynomial import Poly
-from modelblaster.engine.ir.ranges import counted
+from modelblaster.engine.ir.ranges import counted, increment
 from modelblaster.engine.ir.scope import split_pointer
 from modelblaster.engine.ir.statements import Assign, Block, Body, Declare, For, If, Stmt
 from modelblaster.engine.ir.unit import Function, Kernel, Unit
-from modelblaster.engine.ir.walk import expand, find, substitute_body
+from modelblaster.engine.ir.walk import expand, find, names_in, substitute_body
 from modelblaster.engine.workload.bounds import facts_at
 
 _MAX_CALL_DEPTH = 3
@@ -84,12 +85,35 @@ def _without_moves(body: Body, own: Collection[str]) -> Body:
                 statement = Declare(moved, Binary(op, name, value) if op else value)
                 rest = list(substitute_body(rest, {name.id: moved}))
                 own.add(moved.id)
+            case For() if moves < _MAX_MOVES and (stepped := _stepped(statement, own)):
+                moves += 1
+                loop, after = stepped
+                statement, rest = replace(loop, body=_without_moves(loop.body, ())), [*after, *rest]
             case If(_, then, otherwise):
                 statement = replace(statement, then=_without_moves(then, ()), otherwise=_without_moves(otherwise, ()))
             case For() | Block():
                 statement = replace(statement, body=_without_moves(statement.body, ()))
         done.append(statement)
     return tuple(done)
+
+
+def _stepped(loop: For, own: Collection[str]) -> tuple[For, list[Stmt]] | None:
+    """The loop with what it moves by a fixed step worked out from its counter, and the moves that it adds up to."""
+    changes = Counter(each.target for each in find(loop.body, Assign))
+    varying = assigned(loop.body) | declared(loop.body) | declared(loop.init) | assigned(loop.step)
+    steps = {
+        name: amount
+        for name, amount in filter(None, map(increment, loop.body))
+        if name.id in own and changes[name] == 1 and not name.type.is_float
+        if not names_in(amount) & varying and not reads_memory(amount)
+    }
+    if not steps or (span := counted(loop)) is None:
+        return None
+    done, trips = (span.name - span.start) // span.step, (span.extent + span.step - 1) // span.step
+    copies = {name.id: replace(name, id=f"{name.id}'{span.name.id}") for name in steps}
+    first = [Declare(copies[name.id], Binary("+", name, done * amount)) for name, amount in steps.items()]
+    after: list[Stmt] = [Assign(name, trips * amount, "+") for name, amount in steps.items()]
+    return replace(loop, body=(*first, *substitute_body(loop.body, copies))), after
 
 
 def _origin(buffer: Name, origins: Mapping[str, Expr]) -> str:
@@ -105,6 +129,8 @@ def _origin(buffer: Name, origins: Mapping[str, Expr]) -> str:
 def _last(access: Access) -> Poly | None:
     if access.index is not None:
         return access.index + (access.lanes - 1)
+    if access.buffer.type.record and (struct := _holder(access.element, access.buffer)):
+        return access.scope.poly(struct.index)
     match access.element:
         case Index(base, index) if isinstance(cast := expand(base), Cast) and access.use is not Use.ESCAPE:
             pointer, offset = split_pointer(cast.operand)
@@ -113,6 +139,15 @@ def _last(access: Access) -> Poly | None:
                 if wide % narrow:
                     return Poly.of(offset + ((index + 1) * wide - 1) // narrow)
                 return Poly.of(offset + (index + 1) * (wide // narrow) - 1)
+    return None
+
+
+def _holder(element: Expr, buffer: Name) -> Index | None:
+    """The `p[i]` of `p[i].weights[j]`."""
+    while isinstance(element := expand(element), Index | Member):
+        if isinstance(element, Index) and expand(element.base) == buffer:
+            return element
+        element = element.base
     return None
 
 

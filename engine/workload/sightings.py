@@ -15,7 +15,8 @@ from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.types import DOUBLE, INT
 from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.ir.walk import aliases_in, names_in, transform, walk
-from modelblaster.engine.workload.spelling import plain
+from modelblaster.engine.workload.annotations import parts_of
+from modelblaster.engine.workload.spelling import can_be_spelled, plain
 from modelblaster.targets.language import Language
 
 _LEAST_SIZE = 16  # a smaller quantity is taken for part of the layout, such as 3 colours, and stays as it is
@@ -36,7 +37,7 @@ class Sighting:
 def sighting_of(
     seen: SeenLaunch, quantities: Mapping[str, Quantity], unit: Unit, kernel: Kernel, params: Sequence[Name]
 ) -> Sighting:
-    given = [(param, seen.args.get(at, Argument())) for at, param in enumerate(params)]
+    given = [(param, seen.args.get(kernel.position_of(param), Argument())) for param in params]
     terms = _Terms(seen, quantities, kernel)
     values = {name: each.value for name, each in seen.variables.items() if each.value is not None}
     values = {name: value for name, value in values.items() if name not in {each.id for each in params}}
@@ -49,10 +50,12 @@ def sighting_of(
             if (formula := terms.closed(number.expr)) and names_in(formula):
                 formulas[param.id] = formula
             terms.passed.setdefault(number.expr, Name(param.id, of=INT))
-    buffers = [(param, arg) for param, arg in given if param.type.depth and param.type.bytes]
-    sizes = {param.id: _elements(terms.open(arg.bytes), param.type.stored_bytes) for param, arg in buffers if arg.bytes}
-    ranges = {param.id: (terms.open(arg.spread[0]), terms.open(arg.spread[1])) for param, arg in buffers if arg.spread}
     launch = _launch(seen, terms, unit.language)
+    buffers = [(param, arg) for param, arg in given if param.type.depth and param.type.stored_bytes]
+    ranges = {param.id: (terms.open(arg.spread[0]), terms.open(arg.spread[1])) for param, arg in buffers if arg.spread}
+    terms.settle()
+    sizes = {param.id: _elements(terms.open(arg.bytes), param.type.stored_bytes) for param, arg in buffers if arg.bytes}
+    sizes = {name: size for name, size in sizes.items() if can_be_spelled(size)}
     return Sighting(seen.where, values | terms.values, formulas, launch, sizes, ranges)
 
 
@@ -80,6 +83,10 @@ class _Terms:
     def open(self, number: Number) -> Expr:
         """A size that the kernel is not given becomes a scalar of its own, so that it can be varied."""
         return self._restated(number.expr, is_open=True)
+
+    def settle(self) -> None:
+        """A quantity that has no name by now sizes an allocation and no work, so it stays as the host has it."""
+        self._sizes &= self._names.keys()
 
     def _restated(self, expr: Expr, is_open: bool) -> Expr:
         def rule(each: Expr) -> Expr | None:
@@ -133,4 +140,5 @@ def _launch(seen: SeenLaunch, terms: _Terms, language: Language) -> Launch | Non
         for each in seen.block or ()
     ]
     rank = max((at + 1 for dims in (size, block) for at, each in enumerate(dims) if try_evaluate(each) != 1), default=1)
-    return Launch(tuple(size[:rank]), tuple(block[:rank]) or None, is_cuda, seen.shared and terms.open(seen.shared))
+    launch = Launch(tuple(size[:rank]), tuple(block[:rank]) or None, is_cuda, seen.shared and terms.open(seen.shared))
+    return launch if all(map(can_be_spelled, parts_of(launch))) else None

@@ -53,10 +53,10 @@ def make_subject(
 def _inferred(evidence: Evidence, kind: DeviceKind, annotations: Annotations, runs: Sequence[Run]) -> Subject:
     unit, kernel, flags = evidence.unit, evidence.kernel, tuple(evidence.flags)
     maker = CaseMaker(unit, kernel, kind, annotations, evidence=evidence)
-    runs = [_instantiated(run, evidence, maker.guesses) for run in runs]
+    runs = [each for run in runs for each in _instantiated(run, evidence, maker.guesses)]
     cases = [maker.make(workload, run) for workload in annotations.workloads for run in runs]
     distinct = tuple(case for at, case in enumerate(cases) if case not in cases[:at])
-    requires = tuple(each.expr for each in annotations.requires)
+    requires = (*(each.expr for each in annotations.requires), *dict.fromkeys(maker.limits))
     return Subject(unit, kernel, distinct, requires, flags, tuple(dict.fromkeys(maker.guesses)), evidence.workspace)
 
 
@@ -84,15 +84,15 @@ def launch_text(subject: Subject) -> str:
     return spell_launch(subject.cases[0].launch, subject.unit.language)
 
 
-def _instantiated(run: Run, evidence: Evidence, guesses: list[str]) -> Run:
+def _instantiated(run: Run, evidence: Evidence, guesses: list[str]) -> list[Run]:
     kernel = evidence.kernel
     if not kernel.template_params or (run.sites and not evidence.unit.sites_of(kernel)[run.sites[0]].is_generic):
-        return run
+        return [run]
     if seen := evidence.instantiated(run):
-        guesses.append(f"the template is used as {seen.entry}")
+        guesses.append(f"the template is used as {', '.join(each.entry for each in seen)}")
         return seen
-    if run.sites and "<" in run.entry and all(each.type.bytes for each in run.params):
-        return run  # the compiler may know what we do not
+    if run.sites and "<" in run.entry and all(each.type.stored_bytes for each in run.params):
+        return [run]  # the compiler may know what we do not
     raise NeedsInputError(
         f"no host code in reach says what {', '.join(kernel.template_params)} of `{kernel.name}` should be; "
         f"add a host function that launches it: {kernel.name}<..><<<grid, block>>>(..)"

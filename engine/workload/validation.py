@@ -32,7 +32,7 @@ def validate(case: Case, workload: Workload, annotations: Annotations, guessed: 
         note = workload.buffers.get(param.id)
         with _blaming(note.line if note else workload.line, guessed):
             count = _count(case.buffers[param.id].elements, case.scalars, f"the size of `{param.id}`")
-            total += count * param.type.bytes
+            total += count * param.type.stored_bytes
             if note:
                 _check_contents(param, note, count, case.scalars)
     _check_memory(total, workload.line)
@@ -118,5 +118,7 @@ def _check_contents(param: Name, note: BufferNote, count: int, scalars: Mapping[
         raise MalformedError(f"the range of `{param.id}` is empty: {low} is not below {high}")
     if note.fill is Fill.INTS and (low != int(low) or high != int(high)):
         raise MalformedError(f"ints() of `{param.id}` takes whole numbers; uniform() takes fractions")
-    if not param.type.value.is_float and not all(int(each) in range_of(param.type.value) for each in (low, high - 1)):
+    if param.type.value.is_float or not param.type.bytes:
+        return
+    if not all(int(each) in range_of(param.type.value) for each in (low, high - 1)):
         raise MalformedError(f"`{param.id}` cannot hold every value from {low} up to {high}")

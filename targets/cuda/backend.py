@@ -18,7 +18,7 @@ from modelblaster.targets.cuda.status import checked
 from modelblaster.targets.device import Device
 from modelblaster.targets.errors import BuildError, LaunchError, WorkerMemoryError
 from modelblaster.targets.plan import Local, Program, Report, Source
-from modelblaster.targets.worker.backend import Call
+from modelblaster.targets.worker.backend import Call, Struct
 
 _ALIGNMENT = 512  # of cudaMalloc
 _ATTRIBUTE = driver.CUfunction_attribute
@@ -39,6 +39,7 @@ _PAUSE_CYCLES = 150_000  # for each thing to be queued; about 0.1 ms
 class Memory:
     allocation: int
     address: int  # what a kernel is given
+    size: int
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class CudaBackend:
         self._compiler = Nvrtc(device.architecture, line_info=sanitized)
         self._modules: dict[str, Any] = {}
         self._functions: dict[str, dict[str, _Function]] = {}
+        self._variables: dict[str, dict[str, tuple[int, int]]] = {}  # the address and size of each
 
     def compile(self, source: Source) -> Program:
         return self._compiler.compile(source)
@@ -71,7 +73,13 @@ class CudaBackend:
         )
         functions = self._functions[key] = {}
         reports = {}
+        variables = self._variables[key] = {}
         for entry, symbol in program.symbols.items():
+            if entry.startswith("&"):
+                status, address, size = driver.cuModuleGetGlobal(module, symbol.encode())
+                checked((status,), BuildError, f"no variable {entry[1:]}")
+                variables[entry] = int(address), int(size)
+                continue
             handle = checked(driver.cuModuleGetFunction(module, symbol.encode()), BuildError, f"no kernel {entry}")
             functions[entry] = _Function(handle, _widths(handle))
             asked = {name: checked(driver.cuFuncGetAttribute(which, handle)) for name, which in _REPORTED.items()}
@@ -80,6 +88,7 @@ class CudaBackend:
 
     def unload(self, key: str) -> None:
         if self._functions.pop(key, None) is not None:
+            del self._variables[key]
             checked(driver.cuModuleUnload(self._modules.pop(key)))
 
     def allocate(self, size: int, guard: int, offset: int) -> Memory:
@@ -87,7 +96,7 @@ class CudaBackend:
             raise WorkerMemoryError(f"a buffer of {size:,} bytes is more than {self.device.id} can allocate")
         origin = -(-guard // _ALIGNMENT) * _ALIGNMENT + offset
         allocation = int(checked(driver.cuMemAlloc(max(origin + size + guard, 1))))
-        return Memory(allocation, allocation + origin)
+        return Memory(allocation, allocation + origin, size)
 
     def free(self, memory: Memory) -> None:
         checked(driver.cuMemFree(memory.allocation))
@@ -107,6 +116,7 @@ class CudaBackend:
     def run(self, calls: Sequence[Call[Memory]]) -> float:
         launches = [self._prepare(call) for call in calls]
         start, end = self._events
+        held = [each for call in calls for each in self._set_variables(call)]
         if not self.sanitized:
             # The device is kept busy until all is queued, so that the events time it and not this interpreter.
             cycles = struct.pack("<q", _PAUSE_CYCLES * (len(calls) + 1))
@@ -115,8 +125,25 @@ class CudaBackend:
         for launch in launches:
             launch()
         checked(driver.cuEventRecord(end, self._stream))
+        for memory, address, size in held:
+            checked(driver.cuMemcpyDtoD(memory.address, address, size))
         checked(driver.cuCtxSynchronize())
         return float(checked(driver.cuEventElapsedTime(start, end))) * 1e-3
+
+    def _set_variables(self, call: Call[Memory]) -> list[tuple[Memory, int, int]]:
+        """Gives the buffers that stand for a variable, each with that variable's address and size."""
+        held = []
+        for entry, value in call.symbols.items():
+            address, size = self._variables[call.key][entry]
+            given = value.size if isinstance(value, Memory) else len(_bytes_of(value))
+            if given < size or (given > size and not isinstance(value, Memory)):
+                raise LaunchError(f"`{entry[1:]}` has {size} bytes, not {given}")
+            if isinstance(value, Memory):
+                checked(driver.cuMemcpyDtoD(address, value.address, size))
+                held.append((value, address, size))
+            else:
+                checked(driver.cuMemcpyHtoD(address, _bytes_of(value), size))
+        return held
 
     @cached_property
     def _pause(self) -> str:
@@ -152,11 +179,20 @@ def _arguments(call: Call[Memory], function: _Function) -> list[bytes]:
     for argument in call.arguments:
         if isinstance(argument, Local):
             raise LaunchError("CUDA has no __local arguments: size dynamic shared memory in the launch")
-        values.append(struct.pack("<Q", argument.address) if isinstance(argument, Memory) else argument)
+        values.append(_bytes_of(argument))
     widths = [len(value) for value in values]
     if function.widths is not None and widths != function.widths:
         raise LaunchError(f"{call.entry} takes arguments of {function.widths} bytes, not {widths}")
     return values
+
+
+def _bytes_of(argument: Memory | bytes | Struct[Memory]) -> bytes:
+    if not isinstance(argument, Struct):
+        return struct.pack("<Q", argument.address) if isinstance(argument, Memory) else argument
+    raw = bytearray(argument.raw)
+    for offset, memory in argument.pointers.items():
+        struct.pack_into("<Q", raw, offset, memory.address)
+    return bytes(raw)
 
 
 def _widths(function: Any) -> list[int] | None:

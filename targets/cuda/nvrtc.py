@@ -47,7 +47,8 @@ class Nvrtc:
             cubin = _fetch(handle, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
         finally:
             nvrtc.nvrtcDestroyProgram(handle)
-        return Program(source, cubin, symbols, {entry: ptxas_report(log, symbol) for entry, symbol in symbols.items()})
+        reports = {entry: ptxas_report(log, symbol) for entry, symbol in symbols.items() if not entry.startswith("&")}
+        return Program(source, cubin, symbols, reports)
 
 
 def _translated(flags: tuple[str, ...]) -> Iterator[str]:

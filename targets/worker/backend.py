@@ -1,7 +1,7 @@
 """What a target implements."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 import numpy as np
@@ -15,17 +15,26 @@ Compile: TypeAlias = Callable[[Source], Program]
 
 
 @dataclass(frozen=True)
+class Struct(Generic[Memory]):
+    """Bytes, with the address of a buffer at some offsets."""
+
+    raw: bytes
+    pointers: Mapping[int, Memory]
+
+
+@dataclass(frozen=True)
 class Call(Generic[Memory]):
     """A launch, with its buffers looked up."""
 
     key: str
     entry: str
-    arguments: Sequence[Memory | bytes | Local]
+    arguments: Sequence[Memory | bytes | Local | Struct[Memory]]
     grid: Sequence[int]
     block: Sequence[int] | None
     shared: int = 0
     machine: Machine = Machine()  # noqa: RUF009 - frozen
     extents: Sequence[int] = ()
+    symbols: Mapping[str, Memory | bytes | Struct[Memory]] = field(default_factory=dict)
 
 
 class Backend(Protocol[Memory]):

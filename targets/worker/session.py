@@ -8,7 +8,7 @@ from modelblaster.targets.errors import FaultError, LaunchError
 from modelblaster.targets.generator import Recipe
 from modelblaster.targets.plan import Local, Machine, Program
 from modelblaster.targets.protocol import Message, describe_error, source_from
-from modelblaster.targets.worker.backend import Backend, Call, Modelled
+from modelblaster.targets.worker.backend import Backend, Call, Modelled, Struct
 from modelblaster.targets.worker.support import Allocation, Support
 
 
@@ -89,11 +89,15 @@ class Session:
             raise LaunchError(f"cannot launch {launch['entry']} with size {grid} and block {block}")
         arguments = [self._argument(argument) for argument in launch["arguments"]]
         machine, extents = Machine(*launch["machine"]), launch["extents"]
-        return Call(launch["key"], launch["entry"], arguments, grid, block, launch["shared"], machine, extents)
+        symbols = {entry: self._argument(argument) for entry, argument in launch.get("symbols", {}).items()}
+        return Call(launch["key"], launch["entry"], arguments, grid, block, launch["shared"], machine, extents, symbols)
 
     def _argument(self, argument: Message) -> Any:
         if "buffer" in argument:
             return self._buffers[argument["buffer"]].memory
+        if "pointers" in argument:
+            pointers = {at: self._buffers[each].memory for at, each in argument["pointers"]}
+            return Struct(bytes.fromhex(argument["value"]), pointers)
         if "image" in argument:
             return self._backend.image(self._buffers[argument["image"]].memory, argument["scalar"], argument["lanes"])
         return Local(argument["local"]) if "local" in argument else bytes.fromhex(argument["value"])

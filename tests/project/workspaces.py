@@ -3,10 +3,15 @@
 from pathlib import Path
 
 from modelblaster.engine.project.launchers import with_launchers
+from modelblaster.engine.rewrite.design import Step, realise
+from modelblaster.engine.rewrite.registry import techniques
+from modelblaster.engine.rewrite.technique import Context
 from modelblaster.engine.workload.subject import make_subject
 from modelblaster.server.cli.inputs import open_input
-from modelblaster.targets.device import DeviceKind
+from modelblaster.targets.device import Device, DeviceKind
+from modelblaster.targets.language import Language
 
+GPU = Device("cuda:0", "A GPU", Language.CUDA, DeviceKind.GPU, "nvidia", "sm_90", "", "", 132, 1024, 49152, warp=32)
 ROW_SUM = """__global__ void row_sum(const float *in, float *out, int rows, int cols)
 {
     int r = blockIdx.x * blockDim.x + threadIdx.x;
@@ -38,3 +43,10 @@ def subject_in(root, files, index=0, kind=DeviceKind.GPU, **options):
     file = open_input(lay_out(Path(root), files))
     unit = with_launchers(file.read(), file.workspace, file.flags, **options)
     return make_subject(unit, unit.kernels[index], kind, file.workspace, file.flags)
+
+
+def scheduled(subject, technique, device=GPU):
+    """With the technique's first setting."""
+    context = Context(subject, device)
+    params = techniques()[technique].space(context)[0]
+    return realise(context, [Step(technique, tuple(sorted(params.items())))]).subject

@@ -130,7 +130,7 @@ def test_a_cuda_launch_line_serves_where_there_is_no_site():
         ("@require n>1 m>1", "expected an operator"),
         ("@build -Xclang -load", "`-Xclang` is not allowed"),
         ("@build '-DA=1 -load'", "is not allowed"),
-        ("@build -include secret.h", "is not allowed"),
+        ("@build -include secret.h", "cannot be found"),
         ("@build @options.txt", "is not allowed"),
         ("@build --use_fast_math", "is not allowed"),
         ("@build -DA='", "no closing quotation"),

@@ -79,7 +79,8 @@ class Share:
         kernel = self.context.subject.kernel
         body, sizes = self._without_launch(widened(drop_unused(self.code.body)))
         seen = {name.id: name for name in find(body, Name)}
-        given = [param for param in kernel.params if param.id in seen]
+        seen |= {each.id: each for each in kernel.records if any(name.startswith(f"{each.id}.") for name in seen)}
+        given = [param for param in kernel.formals if param.id in seen]
         used = [param if seen[param.id].type.lanes == param.type.lanes else seen[param.id] for param in given]
         args = [param if own is param else Cast(param, of=own.type) for param, own in zip(given, used, strict=True)]
         bits = self.context.device.vector_bytes * 8

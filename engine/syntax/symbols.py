@@ -1,0 +1,52 @@
+"""The `__constant__` and `__device__` variables through which a CUDA kernel takes inputs or leaves results."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+
+from modelblaster.engine.ir.types import Space
+from modelblaster.engine.ir.unit import Symbol
+from modelblaster.engine.syntax.dependencies import Dependencies
+from modelblaster.engine.syntax.grids import may_change
+from modelblaster.engine.syntax.items import Item
+from modelblaster.engine.syntax.records import spread
+from modelblaster.engine.syntax.scope import File, Variable
+
+
+def symbols_of(file: File, kernel: Item, dependencies: Dependencies, params: Collection[str]) -> tuple[Symbol, ...]:
+    if not file.variables:
+        return ()
+    used = dependencies.of(dependencies.words(kernel) - {*params, *kernel.names})
+    users = [kernel, *(each for each in used if isinstance(each, Item) and each.body)]
+    words = [word for each in users for word in file.code.words[each.body : each.last + 1]]
+    symbols = (
+        _symbol(file, item, each, may_change({each.element.id}, words))
+        for item, variables in file.variables.items()
+        for each in variables
+        if item in used and each.element.id not in params and each.element.id in words
+    )
+    return tuple(filter(None, symbols))
+
+
+def _symbol(file: File, item: Item, variable: Variable, is_changed: bool) -> Symbol | None:
+    """None for a table that has its values from its declaration."""
+    element, of, is_constant = variable.element, variable.element.type, "__constant__" in item.head
+    is_set = _is_set_by_host(element.id, file.code.text) or not variable.is_initialised
+    if not is_set and (is_constant or variable.initial is None or not is_changed):
+        return None
+    name = "::".join([*item.namespaces, element.id])
+    if variable.count is None and of.depth:
+        return Symbol(name, replace(element, of=replace(of, space=Space.GLOBAL)))
+    if variable.count is None and is_constant:
+        return Symbol(name, *spread([replace(element, of=replace(of.value, const=True))], file.code.language))
+    space = Space.CONSTANT if is_constant else Space.GLOBAL
+    contents = replace(of, depth=of.depth + 1, space=space, const=is_constant, restrict=True)
+    is_counter = variable.count is None and is_changed and (of.is_integer or not is_set)
+    return Symbol(
+        name, replace(element, of=contents), variable.count or 1, variable.initial or 0 if is_counter else None
+    )
+
+
+def _is_set_by_host(name: str, text: str) -> bool:
+    setter = rf"(?:ToSymbol\w*\s*\(|SymbolAddress\s*\([^;]*?,)\s*[\w:]*?\b{re.escape(name)}\b"
+    return bool(re.search(setter, text))
