@@ -80,7 +80,7 @@ class Surveyor:
 
     async def _cheap_stages(self, record: Record, file: Input, unit: Unit, kernel: Kernel) -> None:
         compiler = await self._compiler(unit.language)
-        subject = make_subject(unit, kernel, compiler.device.kind, file.workspace, file.settings.build_flags)
+        subject = make_subject(unit, kernel, compiler.device.kind, file.workspace, file.flags)
         record.passed, record.guesses = max(record.passed, 2), list(subject.guesses)
         if record.awaits(self.until) and not record.has_passed("builds"):
             await _build(compiler, subject)

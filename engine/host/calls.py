@@ -9,12 +9,13 @@ from dataclasses import replace
 
 from tree_sitter import Node as Syntax
 
-from modelblaster.engine.host.library import Library, argument
+from modelblaster.engine.host.library import Library
 from modelblaster.engine.host.objects import constructed
 from modelblaster.engine.host.program import Definition
-from modelblaster.engine.host.state import Frame, SeenLaunch, State
+from modelblaster.engine.host.state import Frame, State, TemplateArgument
 from modelblaster.engine.host.statements import Statements
 from modelblaster.engine.host.values import Cell, KernelHandle, Memory, Number, Pointer, Record, Routine, Value
+from modelblaster.engine.ir.expressions import Expr
 from modelblaster.engine.ir.types import UNKNOWN, Type
 from modelblaster.engine.syntax.functions import template_params
 from modelblaster.engine.syntax.tokens import closing_angle, split_at_commas
@@ -22,7 +23,7 @@ from modelblaster.engine.syntax.tree import MisreadError, Tree, part
 from modelblaster.engine.syntax.typenames import read_declaration
 
 _MAX_DEPTH = 12
-TemplateArgs = Sequence[Type | Number | None]
+TemplateArgs = Sequence[TemplateArgument]
 
 
 class Function(Statements):
@@ -51,6 +52,7 @@ class Function(Statements):
 
     def _run_body(self, function: Syntax, args: Sequence[Cell], deduced: Sequence[str] = ()) -> None:
         head = function.child_by_field_name("declarator")
+        args = self._told_apart(args)
         for at, node in enumerate(part(head, "parameters").named_children if head else ()):
             given = args[at] if at < len(args) else None
             for param in read_declaration(self.frame.scope, self.tree, node)[1]:
@@ -64,6 +66,18 @@ class Function(Statements):
                 cell.value = constructed("dim3", [held], UNKNOWN) if is_copied else self.state.fitted(cell, held)
                 self.frame.cells[param.name] = given if given and self.words[param.first] == "&" else cell
         self.run(part(function, "body"))
+
+    def _told_apart(self, args: Sequence[Cell]) -> list[Cell]:
+        """`multiply(n, n, n)` has three sizes, and what the function does with each has to be traced to that one."""
+        met, cells = set[Expr](), []
+        for cell in args:
+            held = cell.value
+            if isinstance(held, Number) and held.expr in met:
+                cells.append(replace(cell, value=self.state.quantity("argument", held.value, held.expr.type.is_float)))
+            else:
+                met |= {held.expr} if isinstance(held, Number) and held.value is not None else set()
+                cells.append(cell)
+        return cells
 
     def global_cell(self, name: str) -> Cell | None:
         state = self.state
@@ -120,10 +134,10 @@ class Function(Statements):
         parts = split_at_commas(self.words, opening + 1, last)
         return self.words[opening - 1], [self._template_argument(each) for each in parts if each]
 
-    def _template_argument(self, tokens: range) -> Type | Number | None:
+    def _template_argument(self, tokens: range) -> TemplateArgument:
         if self.words[tokens[0]] in self.frame.scope or self.words[tokens[0]] == "const":
             return self.type_of(tokens[0], tokens[-1])
-        return value if isinstance(value := self.tokens(tokens), Number) else None
+        return value if isinstance(value := self.tokens(tokens), Number | Routine) else None
 
     def _invoke(self, routine: Routine, args: Sequence[Cell], template_args: TemplateArgs) -> Value:
         if len(self.callers) >= _MAX_DEPTH:
@@ -165,22 +179,14 @@ class Function(Statements):
         code, path = self.tree.code, self.frame.definition.path
         offset = code.in_file(code.span(*self.tree.range(node))).start
         line = code.text.count("\n", 0, offset) + 1
-        return Library(self.state, f"{path.name}:{line}" if path else f"line {line}", offset)
+        return Library(self.state, f"{path.name}:{line}" if path else f"line {line}", offset, self.frame.cells)
 
     def _launch(self, head: Syntax, args: Sequence[Value]) -> None:
         name, template_args = self._named(part(head, "function"))
         if (held := self.frame.cells.get(name)) and isinstance(held.value, Routine):
             name = held.value.name
         config = [self.value(each) for each in part(head, "arguments").named_children]
-        library = self._library(head)
-        grid, block = (library.extents(constructed("dim3", [each], UNKNOWN), 3) for each in [*config, None, None][:2])
-        shared = next((each for each in config[2:3] if isinstance(each, Number) and each.value != 0), None)
-        variables = {key: cell.value for key, cell in self.frame.cells.items() if isinstance(cell.value, Number)}
-        given = dict(enumerate(map(argument, args)))
-        seen = SeenLaunch(
-            name, library.where, library.offset, given, grid, block, shared, tuple(template_args), variables
-        )
-        self.state.launches.append(replace(seen, detours=self.state.detours))
+        self._library(head).launch(name, config, args, template_args)
 
 
 def _arity(definition: Definition) -> int:

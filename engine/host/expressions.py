@@ -155,6 +155,8 @@ class Expressions:
             return self._load(node)
         if op == "&":
             cell = self.place(operand)
+            if cell is None and isinstance(routine := self.value(operand), Routine):
+                return routine
             return cell and (Pointer(cell.within, cell.type, _position(cell)) if cell.within else address_of(cell))
         if op == "!":
             return None if (truth := self.truth(operand)) is None else number(int(not truth))

@@ -1,14 +1,25 @@
 """What the calls of C, CUDA and OpenCL do to a dry run. None of them fails."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from modelblaster.engine.host.arithmetic import binary, function, number, real_function
-from modelblaster.engine.host.objects import extents_of, filled
-from modelblaster.engine.host.state import Argument, SeenLaunch, State
-from modelblaster.engine.host.values import Cell, KernelHandle, Memory, Number, Pointer, Record, Value, target_of
+from modelblaster.engine.host.arithmetic import binary, converted, function, number, real_function
+from modelblaster.engine.host.objects import constructed, extents_of, filled
+from modelblaster.engine.host.state import Argument, SeenLaunch, State, TemplateArgument
+from modelblaster.engine.host.values import (
+    Cell,
+    KernelHandle,
+    Memory,
+    Number,
+    Pointer,
+    Record,
+    Routine,
+    Value,
+    target_of,
+)
 from modelblaster.engine.ir.expressions import Name
+from modelblaster.engine.ir.types import INT, UNKNOWN
 
 _MATHS = re.compile(r"(?:f(?=m|abs))?(min|max|abs|ceil|floor|sqrt)f?")
 _REAL_MATHS = re.compile(r"(pow|exp|log2|log10|log|sin|cos)f?")
@@ -17,6 +28,7 @@ _READ_ONLY = re.compile(r"print|puts|strlen|strcmp|free|Free|Release|clEnqueue|S
 _SUCCESS = number(0)
 # What a launch may be fitted to. These are an H100's, and as good a guess as any.
 _DEVICE = {"multiProcessorCount": 132, "maxThreadsPerMultiProcessor": 2048, "maxThreadsPerBlock": 1024, "warpSize": 32}
+_RESIDENT_BLOCKS, _USUAL_BLOCK = 4, 256
 
 
 @dataclass(frozen=True)
@@ -26,6 +38,7 @@ class Library:
     state: State
     where: str
     offset: int
+    cells: Mapping[str, Cell]  # the caller's variables
 
     def call(self, name: str, args: Sequence[Value]) -> Value:
         numbers = [each for each in args if isinstance(each, Number)]
@@ -38,7 +51,7 @@ class Library:
                 return result
         for arg in () if _READ_ONLY.search(name) else args:
             self._forget(arg)
-        return _SUCCESS if re.match(r"cuda[A-Z]|cl[A-Z](?!reate)", name) else None
+        return _SUCCESS if re.match(r"cu(da)?[A-Z]|cl[A-Z](?!reate)", name) else None
 
     def _forget(self, arg: Value) -> None:
         if isinstance(arg, Pointer):
@@ -54,31 +67,52 @@ class Library:
                 return Pointer(Memory(binary("*", count, size)))
             case "clCreateBuffer", [_, _, Number() as size, source, _]:
                 return filled(Pointer(Memory(size)), source)
-            case "cudaMalloc" | "cudaMallocManaged" | "cudaMallocHost" | "cudaMallocAsync" | "cudaHostAlloc", [
-                Pointer() as out,
-                Number() as size,
-                *_,
-            ] if cell := target_of(out):
+            case (
+                "cudaMalloc"
+                | "cudaMallocManaged"
+                | "cudaMallocHost"
+                | "cudaMallocAsync"
+                | "cudaHostAlloc"
+                | "cuMemAlloc",
+                [
+                    Pointer() as out,
+                    Number() as size,
+                    *_,
+                ],
+            ) if cell := target_of(out):
                 self.state.write(cell, Pointer(Memory(size)))
                 return _SUCCESS
             case (
-                ("memcpy" | "cudaMemcpy" | "cudaMemcpyAsync", [Pointer() as to, Pointer() as source, *_])
+                (
+                    "memcpy" | "cudaMemcpy" | "cudaMemcpyAsync" | "cuMemcpyHtoD",
+                    [Pointer() as to, Pointer() as source, *_],
+                )
                 | ("clEnqueueWriteBuffer", [_, Pointer() as to, _, _, _, Pointer() as source, *_])
                 | ("enqueueWriteBuffer", [Pointer() as to, _, _, _, Pointer() as source, *_])
             ):
                 self.state.write(to.memory.typical, source.memory.typical.value)
                 return _SUCCESS
-            case "cudaGetDeviceProperties", [out, _] if cell := target_of(out):
-                self.state.write(cell, Record({key: Cell(key, value=number(each)) for key, each in _DEVICE.items()}))
-                return _SUCCESS
-            case "cudaDeviceGetAttribute", [out, Number(Name(asked)), _] if "MultiProcessorCount" in asked and (
-                cell := target_of(out)
-            ):
-                self.state.write(cell, number(_DEVICE["multiProcessorCount"]))
-                return _SUCCESS
             case "raw_pointer_cast" | "move" | "forward", [value]:
                 return value
         return None
+
+    def _device(self, name: str, args: Sequence[Value]) -> Value:
+        answers: list[Value]
+        match name, args:
+            case "cudaGetDeviceProperties", _:
+                answers = [Record({key: Cell(key, value=number(each)) for key, each in _DEVICE.items()})]
+            case "cudaDeviceGetAttribute", [_, Number(Name(asked)), _] if "MultiProcessorCount" in asked:
+                answers = [number(_DEVICE["multiProcessorCount"])]
+            case "cudaOccupancyMaxActiveBlocksPerMultiprocessor", _:
+                answers = [number(_RESIDENT_BLOCKS)]
+            case "cudaOccupancyMaxPotentialBlockSize", _:
+                answers = [number(_RESIDENT_BLOCKS * _DEVICE["multiProcessorCount"]), number(_USUAL_BLOCK)]
+            case _:
+                return None
+        for out, answer in zip(args, answers, strict=False):
+            if cell := target_of(out):
+                self.state.write(cell, answer)
+        return _SUCCESS
 
     def _strings(self, name: str, args: Sequence[Value]) -> Value:
         match name, args:
@@ -119,22 +153,60 @@ class Library:
                 return None
         return _SUCCESS
 
+    def _cuda(self, name: str, args: Sequence[Value]) -> Value:
+        match name, args:
+            case "cuModuleGetFunction", [out, _, kernel] if cell := target_of(out):
+                self.state.write(cell, Routine(text_of(kernel)))
+            case "cudaLaunchKernel" | "cudaLaunchCooperativeKernel", [
+                Routine(kernel),
+                grid,
+                block,
+                Pointer() as given,
+                *rest,
+            ]:
+                self.launch(kernel, [grid, block, *rest], self._pointed_to(given))
+            case "cuLaunchKernel", [Routine(kernel), *shape, shared, _, Pointer() as given, _] if len(shape) == 6:
+                grid, block = (constructed("dim3", each, UNKNOWN) for each in (shape[:3], shape[3:]))
+                self.launch(kernel, [grid, block, shared], self._pointed_to(given))
+            case _:
+                return None
+        return _SUCCESS
+
+    def _pointed_to(self, addresses: Pointer) -> list[Value]:
+        cells = (target_of(each) for each in extents_of(addresses, len(addresses.memory.cells)))
+        return [cell and self.state.read(cell) for cell in cells]
+
+    def launch(
+        self,
+        kernel: str,
+        config: Sequence[Value],
+        args: Sequence[Value],
+        template_args: Sequence[TemplateArgument] = (),
+    ) -> None:
+        """Of a CUDA kernel. `config` is what stands in `<<< >>>`."""
+        grid, block = (self._extents(constructed("dim3", [each], UNKNOWN), 3) for each in [*config, None, None][:2])
+        shared = next((each for each in config[2:3] if isinstance(each, Number) and each.value != 0), None)
+        variables = {key: cell.value for key, cell in self.cells.items() if isinstance(cell.value, Number)}
+        given = dict(enumerate(map(_argument, args)))
+        seen = SeenLaunch(kernel, self.where, self.offset, given, grid, block, shared, tuple(template_args), variables)
+        self.state.launches.append(replace(seen, detours=self.state.detours))
+
     def _enqueue(self, handle: KernelHandle, rank: int, size: Value, block: Value) -> None:
-        args = {int(at): argument(cell.value) for at, cell in handle.fields.items() if at.isdigit()}
-        shape = None if isinstance(block, Number) else self.extents(block, rank) or None
+        args = {int(at): _argument(cell.value) for at, cell in handle.fields.items() if at.isdigit()}
+        shape = None if isinstance(block, Number) else self._extents(block, rank) or None
         self.state.launches.append(
             SeenLaunch(
-                handle.name, self.where, self.offset, args, self.extents(size, rank), shape, detours=self.state.detours
+                handle.name, self.where, self.offset, args, self._extents(size, rank), shape, detours=self.state.detours
             )
         )
 
-    def extents(self, value: Value, rank: int) -> tuple[Number, ...]:
+    def _extents(self, value: Value, rank: int) -> tuple[Number, ...]:
         """Empty unless there are as many."""
         found = [self.state.read(Cell("extent", value=each)) for each in extents_of(value, min(rank, 3))]
-        return tuple(each for each in found if isinstance(each, Number)) if len(found) == rank else ()
+        return tuple(converted(each, INT) for each in found if isinstance(each, Number)) if len(found) == rank else ()
 
 
-def argument(value: Value) -> Argument:
+def _argument(value: Value) -> Argument:
     if isinstance(value, Pointer):
         typical = value.memory.typical.value
         return Argument(None, value.memory.bytes, typical.spread if isinstance(typical, Number) else None, value.of)
@@ -151,6 +223,8 @@ def text_of(value: Value) -> str:
 
 _FAMILIES: tuple[Callable[[Library, str, Sequence[Value]], Value], ...] = (
     Library._memory,
+    Library._device,
     Library._strings,
     Library._opencl,
+    Library._cuda,
 )

@@ -15,7 +15,7 @@ from modelblaster.engine.syntax.tree import Tree
 from modelblaster.engine.workload.flags import defines_of
 from modelblaster.targets.language import Language
 
-_LAUNCHING = frozenset({"<<<", "clEnqueueNDRangeKernel", "enqueueNDRangeKernel"})
+_LAUNCHING = frozenset({"<<<", "cuLaunchKernel", "clEnqueueNDRangeKernel", "enqueueNDRangeKernel"})
 _TYPE_WORDS = frozenset({"typedef", "using", "enum"})
 _OPENCL_TYPES = {f"cl_{name}": of for name, of in builtin_types(Language.OPENCL).items()}
 

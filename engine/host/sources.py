@@ -22,7 +22,7 @@ Source = tuple[Path | None, str]
 def host_sources(unit: Unit, kernel: str, workspace: Path | None) -> tuple[Source, ...]:
     """The nearest file that launches the kernel, then those that lead to it from a `main`."""
     is_cuda = unit.language is Language.CUDA
-    launching = re.compile(rf"\b{kernel}\s*(<[^;]*)?<< ?<" if is_cuda else f'"{kernel}"')
+    launching = re.compile(rf'"{kernel}"' + rf"|\b{kernel}\s*(<[^;]*)?<< ?<|Kernel\s*\([^;,]*\b{kernel}\b" * is_cuda)
     is_own = is_cuda and launching.search(unit.text)
     is_whole = is_cuda and _MAIN.search(unit.text)
     if unit.path is None or workspace is None or is_whole:
@@ -32,7 +32,9 @@ def host_sources(unit: Unit, kernel: str, workspace: Path | None) -> tuple[Sourc
     texts = {each: sources.text(each) for each in sources.paths if each.is_relative_to(top)} | {path: unit.text}
     texts = {each: text for each, text in texts.items() if len(text) <= _MAX_LENGTH or each == path}
     found = [path] if is_own else [each for each, text in texts.items() if kernel in text and launching.search(text)]
-    found = nearest(path, [each for each in found if not _serves_another(texts[each], path)])[:1]
+    found = nearest(path, [each for each in found if each == path or not _serves_another(texts[each], path, kernel)])[
+        :1
+    ]
     if found and found[0].suffix not in _SUFFIXES:
         found = nearest(path, [each for each in sources.includers(found) if _is_compiled(each, texts)])[:1] or found
     while 0 < len(found) < _MAX_FILES and not any(_MAIN.search(texts[each]) for each in found):
@@ -46,9 +48,11 @@ def _is_compiled(path: Path, texts: Mapping[Path, str]) -> bool:
     return path.suffix in _SUFFIXES and path in texts
 
 
-def _serves_another(host: str, kernels: Path) -> bool:
-    """Another program's OpenCL kernel may have the same name, and its host then names another file."""
-    return kernels.suffix != ".cu" and kernels.name not in host and bool(re.search(r'\w\.(o?cl|opencl)"', host))
+def _serves_another(host: str, kernels: Path, kernel: str) -> bool:
+    """Another program's kernel may have the same name. Its host then defines it, or names another file."""
+    if re.search(rf"__global__[^;{{]*\b{kernel}\s*\([^;{{]*\{{", host):
+        return True
+    return kernels.name not in host and bool(re.search(r'\w\.(o?cl|opencl)"', host))
 
 
 def _caller(files: list[Path], texts: Mapping[Path, str]) -> Path | None:

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import NamedTuple
 
-from modelblaster.engine.host.arithmetic import converted
+from modelblaster.engine.host.arithmetic import binary, converted, number
 from modelblaster.engine.host.program import Definition, Program
-from modelblaster.engine.host.values import Cell, Memory, Number, Pointer, Value
+from modelblaster.engine.host.values import Cell, Memory, Number, Pointer, Routine, Value
 from modelblaster.engine.ir.expressions import Name
 from modelblaster.engine.ir.types import DOUBLE, INT, Type
 from modelblaster.engine.ir.walk import names_in, walk
@@ -22,6 +22,8 @@ _MAX_STEPS = 60_000  # expressions and statements, for a whole program
 _MAX_FORMULA = 80  # nodes; a longer one becomes a quantity of its own
 _MAX_LAUNCHES = 400
 _NAMELESS = ("element", "value", "argument", "extent")
+
+TemplateArgument = Type | Number | Routine | None
 
 
 class ExhaustedError(Exception):
@@ -52,7 +54,7 @@ class SeenLaunch:
     size: tuple[Number, ...]  # blocks in CUDA, work-items in OpenCL; empty if they are not known
     block: tuple[Number, ...] | None
     shared: Number | None = None
-    template_args: tuple[Type | Number | None, ...] = ()
+    template_args: tuple[TemplateArgument, ...] = ()
     variables: Mapping[str, Number] = field(default_factory=dict)  # of the host function, at the launch
     detours: int = 0  # the branches on the way that the program's defaults do not take
 
@@ -69,6 +71,14 @@ class Frame:
     @property
     def tree(self) -> Tree:
         return self.definition.tree
+
+
+def _inside_borders(filling: Value) -> Number | None:
+    """What a loop has filled an array with, once single elements are set apart: those are likely to be its ends."""
+    if not (isinstance(filling, Number) and filling.spread):
+        return None
+    low, high = filling.spread
+    return replace(filling, spread=(binary("+", low, number(1)), binary("-", high, number(1))))
 
 
 class State:
@@ -104,9 +114,12 @@ class State:
 
     def write(self, cell: Cell, value: Value) -> None:
         value = self.fitted(cell, value)
-        for each in (cell, cell.within.typical) if cell.within else (cell,):
+        writes = {cell: value}
+        if cell.within:
+            writes[cell.within.typical] = (not self.loops and _inside_borders(cell.within.typical.value)) or value
+        for each, new in writes.items():
             self._writes.append((each, each.value))
-            each.value = value
+            each.value = new
 
     def fitted(self, cell: Cell, value: Value) -> Value:
         """As a variable holds it."""

@@ -185,6 +185,8 @@ class Bounds:
     def _quotient(self, bound: Poly | None, divisor: Poly) -> Poly | None:
         if bound is None or any(self.split(divisor)) or not divisor:
             return bound
+        if exact := bound.divided_by(divisor):
+            return exact
         whole = (bound + 1).divided_by(divisor)
         return Poly.of(bound.expr() // divisor.expr()) if whole is None else whole - 1
 
@@ -194,6 +196,8 @@ class Bounds:
         size = launch.size[dim] if dim < len(launch.size) else _ONE
         block = launch.block[dim] if launch.block and dim < len(launch.block) else _ONE
         groups = size if launch.in_blocks else (size + block - 1) // block
+        if not launch.in_blocks and (whole := Poly.of(size).divided_by(Poly.of(block))):
+            groups = whole.expr()
         count = Poly.of(block if kind in (Thread.LOCAL, Thread.LOCAL_SIZE) else groups)
         return count - int(kind in (Thread.LOCAL, Thread.GROUP))
 

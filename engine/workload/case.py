@@ -31,6 +31,7 @@ class Buffer:
     bounds: tuple[Expr, Expr] | None = None  # for INTS and UNIFORM; the upper one is excluded
     file: Path | None = None  # for LOAD, inside the workspace
     origin: Origin = Origin.ANNOTATION
+    is_allocation: bool = False  # the size is what the host allocates, which need not follow what the kernel reaches
 
 
 @dataclass(frozen=True)

@@ -150,7 +150,8 @@ def _guarded(dim: int, reaches: list[Reach], bounds: Bounds, block: tuple[Expr, 
             per_group = block[dim] if block and _atom(Thread.GROUP, dim) in parts else 1
             sizes.append(count * per_group)
     # A guard round only part of the work, such as `if (i < 16)`, says less than the widest one.
-    return max(sizes, key=lambda size: try_evaluate(size, dict.fromkeys(bounds.scalars, 1 << 20)) or 0, default=None)
+    large = dict.fromkeys(bounds.scalars, 1 << 20)
+    return max(sizes, key=lambda size: (bool(names_in(size)), try_evaluate(size, large) or 0), default=None)
 
 
 def _fitted(dim: int, reaches: list[Reach], bounds: Bounds, notes: Mapping[str, BufferNote]) -> Expr | None:

@@ -36,7 +36,7 @@ def rescaled(
 
 def _larger(values: Values, limits: Mapping[str, int]) -> Iterator[Values]:
     sizes = sorted((name for name in limits if values[name] >= _SCALABLE), key=lambda name: (values[name], name))
-    for names in (*([name] for name in sizes), sizes):
+    for names in (sizes, *([name] for name in sizes)):
         yield values | {name: min(2 * values[name], limits[name]) for name in names}
 
 

@@ -12,7 +12,7 @@ from modelblaster.engine.ir.expressions import Binary, Expr, Name, Thread, Threa
 from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import counted
-from modelblaster.engine.ir.types import INT, Scalar, Type
+from modelblaster.engine.ir.types import INT, Scalar, Space, Type
 from modelblaster.engine.ir.walk import expand, find, names_in
 from modelblaster.engine.workload.annotations import parts_of
 from modelblaster.engine.workload.bounds import Bounds
@@ -41,6 +41,7 @@ _EMULATED = Budget(3 * 2**12, 2**18, 2**18)  # every instruction is traced and r
 _REALS = (0.5, 0.75, 1.25, 1.5, 2.5)  # unequal and never 0 or 1, which would hide mistakes
 _FEW = 3
 _PARTS = 8
+_SOME = 1024
 _VAST = 2**64
 _MAX_BLOCK = 256
 
@@ -99,6 +100,8 @@ class Shape:
     ) -> dict[str, float]:
         """Values for `free`: the host's as far as they were `seen`, related as it has them and scaled to the budget."""
         related = {name: each for name, each in relations.items() if name in free}
+        # A size of 0 is one that the program has yet to read.
+        seen = {name: value for name, value in seen.items() if value or name not in self._extents}
         rest = [name for name in free if name not in related]
         if related or seen.keys() & set(free):
             shape = replace(self, formulas={**related, **self.formulas})
@@ -131,8 +134,22 @@ class Shape:
             return self._cost(whole, budget) if self._is_valid(whole) else None
 
         sizes = (self._sized & values.keys()) - names_in(self.launch.block or ())
-        limits = {name: range_of(self.types.get(name, INT)).stop // 2 for name in sizes if type(values[name]) is int}
+        limits = {name: self._limit(name, value) for name in sizes if isinstance(value := values[name], int)}
         return rescaled(values, limits, self._batches, cost, budget.leeway)
+
+    def _limit(self, name: str, value: int) -> int:
+        """How far a host's size may grow: not at all if it may have to fit something of a fixed size."""
+        is_allocated = any(each.is_allocation for each in self.buffers.values())
+        is_staged = any(reach.access.buffer.type.space is Space.LOCAL for reach in self.reaches)
+        if is_allocated or (is_staged and name not in names_in(self.launch.size)):
+            return value
+        return range_of(self.types.get(name, INT)).stop // 2
+
+    @cached_property
+    def _extents(self) -> set[str]:
+        """The scalars at 0 of which there is nothing to run."""
+        some = dict.fromkeys(self._sized | self.types.keys() - self.formulas.keys(), _SOME)
+        return {name for name in some if self._is_valid(some) and not self._is_valid(some | {name: 0})}
 
     @cached_property
     def _batches(self) -> set[str]:
@@ -156,8 +173,13 @@ class Shape:
         stated |= names_in(each.elements for each in self.buffers.values() if each.origin is not Origin.GUESS)
         stated |= {name for name in names_in(self.launch.size) if self._widens(name)}
         few = dict.fromkeys(divisors(polys, self._bounds) - names_in(self.requires), _PARTS)
+        few |= dict.fromkeys(self._launch_divisors() - stated, _PARTS)
         few |= dict.fromkeys((positions(self.reaches, self._bounds) - stated) | self._windows(), _FEW)
         return few | self._strided_windows()
+
+    def _launch_divisors(self) -> set[str]:
+        """Host variables that split the work, such as a number of streams."""
+        return names_in(each.right for each in find(self.launch.size, Binary) if each.op == "/") - self.types.keys()
 
     def _widens(self, name: str) -> bool:
         values = dict.fromkeys(names_in(self.launch.size), 4096)
@@ -235,6 +257,7 @@ class Shape:
             threads = 1
         steps = max((math.prod(_trips(each, values) for each in loops) for loops in self._loops), default=1)
         work = min(abs(threads * steps), _VAST)
+        elements = max(elements, min(threads, _VAST) // 2)
         return max(elements / budget.elements, work / budget.steps, min(steps, _VAST) / budget.depth)
 
     @cached_property

@@ -9,11 +9,22 @@ from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.printer import show
 from modelblaster.engine.ir.types import INT
 from modelblaster.engine.ir.walk import expand, transform
+from modelblaster.engine.workload.expression import MalformedError, Parser
 from modelblaster.targets.language import Language
 
 
 def spell(expr: Expr) -> str:
     return show(plain(expr)).replace(" ", "")
+
+
+def can_be_spelled(expr: Expr) -> bool:
+    """Whether an annotation could hold it."""
+    parser = Parser(spell(expr))
+    try:
+        parser.expression()
+    except MalformedError:
+        return False
+    return not parser.peek()
 
 
 def spell_launch(launch: Launch, language: Language) -> str:
