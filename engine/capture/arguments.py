@@ -1,23 +1,26 @@
 """A recorded launch's arguments, read as a kernel's parameters type them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from modelblaster.engine.capture.fitting import formals_of
 from modelblaster.engine.capture.format import Argument, Call
 from modelblaster.engine.capture.store import Stored
 from modelblaster.engine.ir.expressions import Name, as_expr
 from modelblaster.engine.ir.launch import Launch
+from modelblaster.engine.ir.records import Leaf
 from modelblaster.engine.ir.types import Type
+from modelblaster.engine.ir.unit import Kernel
 from modelblaster.targets.scalars import STORAGE, decode
 
 
-@dataclass(frozen=True)
-class Spread:
+class Spread(NamedTuple):
     """Of the values in a buffer."""
 
     least: float
@@ -42,29 +45,57 @@ class Held:
         """The elements whose contents were kept."""
         return self.file.stat().st_size // self.of.stored_bytes if self.file else 0
 
+    @property
+    def has_integers(self) -> bool:
+        return any(each.type.is_integer for each in self._leaves)
+
+    @property
+    def _leaves(self) -> Sequence[Leaf]:
+        if self.of.record and not self.of.bytes:
+            return self.of.record.layout().leaves
+        return [Leaf("", self.of.element, 0, self.of.lanes)]
+
     def spread(self, elements: int, limit: int) -> Spread | None:
         """Among the first `elements`. A value past `limit` is no index, but a mark such as "none" or stale memory."""
-        size = min(elements, self.stored) * self.of.stored_bytes
-        return _spread(self.file, self.of.scalar, size, limit) if self.file and size else None
+        count, size = min(elements, self.stored), self.of.stored_bytes
+        if not (self.file and count):
+            return None
+        meant = [each for each in self._leaves if each.type.is_integer == self.has_integers]
+        found = list(filter(None, (_spread(self.file, count, size, each, limit) for each in meant)))
+        least, most, is_whole = zip(*found, strict=True) if found else ((), (), ())
+        return Spread(min(least), max(most), all(is_whole)) if found else None
 
 
 @dataclass(frozen=True)
 class Arguments:
     stored: Stored
     call: Call
-    params: Sequence[Name]
+    kernel: Kernel
+    params: Sequence[Name]  # as its instantiation types them
     is_exact: bool  # its buffers end where they were declared to, and not where a pool of memory does
 
     @cached_property
     def _pairs(self) -> list[tuple[Name, Argument]]:
-        return list(zip(self.params, self.call.arguments or (), strict=True))
+        """With structs as their fields, and with the variables that the kernel uses."""
+        given = self.call.arguments or ()
+        pairs = []
+        for at, (formal, argument) in enumerate(zip(formals_of(self.kernel, self.params), given, strict=False)):
+            pointers = {each.inside[1]: each for each in given if each.inside and each.inside[0] == at}
+            pairs += _fields(formal, argument, pointers or {0: argument})
+        variables = {each.name: each for each in self.call.variables}
+        for at, symbol in enumerate(self.kernel.symbols):
+            if (variable := variables.get(symbol.name)) and (file := self.stored.contents(variable)):
+                whole = Argument("buffer", variable.size, allocation=-1 - at, contents=variable.contents)
+                is_value = not symbol.count
+                pairs += _fields(symbol.variable, _value(file.read_bytes()) if is_value else whole, {})
+        return pairs
 
     @cached_property
     def scalars(self) -> dict[str, float]:
         return {
             param.id: decode(of.scalar, np.frombuffer(bytes.fromhex(each.value), np.uint8))[0].item() + 0
             for param, each in self._pairs
-            if not (of := param.type).depth and of.lanes == 1 and of.scalar in STORAGE
+            if not (of := param.type).depth and of.lanes == 1 and of.scalar in STORAGE and each.size == of.bytes
         }
 
     @cached_property
@@ -73,7 +104,7 @@ class Arguments:
         return {
             param.id: Held(param.type, each, self.stored.contents(self._first(each)))
             for param, each in self._pairs
-            if param.type.depth and param.type.bytes and each.kind == _kind_for(param)
+            if param.type.depth and param.type.stored_bytes and each.kind == _kind_for(param)
         }
 
     @cached_property
@@ -83,7 +114,11 @@ class Arguments:
     @property
     def unseen(self) -> list[str]:
         """The pointers that were null, or led to memory that is no buffer of the device's."""
-        return [param.id for param in self.params if param.type.depth and param.id not in self.memory]
+        return [
+            param.id
+            for param in (*self.params, *self.kernel.globals)
+            if param.type.depth and param.id not in self.memory
+        ]
 
     @cached_property
     def aliases(self) -> tuple[tuple[str, ...], ...]:
@@ -116,9 +151,25 @@ def _kind_for(param: Name) -> str:
     return "local" if param.type.space == "local" else "buffer"
 
 
+def _value(raw: bytes) -> Argument:
+    return Argument("value", len(raw), raw.hex())
+
+
+def _fields(variable: Name, argument: Argument, pointers: Mapping[int, Argument]) -> list[tuple[Name, Argument]]:
+    if variable.type.depth or not variable.type.record:
+        return [(variable, argument)]
+    raw, fields = bytes.fromhex(argument.value), []
+    for leaf in (element for each in variable.type.record.layout().leaves for element in each.elements()):
+        own = pointers.get(leaf.offset) if leaf.type.depth else None
+        fields.append((Name(variable.id + leaf.path, of=leaf.type), own or _value(raw[leaf.offset :][: leaf.width])))
+    return fields
+
+
 @lru_cache(maxsize=256)
-def _spread(file: Path, scalar: str, size: int, limit: int) -> Spread | None:
-    values = decode(scalar, np.memmap(file, np.uint8, "r", shape=size))
+def _spread(file: Path, count: int, stride: int, leaf: Leaf, limit: int) -> Spread | None:
+    raw, scalar = np.memmap(file, np.uint8, "r"), leaf.type.scalar
+    stored = np.ndarray((count, leaf.count or 1), STORAGE[scalar], raw, leaf.offset, (stride, leaf.width))
+    values = decode(scalar, stored.reshape(-1))
     least, most = values.min().item(), values.max().item()
     if not -limit <= least <= most <= limit:
         if not (values := values[np.abs(values.astype(np.float32)) <= limit]).size:

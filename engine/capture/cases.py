@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from modelblaster.engine.capture.arguments import Arguments
 from modelblaster.engine.capture.formulas import Formulas, reproduces, solved
+from modelblaster.engine.capture.steering import steering
 from modelblaster.engine.errors import NeedsInputError
 from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Expr, Literal, Span
@@ -67,6 +68,7 @@ class CapturedCase:
     kind: DeviceKind
     annotations: Annotations
     seen: Sequence[Arguments]  # the launch that was copied, then others that were merged with it
+    limits: list[Expr] = field(default_factory=list)  # on the scalars of the case that was made last
 
     @cached_property
     def _formulas(self) -> Formulas:
@@ -84,6 +86,12 @@ class CapturedCase:
         values |= solved(launch, own.call) | own.scalars
         if not reproduces(launch, values, own.call) or not _passes(run, values):
             return None
+        if any(
+            len({own.buffers[e].argument.allocation for e in group if e in own.buffers}) > 1 for group in run.aliases
+        ):
+            return None
+        if len(run.sites) == 1:  # the source shows only that they come from one buffer, and not whether they meet
+            run = replace(run, aliases=())
         return self._make(replace(run, launch=launch, origin=run.origin if run.launch else Origin.SITE), values)
 
     def guessed(self, run: Run) -> Case:
@@ -102,13 +110,18 @@ class CapturedCase:
     def _make(self, run: Run, values: Mapping[str, float]) -> Case:
         own = self.seen[0]
         case, unread = self._symbolic(run, values, {})
-        if unread:  # it may use any whole numbers as indices, where we cannot see
-            whole = (name for name, each in own.buffers.items() if each.of.value.is_integer and each.of.bytes > 1)
-            ranges = {name: self._range(name) for name in whole}
+        if unread & own.buffers.keys():
+            suspects = steering(self.evidence.unit, self.evidence.kernel)
+            ranges = {name: self._range(name) for name, e in own.buffers.items() if name in suspects and e.has_integers}
             notes = {name: BufferNote(_NO_LINE, fill=Fill.INTS, bounds=each) for name, each in ranges.items() if each}
             case, _ = self._symbolic(run, values, notes)
         buffers = {name: self._with_fractions(name, each) for name, each in case.buffers.items()}
         extents = {name: int(try_evaluate(each.elements, case.scalars) or 0) for name, each in buffers.items()}
+        limits = names_in(each.bounds[1] for each in buffers.values() if each.bounds) - own.scalars.keys()
+        # A bound that is made from the largest index may be far too high.
+        unread |= {
+            name for name in own.buffers if names_in(buffers[name].elements) & limits and extents[name] > own.room(name)
+        }
         counts = {name: self._count(name, None if name in unread else extents[name]) for name in own.memory}
         files = {name: each.file for name, each in own.buffers.items() if each.file and each.stored >= counts[name]}
         if lost := [name for name in own.buffers if buffers[name].bounds and name not in files]:
@@ -129,6 +142,7 @@ class CapturedCase:
         case = maker.make(self._workload(values, wanted, notes), run)
         if self._formulas.invented.keys() & case.scalars.keys() - wanted:  # these came up on the way
             case = maker.make(self._workload(values, set(case.scalars), notes), run)
+        self.limits = maker.limits
         return case, set(sizes.given)
 
     def _workload(self, values: Mapping[str, float], wanted: set[str], notes: Mapping[str, BufferNote]) -> Workload:
@@ -140,7 +154,7 @@ class CapturedCase:
 
     def _range(self, name: str) -> tuple[Expr, Expr] | None:
         spread = self.seen[0].buffers[name].spread(self.seen[0].room(name), self._limit)
-        return spread and self._formulas.range(name, spread)
+        return self._formulas.range(name, spread) if spread else None
 
     @property
     def _limit(self) -> int:

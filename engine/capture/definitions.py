@@ -11,6 +11,7 @@ from pathlib import Path
 
 from modelblaster.engine.capture.fitting import fingerprint, misfit, parameters_of, usable_flags
 from modelblaster.engine.capture.format import Definition, Kernel
+from modelblaster.engine.capture.instances import as_instantiated
 from modelblaster.engine.errors import InputError
 from modelblaster.engine.ir import unit as ir
 from modelblaster.engine.project.flags import file_flags
@@ -45,7 +46,7 @@ class Locator:
             same = [(unit, own) for unit, own in found if fingerprint(unit, own) == wanted]
             files = [_definition(unit, own, _macros_before(unit, built)) for unit, own in self._likeliest(same)]
             return replace(kernel, definitions=(*files, replace(_definition(built, defined[0]), file=None)))
-        fitting = [(unit, own) for unit, own in found if not misfit(own.params, kernel.workloads[0].call)]
+        fitting = [(unit, own) for unit, own in found if _may_be(own, kernel)]
         return replace(kernel, definitions=tuple(_definition(*each) for each in self._likeliest(fitting)))
 
     def _in_files(self, kernel: Kernel) -> Iterator[tuple[ir.Unit, ir.Kernel]]:
@@ -100,6 +101,11 @@ def _exists(path: Path) -> bool:
     with suppress(OSError):
         return path.exists()
     return False
+
+
+def _may_be(own: ir.Kernel, kernel: Kernel) -> bool:
+    formals = as_instantiated(own, kernel.name, own.formals)
+    return any(not misfit(formals, each.call) for each in kernel.workloads)
 
 
 def _named(unit: ir.Unit | None, kernel: Kernel) -> list[ir.Kernel]:

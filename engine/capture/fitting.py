@@ -29,6 +29,8 @@ def parameters_of(kernel: Kernel) -> tuple[tuple[str, str], ...]:
     """A template's types are given by name, since they depend on which of its uses is read first."""
 
     def written(of: Type) -> str:
+        if of.record and of.depth and not kernel.template_params:
+            return "{" + ", ".join(f"{each.type.scalar} {each.path[1:]}" for each in of.record.layout().leaves) + "}*"
         is_open = not of.bytes or kernel.template_params
         value = (of.spelling or "?") if is_open else f"{of.scalar}{f'x{of.lanes}' * (of.lanes > 1)}"
         return value + "*" * of.depth
@@ -49,13 +51,20 @@ def change(before: Definition, kernel: Kernel) -> str | None:
     return None
 
 
+def formals_of(kernel: Kernel, params: Sequence[Name]) -> list[Name]:
+    """One for each argument, as the `params` of an instantiation type them."""
+    typed = {each.id: each for each in params}
+    return [typed.get(each.id, each) for each in kernel.formals]
+
+
 def misfit(params: Sequence[Name], call: Call) -> str | None:
-    """Why these cannot be the launch's parameters, as far as their types are known."""
+    """Why these cannot be the launch's formal parameters, as far as their types are known."""
     if call.arguments is None:
         return "its arguments could not be seen"
-    if len(params) != len(call.arguments):
-        return f"the program passed {len(call.arguments)} arguments, and the kernel takes {len(params)}"
-    for param, argument in zip(params, call.arguments, strict=True):
+    passed = [each for each in call.arguments if not each.inside]
+    if len(params) != len(passed):
+        return f"the program passed {len(passed)} arguments, and the kernel takes {len(params)}"
+    for param, argument in zip(params, passed, strict=True):
         if not _may_take(param.type, argument):
             given = _KINDS.get(argument.kind, f"a value of {argument.size} bytes")
             return f"the program passed {given} for `{param.id}`"
@@ -64,7 +73,8 @@ def misfit(params: Sequence[Name], call: Call) -> str | None:
 
 def _may_take(of: Type, argument: Argument) -> bool:
     if not of.depth:
-        return not of.bytes or (argument.kind, argument.size) == ("value", of.bytes)
+        is_one_pointer = argument.kind == "buffer" and not of.bytes
+        return not of.stored_bytes or is_one_pointer or (argument.kind, argument.size) == ("value", of.stored_bytes)
     if of.space is Space.LOCAL:
         return argument.kind == "local"
     return argument.kind in ("buffer", "unknown") or argument.size == 8  # a null pointer, or one to the host's memory

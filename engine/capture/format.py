@@ -19,6 +19,7 @@ class Argument:
     allocation: int = 0  # for a buffer, the first argument that points into the same allocation
     offset: int = 0
     contents: str | None = None  # the file in `buffers` with what the launch found there, or with the front of that
+    inside: tuple[int, int] | None = None  # for a pointer in a struct: which argument that is, and the byte of it
 
     @property
     def address(self) -> tuple[int, int]:
@@ -42,7 +43,7 @@ class Call:
     block: tuple[int, ...] | None = None  # None if the driver chose
     offset: tuple[int, ...] = ()
     shared: int = 0  # CUDA: bytes of dynamic shared memory
-    arguments: tuple[Argument, ...] | None = None  # None if they could not be seen
+    arguments: tuple[Argument, ...] | None = None  # then the pointers inside them; None if they could not be seen
     variables: tuple[Variable, ...] = ()
 
     @property

@@ -4,6 +4,7 @@ Each formula is a guess that holds for every launch that was seen. Failing one, 
 """
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 
@@ -28,7 +29,7 @@ class Formulas:
         self.invented: dict[str, int] = {}
         whole = [name for name, value in seen[0].scalars.items() if isinstance(value, int) and value > 1]
         self._names = [Name(name, of=INT) for name in sorted(whole, key=lambda name: -seen[0].scalars[name])]
-        factors = self._names[:_MOST_FACTORS]
+        factors: list[Expr] = [*self._names[:_MOST_FACTORS]]
         groups = (each for count in (2, 3, 4) for each in itertools.combinations(factors, count))
         products = [reduce(lambda a, b: a * b, each) for each in groups]
         self._products: list[Expr] = [*self._names, *products, *(each * each for each in factors)]
@@ -39,14 +40,16 @@ class Formulas:
         scaled = (each * factor for factor in (2, 3, 4) for each in self._products)
         options = itertools.chain(self._products, (each + 1 for each in self._products), scaled)
         holding = (e for e in options if self._holds(e, lambda seen, value: value == seen.room(name), name))
+        if name not in self._seen[0].buffers:  # local memory mostly follows from the block, which stays as it is
+            return as_expr(count) if count % self._block_threads == 0 else next(holding, as_expr(count))
         return next(holding, None) or self._own(f"{name}_size", max(count, 1))
 
     def range(self, name: str, spread: Spread) -> tuple[Expr, Expr]:
         """Of indices. They seldom reach the very end of what they select from."""
         low, high = int(spread.least // 1), int(spread.most) + 1
         scalars = self._seen[0].scalars
-        near = (each for each in reversed(self._names) if high <= scalars[each.id] <= high * 1.25)
-        ends = (each + 1 for each in self._names if scalars[each.id] + 1 == high)
+        near = (each for each in reversed(self._names) if max(high, _LEAST_SIZE) <= scalars[each.id] <= high * 1.25)
+        ends = (each + 1 for each in self._names if scalars[each.id] + 1 == high > _LEAST_SIZE)
         limit = next(itertools.chain(near, ends), None) or self._own(f"{name}_limit", high)
         return as_expr(low if low < _LEAST_SIZE else 0), limit
 
@@ -61,14 +64,18 @@ class Formulas:
             if size is None and model:
                 return None
             sizes.append(size or self._threads(dim))
-        block = call.block and tuple(as_expr(_along(call.block, dim)) for dim in range(len(sizes)))
-        return Launch(tuple(sizes), block or None, in_blocks=False, shared=self._shared() if call.shared else None)
+        block = tuple(as_expr(_along(call.block, dim)) for dim in range(len(sizes))) if call.block else None
+        return Launch(tuple(sizes), block, in_blocks=False, shared=self._shared() if call.shared else None)
 
     def _sizes(self, dim: int) -> Iterator[Expr]:
         block = _along(self._seen[0].call.block, dim)
         exact = (e for e in self._products if try_evaluate(e, self._seen[0].scalars) == _along(self._size, dim))
         yield from (*exact, *self._products, *(each * block for each in self._products))
         yield from (ceiling(each, as_expr(share)) for share in _POWERS[:4] for each in self._products)
+
+    @property
+    def _block_threads(self) -> int:
+        return math.prod(self._seen[0].call.block or ())
 
     @property
     def _size(self) -> tuple[int, ...]:
@@ -92,9 +99,8 @@ class Formulas:
     def _shared(self) -> Expr:
         shared = self._seen[0].call.shared
         options = (each * size for size in (4, 8, 2, 1) for each in self._products)
-        is_by_thread = shared % reduce(lambda a, b: a * b, self._seen[0].call.block or (1,)) == 0
         holding = (each for each in options if self._holds(each, lambda seen, value: value == seen.call.shared))
-        return as_expr(shared) if is_by_thread else next(holding, as_expr(shared))
+        return as_expr(shared) if shared % self._block_threads == 0 else next(holding, as_expr(shared))
 
     def _holds(self, expr: Expr, test: Callable[[Arguments, float], bool], buffer: str | None = None) -> bool:
         block = self._seen[0].call.block
@@ -139,7 +145,7 @@ def _roundings(model: Launch, dim: int, call: Call, scalars: Mapping[str, float]
         size *= model.block[dim]
     yield size
     if not call.block:
-        yield from (ceiling(size, as_expr(unit)) * unit for unit in reversed(_POWERS))
+        yield from (ceiling(size, as_expr(unit)) * unit for unit in _POWERS)
     yield size + 1  # as in `n / 256 + 1` blocks
     if 0 < (spare := _along(call.size, dim) - (try_evaluate(size, scalars) or 0)) <= _POWERS[-1]:
         yield size + int(spare)

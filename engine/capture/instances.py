@@ -1,6 +1,7 @@
 """Which of a file's launches can be the one that was recorded, where a template has several instantiations."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from modelblaster.engine.capture.symbols import template_arguments
@@ -22,15 +23,18 @@ def as_recorded(run: Run, kernel: Kernel, name: str) -> Run | None:
     real, written = template_arguments(name), template_arguments(run.entry)
     if real == written:
         return run
-    words = [each.strip() for each in name.partition("<")[2].removesuffix(">").split(",")]
-    given = dict(zip(kernel.template_params, words, strict=False))
-    types = {param: of for param, word in given.items() if (of := _type(word))}
-    params = tuple(_typed(each, types.get(each.type.spelling or "")) for each in kernel.params)
     if any(_differs(*pair) for pair in zip(written, real, strict=False)):
         return None
     numbers = zip(kernel.template_params, real, strict=False)
     constants: dict[str, Expr] = {param: as_expr(int(word)) for param, word in numbers if _PLAIN.fullmatch(word)}
-    return replace(run, entry=f"{entry_of(kernel)}<{', '.join(words)}>", params=params, constants=constants)
+    entry = entry_of(kernel) + "".join(name.partition("<")[1:])
+    return replace(run, entry=entry, params=as_instantiated(kernel, name, kernel.params), constants=constants)
+
+
+def as_instantiated(kernel: Kernel, name: str, params: Sequence[Name]) -> tuple[Name, ...]:
+    """With the types that the recorded `name` gives the template's parameters."""
+    given = dict(zip(kernel.template_params, template_arguments(name), strict=False))
+    return tuple(_typed(each, _type(given.get(each.type.spelling or "", ""))) for each in params)
 
 
 def _differs(written: str, real: str) -> bool:

@@ -82,8 +82,12 @@ def _text(spool: Path, blob: str) -> str:
     return (spool / blob).read_text(errors="replace") if blob else ""
 
 
+def _argument(fields: dict[str, Any]) -> Argument:
+    return Argument(**fields | {"inside": tuple(fields.get("inside", ())) or None})
+
+
 def _call(line: dict[str, Any]) -> Call:
-    arguments = tuple(Argument(**each) for each in line["arguments"]) if "arguments" in line else None
+    arguments = tuple(map(_argument, line["arguments"])) if "arguments" in line else None
     block = tuple(line["block"]) if "block" in line else None
     variables = tuple(Variable(**each | {"name": demangled(each["name"])}) for each in line.get("variables", ()))
     return Call(tuple(line["size"]), block, tuple(line["offset"]), line["shared"], arguments, variables)

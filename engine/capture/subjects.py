@@ -9,11 +9,12 @@ from modelblaster.engine.capture import format as recorded
 from modelblaster.engine.capture.arguments import Arguments
 from modelblaster.engine.capture.cases import CapturedCase
 from modelblaster.engine.capture.finding import Found
-from modelblaster.engine.capture.fitting import misfit, usable_flags
+from modelblaster.engine.capture.fitting import formals_of, misfit, usable_flags
 from modelblaster.engine.capture.hazards import hazard
 from modelblaster.engine.capture.instances import as_recorded
 from modelblaster.engine.capture.trimming import chosen, lacks_contents
 from modelblaster.engine.errors import InputError, NeedsInputError
+from modelblaster.engine.ir.expressions import Expr
 from modelblaster.engine.workload.annotations import Annotations
 from modelblaster.engine.workload.case import Case, Origin, Subject
 from modelblaster.engine.workload.evidence import Evidence
@@ -43,7 +44,8 @@ def with_capture(found: Found, evidence: Evidence, kind: DeviceKind, annotations
             rest = infer(reading.runs)
     left_out = (f"some launches are left out, as {why}" for why in reading.objections)
     notes = dict.fromkeys((found.summary, *reading.notes, *left_out))
-    return replace(rest, cases=(*reading.cases, *rest.cases), captured=tuple(notes))
+    requires = tuple(dict.fromkeys((*rest.requires, *reading.limits)))
+    return replace(rest, cases=(*reading.cases, *rest.cases), requires=requires, captured=tuple(notes))
 
 
 @dataclass
@@ -53,6 +55,7 @@ class _Reading:
     kind: DeviceKind
     annotations: Annotations
     cases: list[Case] = field(default_factory=list)
+    limits: list[Expr] = field(default_factory=list)
     covered: list[Run] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     objections: list[str] = field(default_factory=list)
@@ -89,12 +92,13 @@ class _Reading:
             at: run for at, each in enumerate([*self.runs, blank]) if (run := as_recorded(each, own, kernel.name))
         }
         params = options[len(self.runs)].params
-        if why := misfit(params, workload.call):
+        if why := misfit(formals_of(own, params), workload.call):
             self.objections.append(why)
             return
         seen = list(self._arguments(kernel, [workload], options[len(self.runs)]))
+        maker = CapturedCase(self.evidence, self.kind, self.annotations, seen)
         try:
-            at, case = self._case(CapturedCase(self.evidence, self.kind, self.annotations, seen), options)
+            at, case = self._case(maker, options)
         except NeedsInputError as error:
             is_cut = lacks_contents(workload.call) or "was kept" in str(error)
             self.objections.append("its buffers did not fit in --max-size" if is_cut else str(error).partition(";")[0])
@@ -105,14 +109,20 @@ class _Reading:
             forget = f"`modelblaster capture --forget {self.found.stored.id}` sets that launch aside"
             raise NeedsInputError(f"{self.found.program} {why}, and no variant can be checked for that; {forget}")
         self.cases.append(case)
+        self.limits += maker.limits
         self.covered += self.runs[at : at + 1]
         self.notes.append(self._describe(case, seen[0], workload))
 
     def _arguments(
         self, kernel: recorded.Kernel, workloads: Sequence[recorded.Workload], run: Run
     ) -> Iterator[Arguments]:
-        calls = (call for each in workloads for call in (each.call, *each.others) if not misfit(run.params, call))
-        return (Arguments(self.found.stored, call, run.params, kernel.language == "opencl") for call in calls)
+        own = self.evidence.kernel
+        for workload in workloads:
+            for call in (
+                replace(each, variables=workload.call.variables) for each in (workload.call, *workload.others)
+            ):
+                if not misfit(formals_of(own, run.params), call):
+                    yield Arguments(self.found.stored, call, own, run.params, kernel.language == "opencl")
 
     def _case(self, maker: CapturedCase, options: dict[int, Run]) -> tuple[int, Case]:
         """With the number of the run that it stands for."""

@@ -48,8 +48,20 @@ static Argument resolved(const void *value, size_t size) {
     uint64_t address = 0, base;
     size_t whole;
     if (size == sizeof address) memcpy(&address, value, size);
-    if (!address || cuMemGetAddressRange_v2(&base, &whole, address)) return (Argument){VALUE, size, value, 0, 0};
-    return (Argument){BUFFER, whole - (address - base), value, base, address - base};
+    if (address >> 32 == 0 || address >> 57 || cuMemGetAddressRange_v2(&base, &whole, address)) return (Argument){.kind = VALUE, .size = size, .value = value};
+    return (Argument){.kind = BUFFER, .size = whole - (address - base), .value = value, .allocation = base, .offset = address - base};
+}
+
+// Adds the pointers inside structs that are passed by value, and gives the new count.
+static int with_inner_pointers(Argument *arguments, int count) {
+    for (int at = 0, passed = count; at < passed; at++) {
+        for (size_t place = 0; arguments[at].kind == VALUE && place + 8 <= arguments[at].size && count < MAX_ARGUMENTS; place += 8) {
+            Argument inner = resolved((const char *)arguments[at].value + place, 8);
+            inner.holder = at + 1, inner.place = place;
+            if (inner.kind == BUFFER) arguments[count++] = inner;
+        }
+    }
+    return count;
 }
 
 // Gives their number, or -1. The runtime launches by a library's kernel handle, and others by a function's.
@@ -66,7 +78,7 @@ static int read_arguments(const ExtendedLaunch *call, Argument *arguments) {
         if (count == MAX_ARGUMENTS || !(call->arguments || packed)) return -1;
         arguments[count] = resolved(call->arguments ? call->arguments[count] : packed + offset, size);
     }
-    return count;
+    return with_inner_pointers(arguments, count);
 }
 
 static bool read_buffer(const Argument *argument, void *into, size_t bytes, void *context) {
@@ -84,7 +96,7 @@ static int list_variables(Variable *variables, void *context) {
     for (unsigned number = 0; count < MAX_VARIABLES && (name = variable_name(number)); number++) {
         uint64_t address;
         size_t size;
-        if (!cuModuleGetGlobal_v2(&address, &size, module, name)) variables[count++] = (Variable){name, {BUFFER, size, NULL, address, 0}};
+        if (!cuModuleGetGlobal_v2(&address, &size, module, name)) variables[count++] = (Variable){name, {.kind = BUFFER, .size = size, .allocation = address}};
     }
     return count;
 }

@@ -114,7 +114,7 @@ static void set_argument(Kernel *kernel, uint32_t index, Kind kind, size_t size,
     if (!kernel || (int)index >= kernel->count) return;
     void *copy = value ? malloc(size) : NULL;
     free((void *)kernel->arguments[index].value);
-    kernel->arguments[index] = (Argument){value && !copy ? UNKNOWN : kind, size, copy ? memcpy(copy, value, size) : NULL, 0, 0};
+    kernel->arguments[index] = (Argument){.kind = value && !copy ? UNKNOWN : kind, .size = size, .value = copy ? memcpy(copy, value, size) : NULL};
 }
 
 // A driver reuses handles, so a new kernel replaces whatever had its handle before.

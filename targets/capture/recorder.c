@@ -97,6 +97,7 @@ static void print_argument(FILE *out, const Launch *launch, int at, const Blob *
         fputc('"', out);
     }
     if (each->kind == BUFFER) fprintf(out, ",\"allocation\":%d,\"offset\":%zu", first_alike(launch, at, false), each->offset);
+    if (each->holder) fprintf(out, ",\"inside\":[%d,%d]", each->holder - 1, each->place);
     if (contents[at].text[0]) fprintf(out, ",\"contents\":\"%s\"", contents[at].text);
     fputc('}', out);
 }

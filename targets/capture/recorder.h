@@ -21,6 +21,7 @@ typedef struct {
     const void *value;      // the bytes that were passed; of a buffer, its handle or address
     uintptr_t allocation;   // equal for buffers that lie in one allocation
     size_t offset;
+    int holder, place;      // for a pointer inside a struct: one more than the struct's number, and the byte of it
 } Argument;
 
 // One of CUDA's __constant__ or __device__ variables.
@@ -34,7 +35,7 @@ typedef struct {
     size_t block[3];  // zeros if the driver chooses
     size_t offset[3];
     size_t shared;
-    int count;        // of arguments, or -1 if they could not be seen
+    int count;        // of arguments, then of pointers inside them; -1 if they could not be seen
     const Argument *arguments;
     // Copies the front of a buffer as the launch will find it. NULL if the program cannot be made to wait now.
     bool (*read)(const Argument *, void *into, size_t bytes, void *context);

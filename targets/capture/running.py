@@ -34,7 +34,7 @@ def recording(spool: Path, cap: int, kernel: str | None = None) -> Iterator[dict
         }
         added = {"LD_PRELOAD": opencl, "OPENCL_LAYERS": opencl, "ASAN_OPTIONS": "verify_asan_link_order=0"}
         for name, value in added.items():
-            environment[name] = ":".join(filter(None, (environment.get(name), os.fspath(value))))
+            environment[name] = ":".join(filter(None, (environment.get(name), str(value))))
         yield environment
 
 

@@ -121,7 +121,7 @@ def test_a_cuda_program_is_recorded(cli, project, nvcc, options, words, status):
     ran = cli("capture", "--", "./solver", *words)
     stored, kernels = recorded(ran)
     assert (ran.status, ran.out) == (status, "right: no error\n")
-    once = dict.fromkeys(["raise_by<int, 2>", "raise_by<double, 3>", "smooth", "block_sums", "product"], 1)
+    once = dict.fromkeys(["raise_by<int, 2>", "raise_by<double, 3>", "smooth", "block_sums", "gather", "product"], 1)
     assert {name: each.launches for name, each in kernels.items()} == once | {"sparse::multiply": 100, "replayed": 5}
     assert all(each.files == [str(project / "solver.cu")] and len(each.workloads) == 1 for each in kernels.values())
     assert all(each.seconds > 0 for name, each in kernels.items() if not (words and name == "replayed"))
@@ -131,10 +131,21 @@ def test_a_cuda_program_is_recorded(cli, project, nvcc, options, words, status):
     assert (x.address, y.address, numbers(stored, x)[1]) == ((3, 4 * 8192), (3, 8 * 8192), 8193)
     assert rows.value == struct.pack("i", 5000).hex()
     assert (calls["product"].size, calls["product"].block) == ((768, 640, 1), (16, 16, 1))
+    assert [each.inside for each in calls["gather"].arguments] == [None, None, (0, 8), (0, 16)]
     assert calls["block_sums"].shared == 512
     assert [(each.name, list(numbers(stored, each))) for each in calls["smooth"].variables] == [
         ("taps", [0.25, 0.5, 0.25])
     ]
+
+
+def test_cuda_kernels_are_checked_on_their_captured_launches(cli, project, nvcc):
+    nvcc("solver.cu", "-o", "solver")
+    recorded(cli("capture", "--", "./solver"))
+    ran = cli("verify", "solver.cu", "solver.cu", "--json")
+    print(ran.out, ran.err)
+    assert {each["verdict"] for each in ran.json["kernels"]} == {"same"}
+    real = {each["name"] for each in ran.json["kernels"] if "the captured data" in each["checks"]}
+    assert real == {"multiply", "raise_by", "smooth", "block_sums", "gather", "product"}
 
 
 def test_tensors_from_pytorchs_allocator_are_recorded(cli, project, nvcc):

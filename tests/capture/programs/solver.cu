@@ -48,6 +48,17 @@ __global__ void product(const float *a, const float *b, float *c, int m, int n, 
     }
 }
 
+struct View {
+    int count;
+    const int *from;
+    float *values;
+};
+
+__global__ void gather(View view, const float *table) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < view.count) view.values[i] = table[view.from[i]];
+}
+
 extern "C" __global__ void replayed(int *counts, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) counts[i]++;
@@ -100,6 +111,9 @@ int main(int count, char **words) {
     cudaLaunchConfig_t config = {dim3((n + 127) / 128), dim3(128), 128 * sizeof(float), stream};
     cudaLaunchKernelEx(&config, block_sums, (const float *)pool, y, n);
     right = right && !cudaStreamSynchronize(stream) && first(y) == 127 * 64;
+
+    gather<<<(n + 255) / 256, 256>>>(View{n, d_columns + 1, y}, pool);
+    right = right && first(y) == 17.0f;
 
     int m = 768, width = 640, k = 512;
     float *a = on_device(std::vector<float>(m * k + k * width + m * width, 0.5f)), *b = a + m * k, *c = b + k * width;

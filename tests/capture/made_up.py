@@ -1,0 +1,47 @@
+"""Captures as a recorder would leave them, for programs that cannot run without a GPU."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from modelblaster.engine.capture import store
+from modelblaster.engine.capture.definitions import Locator
+from modelblaster.engine.capture.format import FORMAT, Argument, Call, Capture, Kernel, Variable, Workload
+
+
+class Recorder:
+    def __init__(self, spool):
+        self.spool, self.kernels = spool, []
+
+    def blob(self, array):
+        raw = np.asarray(array).tobytes()
+        (self.spool / (name := f"{hashlib.sha1(raw).hexdigest()[:16]}-{len(raw)}")).write_bytes(raw)
+        return name
+
+    def buffer(self, allocation, pool, start=0, inside=None):
+        """It points at element `start` of `pool`."""
+        rest = pool[start:]
+        return Argument("buffer", rest.nbytes, "", allocation, start * pool.itemsize, self.blob(rest), inside)
+
+    def variable(self, name, array):
+        return Variable(name, array.nbytes, self.blob(array))
+
+    def launch(self, name, grid, block, *arguments, shared=0, variables=()):
+        given = tuple(each if isinstance(each, Argument) else value(each) for each in arguments)
+        size = tuple(a * b for a, b in zip(grid, block, strict=True))
+        call = Call((*size, 1, 1)[:3], (*block, 1, 1)[:3], (0, 0, 0), shared, given, variables)
+        self.kernels.append(Kernel(name, "cuda", 1, 1e-3, (Workload(1, 1e-3, call),)))
+
+    def keep(self):
+        locator = Locator(["./program"], Path.cwd(), self.spool, self.kernels)
+        capture = Capture(FORMAT, ("./program",), str(Path.cwd()), "2026-01-01T00:00:00+00:00", 0, ())
+        return store.keep(replace(capture, kernels=tuple(map(locator.located, self.kernels))), self.spool)
+
+
+def value(number):
+    raw = (
+        number if isinstance(number, bytes) else np.array(number, "f4" if isinstance(number, float) else "i4").tobytes()
+    )
+    return Argument("value", len(raw), raw.hex())
