@@ -39,7 +39,11 @@ LANGUAGES = {
 CAPABILITIES = {"window": {"workDoneProgress": True}, "textDocument": {"publishDiagnostics": {"versionSupport": True}}}
 SLOT = re.compile(r"int edit = (\d+);")
 SHARED_SLOTS = {  # edits outside the kernels
-    "opencl": {"an `#if`": r"#if (\d+)", "a `#define` that every kernel uses": r"#define SHARED (\d+)"},
+    "opencl": {
+        "an `#if`": r"#if (\d+)",
+        "the number in a `#define` that every kernel uses": r"#define SHARED (\d+)",
+        "an expression in such a `#define`": r"#define TWICE \(2 \* (\d+)",
+    },
     "cuda": {"a `main` that launches every kernel": r"int host = (\d+);"},
 }
 
@@ -57,8 +61,8 @@ def make_file(language: str, lines: int) -> str:
         for name in {"".join(each) for each in re.findall(declared, text, re.MULTILINE)}:
             text = re.sub(rf"\b{name}\b", f"{name}_{number}", text)
         kernel = rf"^({'(?:void|float) ' if language == 'rvv' else '(?:__kernel|__global__)'}[^{{;]*\{{)"
-        parts.append(re.sub(kernel, r"\1\n    int edit = 0; (void)SHARED;", text, flags=re.MULTILINE))
-        whole = "".join(includes) + "#define SHARED 0\n" + "\n".join(parts) + "#if 0\n#endif\n"
+        parts.append(re.sub(kernel, r"\1\n    int edit = 0; (void)(SHARED + TWICE);", text, flags=re.MULTILINE))
+        whole = "".join(includes) + "#define SHARED 0\n#define TWICE (2 * 0)\n" + "\n".join(parts) + "#if 0\n#endif\n"
         whole += main_for(whole) if language == "cuda" else ""
         if whole.count("\n") >= lines:
             return whole

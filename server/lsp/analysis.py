@@ -10,6 +10,7 @@ from pathlib import Path
 
 from lsprotocol import types
 
+from modelblaster.engine.capture.store import stamp as capture_stamp
 from modelblaster.engine.errors import InputError
 from modelblaster.engine.hints.check import review
 from modelblaster.engine.hints.rule import Hint
@@ -54,6 +55,7 @@ class Analysis:
     faults: Sequence[Fault] = ()  # in annotations
     refusal: str = ""  # why the buffer was not read
     recorded: tuple[str, ...] = ()  # its flags in compile_commands.json
+    captures: tuple[str, ...] = ()  # those that the user had
     stamps: Mapping[Path, _Stamp] = field(default_factory=dict)  # of the settings and headers that were read
 
     @property
@@ -80,7 +82,8 @@ class Analysis:
         return types.TextEdit(self.text.range(span), text.replace("\n", self.buffer.line_end))
 
     def is_outdated(self) -> bool:
-        if self.setup and self.setup.workspace and self.recorded != recorded_flags(self.path, self.setup.workspace):
+        workspace = self.setup and self.setup.workspace
+        if workspace and (self.recorded, self.captures) != (recorded_flags(self.path, workspace), capture_stamp()):
             return True
         return any(_stamp(path) != stamp for path, stamp in self.stamps.items())
 
@@ -125,16 +128,24 @@ def _with_settings(bare: Analysis, language: Language, workspace: Path | None, p
     device = preferences.devices.get(language) or settings.devices.get(language)
     kind = _KINDS.get(language) or (kind_of_id(device) if device else None)
     recorded = recorded_flags(bare.path, workspace) if workspace else ()
-    lines = "\n".join(_ABOUT_HEADERS.findall(bare.text.source))
-    flags = _flags(bare.path, lines, workspace, settings.build_flags, (recorded, time.monotonic() // _SEARCH_AGAIN))
+    captures, source = capture_stamp(), bare.text.source
+    stamp = (*_ABOUT_HEADERS.findall(source), recorded, captures, time.monotonic() // _SEARCH_AGAIN)
+    flags = _flags(bare.path, _Stamped(stamp, source), workspace, settings.build_flags)
     setup = Setup(bare.path, workspace, language, kind or DeviceKind.GPU, flags)
-    return replace(bare, setup=setup, settings=settings, device=device, kind=kind, recorded=recorded, stamps=stamps)
+    bare = replace(bare, recorded=recorded, captures=captures, stamps=stamps)
+    return replace(bare, setup=setup, settings=settings, device=device, kind=kind)
 
 
-@lru_cache(maxsize=64)
-def _flags(path: Path, lines: str, workspace: Path | None, given: tuple[str, ...], stamp: Hashable) -> tuple[str, ...]:
+@dataclass(frozen=True)
+class _Stamped:
+    stamp: Hashable
+    text: str = field(compare=False)
+
+
+@lru_cache(maxsize=16)
+def _flags(path: Path, source: _Stamped, workspace: Path | None, given: tuple[str, ...]) -> tuple[str, ...]:
     """A header that is missing is sought in the whole workspace, which no key should wait for."""
-    return file_flags(path, lines, workspace, given)
+    return file_flags(path, source.text, workspace, given)
 
 
 def _with_kernels(analysis: Analysis, text: str, preferences: Preferences, reader: Reader) -> Analysis:

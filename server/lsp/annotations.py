@@ -1,5 +1,6 @@
 """What is wrong in a file's annotations, and where."""
 
+import logging
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -93,6 +94,8 @@ def _error(unit: Unit, kernel: Kernel, kind: DeviceKind, workspace: Path | None,
         pass
     except InputError as error:
         return str(error)
+    except Exception:  # a fault of ours in inferring must not cost the file its hints
+        logging.getLogger(__name__).exception("cannot check the annotations of %s", kernel.name)
     return ""
 
 

@@ -152,7 +152,7 @@ async def apply(session: Session, asked: Argument) -> dict[str, bool]:
     sides = await _sides(session, target.document, offer)
     is_made = await _make(session, [each.change for each in sides], wording.apply_title(offer))
     if is_made and offer.others:
-        session.editor.say(f"The launches in {wording.files(offer.others)} were edited too. Save or undo all together.")
+        session.editor.say(f"Also edited {wording.files(offer.others)}. Save them too.")
     return {"applied": is_made}
 
 

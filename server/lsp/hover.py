@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from lsprotocol import types
 
+from modelblaster.engine.capture.finding import Found, captured_for
 from modelblaster.engine.hints.manual import explain
 from modelblaster.engine.hints.registry import rules_by_name
 from modelblaster.engine.ir.expressions import Span
@@ -42,21 +43,28 @@ async def hover(session: Session, params: types.HoverParams) -> types.Hover | No
 
 
 async def _kernel(session: Session, analysis: Analysis, standing: Standing) -> str:
-    name, record = standing.kernel.name, standing.record
+    name, record, reading = standing.kernel.name, standing.record, standing.kernel.reading
     parts = [f"**{name}**: optimising; {wording.status(standing)}"] if standing.running else []
+    capture = await session.off_loop(captured_for, reading.unit, reading.kernel) if analysis.captures else None
     if record:
-        parts += [f"**{name}**: {report.title(standing)}", *report.facts(standing), *_guessed(record.result.guesses)]
-        parts += report.fastest(record, HISTORY)
+        parts += [f"**{name}**: {report.title(standing)}", *report.facts(standing), *_capture(capture)]
+        parts += [*_listed("Guessed", record.result.guesses), *report.fastest(record, HISTORY)]
     elif not parts:
         start, end = standing.kernel.span
         rules = dict.fromkeys(f"`{hint.rule}`" for hint in analysis.hints if start <= hint.span.start < end)
         parts = [f"**{name}**: not timed yet. *Optimise* finds its state and its share of the device's limit."]
-        parts += [f"Hints: {', '.join(rules)}."] if rules else []
+        parts += _capture(capture) + ([f"Hints: {', '.join(rules)}."] if rules else [])
         inferred = await session.inference(analysis, standing.kernel)
         parts += [f"It needs input: {wording.as_markdown(inferred.missing)}."] if inferred.missing else []
-        parts += _guessed(inferred.guesses, "Would be guessed" + " for a CPU" * (analysis.kind is None))
+        parts += _listed("Would be guessed" + " for a CPU" * (analysis.kind is None), inferred.guesses)
     return "\n\n".join(parts)
 
 
-def _guessed(guesses: Sequence[str], heading: str = "Guessed") -> list[str]:
-    return [f"{heading}:", wording.bullets(guesses)] if guesses else []
+def _capture(found: Found | None) -> list[str]:
+    if found and found.objection:
+        return [wording.as_markdown(f"The capture of {found.program} is set aside: {found.objection}.")]
+    return [wording.as_markdown(f"Captured: {found.summary}.")] if found else []
+
+
+def _listed(heading: str, lines: Sequence[str]) -> list[str]:
+    return [f"{heading}:", wording.bullets(lines)] if lines else []

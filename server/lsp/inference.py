@@ -21,6 +21,7 @@ Items = dict[str, dict[str, str]]  # by an annotation's tag, and then by name
 class Inference:
     items: Items = field(default_factory=dict)
     guesses: tuple[str, ...] = ()
+    is_captured: bool = False
     missing: str = ""  # what cannot be inferred; `items` then has blanks for it
 
 
@@ -43,7 +44,7 @@ def infer(analysis: Analysis, kernel: Found, opened: Texts) -> Inference:
     on_gpu = None
     with suppress(InputError, NeedsInputError):
         on_gpu = None if analysis.kind else make_subject(unit, own, DeviceKind.GPU, setup.workspace, setup.flags)
-    return Inference(_items(subject, on_gpu), subject.guesses)
+    return Inference(_items(subject, on_gpu), subject.guesses, subject.cases[0].recording is not None)
 
 
 def items_in(lines: tuple[str, ...]) -> Items:
@@ -55,6 +56,8 @@ def items_in(lines: tuple[str, ...]) -> Items:
 
 def _items(subject: Subject, on_gpu: Subject | None) -> Items:
     case, language = subject.cases[0], subject.unit.language
+    if case.recording:
+        return {}  # nothing is guessed, and sizes without the recorded contents would be a worse workload
     own = _scalars(case) | {name: _buffer(name, each) for name, each in case.buffers.items()}
     items = {"workload": own}
     if on_gpu:

@@ -4,9 +4,12 @@ from collections.abc import Iterator
 
 from lsprotocol import types
 
+from modelblaster.engine.capture.finding import captured_for, percent
 from modelblaster.server.lsp import wording
+from modelblaster.server.lsp.analysis import Analysis
 from modelblaster.server.lsp.editor import plain
 from modelblaster.server.lsp.names import Command
+from modelblaster.server.lsp.reading import Found
 from modelblaster.server.lsp.session import Session
 from modelblaster.server.lsp.standing import Standing
 
@@ -16,17 +19,24 @@ async def code_lens(session: Session, params: types.CodeLensParams) -> list[type
     if not session.preferences.code_lens or (found := await session.standings(uri)) is None:
         return []
     analysis, standings = found
+    shares = await session.off_loop(_shares, analysis) if analysis.captures else {}
     return [
         types.CodeLens(
             analysis.text.range(each.kernel.name_span),
             types.Command(plain(title), command.value, arguments=[{"uri": uri, "kernel": each.kernel.name}]),
         )
         for each in standings
-        for title, command in _lenses(each)
+        for title, command in _lenses(each, shares.get(each.kernel, ""))
     ]
 
 
-def _lenses(standing: Standing) -> Iterator[tuple[str, Command]]:
+def _shares(analysis: Analysis) -> dict[Found, str]:
+    """Which kernel is worth the time."""
+    found = {each: captured_for(each.reading.unit, each.reading.kernel) for each in analysis.kernels}
+    return {key: f" ({percent(e.share)} of captured time)" for key, e in found.items() if e and not e.objection}
+
+
+def _lenses(standing: Standing, share: str) -> Iterator[tuple[str, Command]]:
     record = standing.record
     if standing.offer:
         yield f"Apply: {wording.gain(standing.offer)}", Command.APPLY
@@ -38,4 +48,4 @@ def _lenses(standing: Standing) -> Iterator[tuple[str, Command]]:
     if standing.running:
         yield "Optimising: cancel", Command.CANCEL
     else:
-        yield "Optimise again" if record else "Optimise", Command.OPTIMIZE
+        yield ("Optimise again" if record else "Optimise") + share, Command.OPTIMIZE

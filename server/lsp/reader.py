@@ -9,6 +9,7 @@ from modelblaster.engine.hints.check import check_kernel
 from modelblaster.engine.ir.unit import Kernel
 from modelblaster.engine.syntax.excerpts import Excerpt, Outline, Piece, joined
 from modelblaster.server.lsp.annotations import build_lines, faults_of, grounds_of, looks_sound
+from modelblaster.server.lsp.constants import renumbered
 from modelblaster.server.lsp.hosts import carried_over
 from modelblaster.server.lsp.reading import Found, Key, Reading, Setup, Surroundings
 from modelblaster.targets.language import Language
@@ -44,6 +45,7 @@ class Reader:
             known = {key: readings for key, readings in known.items() if not _waits_for_file(readings)}
         excerpts = list(outline.excerpts(around.headers, " ".join([*setup.flags, builds])))
         keys = [(each.places.index(each.holder), tuple(outline.pieces[at] for at in each.places)) for each in excerpts]
+        known = known | renumbered(known, keys, around)
         if setup.language is Language.CUDA:
             known = known | carried_over(known, outline, dict(zip(keys, excerpts, strict=True)), around)
         stale = {key: excerpt for key, excerpt in zip(keys, excerpts, strict=True) if key not in known}

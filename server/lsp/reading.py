@@ -58,7 +58,7 @@ class Reading:
     starts: tuple[int, ...]  # of those pieces
     is_alone: bool
     surroundings: Surroundings
-    current: tuple[Piece, ...]  # the same pieces, but for host code that has changed without effect on the kernel
+    current: tuple[Piece, ...]  # the same pieces, but for host code and constants that have changed since
     _memo: dict[object, Any] = field(default_factory=dict)
 
     def remembered(self, work: Callable[..., T], *args: object) -> T:

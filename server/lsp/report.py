@@ -41,7 +41,7 @@ def report_of(standing: Standing) -> dict[str, object]:
         "times": _times(record),
         "limit": result.limit and asdict(result.limit),
         "changes": wording.changes(record),
-        **{name: getattr(result, name) for name in ("assumptions", "checks", "guesses")},
+        **{name: getattr(result, name) for name in ("assumptions", "checks", "captured", "guesses")},
         "declined": [{"technique": technique, "reason": reason} for technique, reason in result.declined],
         "history": [asdict(each) | {"params": dict(each.params)} for each in result.history],
         "tree": [asdict(each) for each in _tree(result)],
@@ -55,8 +55,8 @@ def markdown(standing: Standing) -> str:
     assert record
     result = record.result
     parts = [f"# {standing.kernel.name}: {title(standing)}", *facts(standing)]
-    lists = {"Changes": wording.changes(record), "Assumes": result.assumptions, "Guessed": result.guesses}
-    for heading, lines in (lists | {"Checked": result.checks}).items():
+    lists = {"Changes": wording.changes(record), "Assumes": result.assumptions, "Captured": result.captured}
+    for heading, lines in (lists | {"Guessed": result.guesses, "Checked": result.checks}).items():
         parts += [f"## {heading}", wording.bullets(lines)] if lines else []
     if result.history:
         parts += ["## Designs", "\n".join(_branches(_tree(result), None, record)), "## History", _history(record)]

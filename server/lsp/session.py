@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 
 from lsprotocol import types
 
+from modelblaster.engine.episode.results import Status
 from modelblaster.engine.errors import InputError
 from modelblaster.engine.hints.registry import not_a_rule
 from modelblaster.engine.project.sources import text_of
@@ -192,6 +193,8 @@ class Session:
                 await self.off_loop(analysis.prepare, names)
             if revision == document.revision:
                 break
+        if document.latest and document.latest.captures != analysis.captures:  # one may have the missing facts
+            document.drop([each for each in document.records if each.result.status is Status.NEEDS_INPUT])
         document.latest = analysis
         document.neighbours = self.offers.neighbours(document)
         for warning in analysis.settings.warnings:

@@ -128,6 +128,7 @@ def offer_text(record: Record) -> str:
     if result.entry != result.kernel:
         lines.append(f"It needs another launch, so it is added as `{result.entry}`.")
     lines += [f"Assumes: {each}." for each in result.assumptions]
+    lines += [f"Captured: {each}" for each in result.captured]
     lines += [f"Guessed: {each}" for each in result.guesses]
     return "\n".join(lines)
 

@@ -43,12 +43,10 @@ async def why_not_annotated(session: Session, analysis: Analysis, standing: Stan
     kernel = standing.kernel
     if kernel.reading.faults:
         return f"Mend this first: {kernel.reading.faults[0].message}"
-    missing = (await session.inference(analysis, kernel)).missing
-    return (
-        f"{kernel.name} needs input: {missing}"
-        if missing
-        else f"The annotations of {kernel.name} leave nothing to infer."
-    )
+    inferred = await session.inference(analysis, kernel)
+    if inferred.missing:
+        return f"{kernel.name} needs input: {inferred.missing}"
+    return f"The {'capture' if inferred.is_captured else 'annotations'} of {kernel.name} left nothing to infer."
 
 
 def annotation_change(session: Session, uri: str, analysis: Analysis, edits: list[types.TextEdit]) -> Change:

@@ -4,6 +4,11 @@ import re
 
 import pytest
 
+from modelblaster.engine.capture import format as capture
+from modelblaster.engine.capture.fitting import fingerprint, parameters_of
+from modelblaster.engine.capture.store import keep, spool
+from modelblaster.engine.syntax.reader import read_unit
+from modelblaster.targets.language import Language
 from tests.lsp.client import FULL, PLUGIN, WORKLOAD
 
 SOURCE = """#define WIDTH 64
@@ -130,6 +135,33 @@ async def test_guesses_are_shown_and_written_as_tab_stops_only_when_asked_for(ed
     assert not action.keys() & {"edit", "command"}
     (edit,) = (await editor.request("codeAction/resolve", action))["edit"]["documentChanges"][0]["edits"]
     assert re.search(r"// @workload cols=\$\{1:\d+\} ", edit["snippet"]["value"])
+
+
+def record_capture(path, **seconds):
+    unit = read_unit(SOURCE, Language.OPENCL, path)
+
+    def recorded(kernel):
+        definition = capture.Definition(str(path), fingerprint(unit, kernel), parameters_of(kernel))
+        return capture.Kernel(kernel.name, "opencl", 12, seconds[kernel.name], (), definitions=(definition,))
+
+    kernels = tuple(map(recorded, unit.kernels))
+    with spool() as folder:
+        keep(capture.Capture(capture.FORMAT, ("./solve", "big"), str(path.parent), "2026-01-01", 0, kernels), folder)
+
+
+async def test_a_new_capture_shows_each_kernel_s_share_of_time(editor, tmp_path, monkeypatch):
+    monkeypatch.setenv("MODELBLASTER_HOME", str(tmp_path / "home"))
+    await editor.start(PLUGIN)
+    buffer = editor.open("rows.cl", SOURCE)
+    await buffer.diagnostics()
+    seen = len(editor.events)
+    record_capture(tmp_path / "rows.cl", rows=3.0, fill=1.0)
+    await editor.until(lambda event: event.get("method") == "workspace/codeLens/refresh", seen)
+    assert dict(await buffer.lenses())["rows"] == "Optimise (75% of captured time)"
+    assert "Captured: 25% of kernel time in `./solve big`, 12 launches" in (await buffer.hover("fill"))[1]
+    buffer.replace("int cols)", "int cols, int more)")
+    assert dict(await buffer.lenses())["rows"] == "Optimise"
+    assert "is set aside" in (await buffer.hover("rows"))[1]
 
 
 async def test_settings_take_effect_without_an_edit(editor, tmp_path, monkeypatch):

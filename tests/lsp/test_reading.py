@@ -152,8 +152,36 @@ def test_an_edit_reads_only_the_kernels_that_it_touches(read, monkeypatch):
     monkeypatch.setattr(reader_module, "check_kernel", lambda unit, kernel, kind: checked.append(kernel.name) or [])
     read("k.cl", "\n" + OPENCL.replace("sum = 0.0f", "sum = 1.0f"))
     assert checked == ["rows"]
-    read("k.cl", OPENCL.replace("sum = 0.0f", "sum = 1.0f").replace("WIDTH 64", "WIDTH 1"))
+    read("k.cl", OPENCL.replace("sum = 0.0f", "sum = 1.0f").replace("WIDTH 64", "WIDTH (1)"))
     assert checked == ["rows", "pasted", "wide"]  # a pasted name could be any
+
+
+NUMBERS = """#define SIDE 32
+#define AREA (SIDE * SIDE)
+#define RATE 0.5f
+__kernel void plain(__global float *y) { __local float t[AREA]; y[get_global_id(0) * SIDE] = t[0] * RATE; }
+// @launch global=(64) local=(SIDE)
+__kernel void launched(__global float *y) { y[get_global_id(0) * AREA] = 1; }
+__kernel void folded(__global float *y) { float t[2] __attribute__((aligned(SIDE))); y[0] = t[0]; }
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "parsed"),
+    [
+        ("SIDE 32", "SIDE 1", ["launched", "folded"]),
+        ("0.5f", "0.25f // A quarter.", []),
+        ("0.5f", "0.7", ["plain"]),
+        ("SIDE 32", "SIDE 3000000000", ["plain", "launched", "folded"]),
+    ],
+)
+def test_a_new_number_in_a_define_needs_no_parsing_where_only_bodies_use_it(read, old, new, parsed):
+    before = read("k.cl", NUMBERS).kernels[0].reading.unit.text
+    after = read("k.cl", NUMBERS.replace(old, new))
+    assert_as_if_read_whole(after)
+    assert [each.name for each in after.kernels if each.reading.unit.text != before] == parsed
+    afresh = Reader().read(after.text.source, after.setup)
+    assert [each.reading.footprint for each in after.kernels] == [each.reading.footprint for each in afresh]
 
 
 BRANCHES = """#define FAST 0

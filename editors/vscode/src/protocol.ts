@@ -46,7 +46,7 @@ export interface Preview extends EditedFile {
   kernel: string;
   offer: string;
   title: string;
-  others: EditedFile[];
+  others?: EditedFile[];
 }
 
 export interface Design {
@@ -80,6 +80,7 @@ export interface Report {
   changes: string[];
   assumptions: string[];
   checks: string[];
+  captured?: string[];
   guesses: string[];
   declined: { technique: string; reason: string }[];
   tree: Design[];

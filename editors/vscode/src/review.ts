@@ -24,7 +24,7 @@ export class Reviews implements vscode.Disposable {
 
   /** A tab for each file that changes. The kernel's comes last, and so is in front. */
   async show(preview: Preview): Promise<void> {
-    const { uri, kernel, offer, others } = preview;
+    const { uri, kernel, offer, others = [] } = preview;
     const query = JSON.stringify({ uri, kernel, offer });
     for (const edited of [...others, preview].filter(({ before, after }) => before !== after)) {
       const file = vscode.Uri.parse(edited.uri);

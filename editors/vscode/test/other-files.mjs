@@ -33,7 +33,7 @@ export async function editOtherFiles(editor) {
   await editor.click(editor.status("Apply to row_sum"), editor.diff, "hidden");
   await page.locator(".tab.dirty").nth(2).waitFor();
   await editor.screenshot("applied");
-  await editor.reach(editor.button("Undo in 3 Files"), () => page.keyboard.press("Control+z"));
-  await editor.click(editor.button("Undo in 3 Files"), page.locator(".tab.dirty").first(), "hidden");
+  await page.keyboard.press("Control+z");
+  await page.locator(".tab.dirty").first().waitFor({ state: "hidden" });
   await editor.lens("Apply").waitFor();
 }

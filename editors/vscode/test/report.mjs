@@ -33,9 +33,9 @@ assert.match(render(full), /default-src 'none'/);
 for (const figure of [
   "12.3x",
   "2 calls to",
-  "900 cycles to 75 cycles<",
+  "900 cycles → 75 cycles<",
   ">estimated<",
-  "&#60;1% to 100%",
+  "&#60;1% → 100%",
   "20 GB/s",
   "variant, 30 Gop/s",
 ]) {

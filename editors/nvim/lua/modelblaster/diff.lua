@@ -48,7 +48,7 @@ local function show(preview)
   end
   local files = vim.tbl_filter(function(file)
     return file.before ~= file.after
-  end, { preview, unpack(preview.others) })
+  end, { preview, unpack(preview.others or {}) })
   scratch.close(target)
   local first = vim.fn.tabpagenr() + 1
   for number, file in ipairs(files) do

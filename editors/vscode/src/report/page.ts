@@ -28,7 +28,7 @@ export function page(report: Report, stylesheet: string, styleSource: string): s
         <p class="quiet">${[device?.name, report.state].filter(Boolean).join(" · ")}</p>
         ${report.reason && html`<p>${prose(report.reason)}</p>`} ${headline(report)}
         ${section("What changed", list(report.changes))} ${section("Assumes", list(report.assumptions))}
-        ${section("Guessed", list(report.guesses))}
+        ${section("Captured", list(report.captured ?? []))} ${section("Guessed", list(report.guesses))}
         ${section("Language model", report.llm ? html`<p>${report.llm.summary}</p>` : null)}
         ${section(
           "Roofline",
@@ -74,8 +74,8 @@ function headline({ speedup, interval, times: time, limit, device }: Report): Ht
   const shares = limit && (limit.after === null ? [limit.before] : [limit.before, limit.after]);
   return html`<div class="tiles">
     ${speedup !== null && tile(times(speedup), interval ? `interval ${interval.map(times).join(" to ")}` : timing)}
-    ${time && tile(time.replace(" (estimated)", ""), timing)}
-    ${shares && tile(shares.map(share).join(" to "), `of ${limit.resource}, estimated`)}
+    ${time && tile(time.replace(" (estimated)", "").replace(" to ", " → "), timing)}
+    ${shares && tile(shares.map(share).join(" → "), `of ${limit.resource}, estimated`)}
   </div>`;
 }
 
