@@ -9,6 +9,7 @@ from modelblaster.engine.forms.nest import Nest
 from modelblaster.engine.forms.normalise.declarations import drop_unused
 from modelblaster.engine.forms.normalise.folds import without_partial_sums
 from modelblaster.engine.forms.reductions import Reduction, find_reductions
+from modelblaster.engine.forms.triangles import widest
 from modelblaster.engine.ir.access import Access, scope_for
 from modelblaster.engine.ir.effects import assigned, declared, is_pure, reads_memory
 from modelblaster.engine.ir.expressions import Expr, Name
@@ -114,7 +115,10 @@ def _loop_nest(outer: For, scope: Scope, nest: Nest) -> tuple[tuple[Range, ...],
             span = parallel_range(last)
             span = replace(span, start=inner.inline(span.start), stop=inner.inline(span.stop))
             if names_in((span.start, span.stop)) & varying or reads_memory((span.start, span.stop)):
-                raise DeclinedError(f"the range of `{span.name.id}` differs from one output to the next")
+                if (whole := widest(span, nest)) is None:
+                    raise DeclinedError(f"the range of `{span.name.id}` differs from one output to the next")
+                span = whole[0]
+                guards.append(whole[1])
             spans.append(span)
             scope, below = inner.counting(span.name.id), last.body
         elif isinstance(last, If) and not last.otherwise and _is_positional(inner.inline(last.condition), spans, nest):

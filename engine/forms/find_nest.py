@@ -63,7 +63,7 @@ def _read(subject: Subject, same_launch: bool, split: bool, totals: dict[str, Ex
     body, sources = threads.name_indices(substitute_body(body, totals), taken)
     if not sources:
         raise DeclinedError("it does not use a thread index")
-    _check_no_spare_threads(launches, list(sources.values()))
+    _check_no_spare_threads(launches, list(sources.values()), body)
     reader = _Reader(launches, threads, sources, taken, same_launch, split)
     domain, strided = reader.read(body, clipped=set())
     if clipped := reader.uncovered(domain, strided):
@@ -238,12 +238,17 @@ def _needed(domain: Domain, name: Name) -> Expr | None:
     return Poly.of(substitute(position, last) + 1).expr()
 
 
-def _check_no_spare_threads(launches: Launches, sources: list[ThreadId]) -> None:
+def _check_no_spare_threads(launches: Launches, sources: list[ThreadId], body: Body) -> None:
+    """Threads that repeat another's work do no harm, if that is only to store the same values."""
+    found = [each for each in accesses_in(body) if each.buffer.type.space is not Space.PRIVATE]
+    written = {each.buffer for each in found if each.changes}
+    repeatable = all(each.use is Use.WRITE for each in found if each.buffer in written)
     for dim in range(3):
         used = {source.kind for source in sources if source.dim == dim}
         kinds = {Thread.GROUP, Thread.LOCAL} - used if used else {Thread.GLOBAL}
         for kind in kinds if Thread.GLOBAL not in used else ():
-            if not launches.are_single(_launched(ThreadId(kind, dim))):
+            count = _launched(ThreadId(kind, dim))
+            if not launches.are_single(count) and not (repeatable and launches.cover(count, Poly.of(1))):
                 raise DeclinedError(f"its launch has threads along {'xyz'[dim]} that it does not tell apart")
 
 

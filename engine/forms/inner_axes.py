@@ -8,13 +8,14 @@ from modelblaster.engine.forms.nest import Nest
 from modelblaster.engine.forms.normalise.accumulators import promote_accumulators
 from modelblaster.engine.forms.normalise.declarations import fold_first_values, unshadow
 from modelblaster.engine.forms.normalise.interchange import outputs_outermost
+from modelblaster.engine.forms.triangles import widest
 from modelblaster.engine.ir.access import Use, scope_for
 from modelblaster.engine.ir.build import fresh_name
 from modelblaster.engine.ir.effects import assigned, declared, is_pure, reads_memory
 from modelblaster.engine.ir.expressions import Name
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import Range, counted
-from modelblaster.engine.ir.statements import Declare, For
+from modelblaster.engine.ir.statements import Body, Declare, For, If
 from modelblaster.engine.ir.walk import find, names_in
 
 
@@ -24,7 +25,24 @@ def with_inner_axes(nest: Nest) -> Nest:
         try:
             nest = _absorb(_outputs_outermost(_counting_by_one(nest)))
         except DeclinedError:
-            return nest
+            squared = replace(nest, body=_squared(nest.body, nest))
+            more = nest if squared.body == nest.body else with_inner_axes(squared)
+            return more if len(more.axes) > len(nest.axes) else nest
+
+
+def _squared(body: Body, nest: Nest) -> Body:
+    """With the first triangular loop that gathers nothing made a whole one."""
+    loop = body[-1] if body else None
+    if not isinstance(loop, For) or assigned(loop.body) - declared(loop.body):
+        return body
+    if (
+        (span := counted(loop))
+        and span.is_dense
+        and isinstance(loop.init[0], Declare)
+        and (whole := widest(span, nest))
+    ):
+        return (*body[:-1], replace(whole[0].loop((If(whole[1], loop.body),)), comments=loop.comments))
+    return (*body[:-1], replace(loop, body=_squared(loop.body, nest)))
 
 
 def _counting_by_one(nest: Nest) -> Nest:

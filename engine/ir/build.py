@@ -19,6 +19,8 @@ from modelblaster.engine.ir.types import INT, SIZE, UINT, Scalar, Space, Type, c
 from modelblaster.engine.ir.unit import Unit
 from modelblaster.targets.language import Language
 
+_LONGEST_PREFIX = 20  # of a constant that is named after its kernel
+
 
 def cdiv(total: Operand, size: Operand) -> Expr:
     total, size = as_expr(total), as_expr(size)
@@ -106,6 +108,8 @@ class Builder:
         """A constant for the body and the launch. In CUDA it goes above the kernel, where the host code sees it."""
         if self.language is not Language.CUDA:
             return self.constant(wanted, value, note)
+        while len(kernel) > _LONGEST_PREFIX and "_" in kernel.strip("_"):
+            kernel = kernel.rpartition("_")[0]
         name = self.name(f"{kernel.upper()}_{wanted}")
         self.constants[name.id] = value
         return Alias(name.id, as_expr(value))

@@ -1,8 +1,9 @@
-"""No rewrite loses a comment."""
+"""No rewrite loses a comment, unless it is about threads that work together and no longer do so in that way."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
+from modelblaster.engine.forms.cooperation.table import cooperates
 from modelblaster.engine.ir.statements import Body, Declare, Stmt
 from modelblaster.engine.ir.walk import find, map_bodies, names_in
 
@@ -11,7 +12,7 @@ def keep_comments(old: Body, new: Body) -> Body:
     """`new` with the comments of `old` that it lacks, each above the declaration that it was about, or at the top."""
     present = {comment for statement in find(new, Stmt) for comment in _comments(statement)}
     homeless: list[str] = []
-    for statement in find(old, Stmt):
+    for statement in (each for each in find(old, Stmt) if not cooperates(each) or each in find(new, Stmt)):
         if lost := tuple(comment for comment in _comments(statement) if comment not in present):
             present.update(lost)
             if (home := _home(statement, new)) is None:

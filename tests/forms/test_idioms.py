@@ -127,8 +127,8 @@ def test_look_alikes_are_not_reductions(body, reason):
         find_reduce(find_nest(kernel(body, ROWS)))
 
 
-def test_a_triangular_range_is_no_contraction():
-    body = CELL + "real s = 0; for (int k = 0; k <= i; k++) s += x[i * M + k] * w[k * N + j]; y[i * N + j] = s;"
+def test_a_band_is_no_contraction():
+    body = CELL + "real s = 0; for (int k = j; k <= i; k++) s += x[i * M + k] * w[k * N + j]; y[i * N + j] = s;"
     with pytest.raises(DeclinedError, match="range of `k` differs"):
         find_contraction(with_inner_axes(find_nest(kernel(body, CELLS))))
 

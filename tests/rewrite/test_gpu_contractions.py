@@ -70,6 +70,7 @@ async def test_opencl_computes_the_same(kernel, technique, changes):
     ("kernel", "technique", "changes"),
     [
         ("causal_scores.cl", "register-tiles", {**PLAIN, "cols": 32, "each_cols": 8, "order": 1}),
+        ("causal_values.cl", "register-tiles", PLAIN),
         ("conv_nhwc.cl", "register-tiles", PLAIN),
         ("cosine.cl", "register-tiles", PLAIN),
         ("dilate.cl", "register-tiles", SLICED),
@@ -176,7 +177,7 @@ def test_a_macro_is_not_baked_into_an_index():
         ("gemv.cu", (), "register-tiles", "no two outputs use the same"),
         ("nbody.cu", (), "register-tiles", "one side only"),
         ("gemm.cu", (), "all-pairs", "it is a product"),
-        ("gemm.cu", [("k < K", "k < row")], "register-tiles", "differs from one output to the next"),
+        ("gemm.cu", [("k < K", "k < row + col")], "register-tiles", "differs from one output to the next"),
         ("gemm.cu", [("acc +=", "if (k < row + col) acc +=")], "register-tiles", "differs along both sides"),
         ("banded.cl", [("x - y < band &&", "x < band * y % 7 && a[x] > 0 &&")], "register-tiles", "may exist only"),
         ("nbody.cu", [("j++) {", "j++) if (j < i) {")], "all-pairs", "depends on `j < i`"),

@@ -93,7 +93,7 @@ class Serial:
             values = [Part(own, 1 << lane, None) for lane in lanes]
         elif first := next(iter(worked), None):  # often only the first lane has what it takes
             knowing = [lane for lane, each in zip(lanes, values, strict=True) if each == first]
-            name = self._declare(place, table.code(value, knowing), origin)
+            name = self._declare(place, table.code(value, knowing), Stmt() if cooperates(origin) else origin)
             values = [name if each == first else None if each in worked else each for each in values]
         table.write(place, lanes, values)
 
@@ -127,10 +127,10 @@ class Serial:
         match statement:
             case Evaluate(Call(_, (pointer, amount), op) as call) if op in _ATOMICS and len(lanes) > 1:
                 whole = total(_ATOMICS[op], self._table.values(amount, lanes))
-                if isinstance(whole, Part) and (code := self._table.settled(whole, amount.type)) is not None:
-                    if len(set(self._table.values(pointer, lanes))) == 1:
-                        once = replace(call, args=(self._table.code(pointer, lanes), code))
-                        return self._add_store(replace(statement, call=once))
+                code = self._table.settled(whole, amount.type) if isinstance(whole, Part) else None
+                if code is not None and len(set(self._table.values(pointer, lanes))) == 1:
+                    once = replace(call, args=(self._table.code(pointer, lanes), code))
+                    return self._add_store(replace(statement, call=once))
         (serial,) = self._coded((statement,), lanes)
         if names_in(serial) & {self._team.lane.id, *declared(self._own)}:
             if len(lanes) < self._team.size or (self._rereads and self._has_stored):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from modelblaster.engine.forms.cooperation.lanes import is_shared
 from modelblaster.engine.forms.declined import DeclinedError
-from modelblaster.engine.ir.access import Access, Use, accesses_in
+from modelblaster.engine.ir.access import Access, accesses_in
 from modelblaster.engine.ir.effects import assigned, declared, is_pure
 from modelblaster.engine.ir.expressions import (
     COMPARISONS,
@@ -38,8 +38,8 @@ def unstaged(body: Body, block: Block) -> Body:
     if any(not call.pure and not (call.op or "").startswith("atomic") for call in find(body, Call)):
         raise DeclinedError("its threads do more than copy to shared memory")
     found = accesses_in(body)
-    written = {each.buffer for each in found if each.changes}
-    if any(each.use is Use.READ and each.buffer in written and not _is_last(each, body) for each in _global(found)):
+    changed = {each.buffer for each in found if each.changes} & {each.buffer for each in found if not each.changes}
+    if any(each.buffer in changed and not _is_last(each, body) for each in _global(found)):
         raise DeclinedError("its barriers may order what it does to global memory")
     changes: dict[int, Expr] = {}
     for array in dict.fromkeys(each.buffer for each in found if is_shared(each.buffer)):
@@ -179,12 +179,7 @@ def in_polynomials(expr: Expr) -> Expr:
     """Equal for expressions that differ only in how their indices are summed."""
 
     def rule(each: Expr) -> Expr | None:
-        if (
-            isinstance(each, Binary)
-            and each.op in COMPARISONS
-            and each.left.type.is_integer
-            and each.right.type.is_integer
-        ):
+        if isinstance(each, Binary) and each.op in COMPARISONS and (each.left - each.right).type.is_integer:
             return Binary(each.op, (Poly.of(each.left) - each.right).expr(), as_expr(0))
         return Poly.of(each).expr() if each.type.is_integer else None
 
@@ -195,10 +190,8 @@ def _replacing(digits: Mapping[Expr, Poly]) -> Rule:
     known = {Poly.of(digit): value for digit, value in digits.items()}
 
     def rule(expr: Expr) -> Expr | None:
-        value = (
-            known.get(Poly.of(expr)) if isinstance(expr, Name | ThreadId | Binary) and expr.type.is_integer else None
-        )
-        return None if value is None else value.expr()
+        is_index = isinstance(expr, Name | ThreadId | Binary) and expr.type.is_integer
+        return known[Poly.of(expr)].expr() if is_index and Poly.of(expr) in known else None
 
     return rule
 

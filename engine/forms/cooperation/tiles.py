@@ -138,17 +138,15 @@ def _one_loop(outer: For, scope: Scope) -> For | None:
     padded = (tiles.stop if step == 1 else cdiv(tiles.stop, tiles.step)) * span.stop
     inside = scope.counting(span.name.id)
     stop = next((each for each in _ends(work, span, inside) if _never_less(scope, padded, each)), padded)
-    return replace(replace(span, stop=stop).loop(work), comments=outer.comments)
+    return replace(span, stop=stop).loop(work)
 
 
 def _whole_tile(loop: For, scope: Scope) -> tuple[Range | None, Body]:
     """A loop that stops short in the last tile, as one over a whole tile with a guard."""
     tests = conjuncts(loop.condition)
-    match tests:
-        case [Binary("<", counter, limit)] if (
-            isinstance(least := expand(scope.inline(limit)), Call) and least.op == "min"
-        ):
-            tests = [counter < each for each in least.args]
+    match expand(scope.inline(loop.condition)):
+        case Binary("<", counter, Call(_, limits, "min")):
+            tests = [counter < each for each in limits]
     for test in tests:
         span, guards = counted(replace(loop, condition=test)), [each for each in tests if each is not test]
         if span and scope.poly(span.stop).constant and isinstance(loop.init[0], Declare):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
+from itertools import product
 
 from modelblaster.engine.forms.contraction import Contraction
 from modelblaster.engine.forms.nest import stride
@@ -11,6 +12,7 @@ from modelblaster.engine.ir.effects import declared
 from modelblaster.engine.ir.expressions import Alias, Binary, Cast, Expr, Literal, Name, Select, Thread, as_expr
 from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.logic import all_of, negate
+from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import Range
 from modelblaster.engine.ir.statements import For
 from modelblaster.engine.ir.types import UINT
@@ -102,6 +104,19 @@ def count_steps(code: Builder, depth: Flat, wanted: str = "depth") -> Expr:
     safe = len(doubts) < 2 and not depth.type.is_unsigned
     runs = None if safe else all_of(map(negate, dict.fromkeys(doubts)))
     return code.let(wanted, depth.extent if runs is None else Select(runs, depth.extent, as_expr(0)), depth.type)
+
+
+def steps_of_tile(code: Builder, form: Contraction, depth: Flat, sides: Iterable[Tiled]) -> Expr:
+    """In a triangle, a tile goes only as far as its last row or column does."""
+    steps = count_steps(code, depth)
+    for side, guard in product(sides, form.guards):
+        if depth.is_plain and side.flat.is_plain and isinstance(guard, Binary) and guard.op in ("<", "<="):
+            place = side.flat.ranges[0].name
+            beyond = (Poly.of(guard.right) - place + int(guard.op == "<=")).constant
+            if guard.left == depth.ranges[0].name and beyond is not None:
+                reach = side.origin + side.tile + (beyond - 1)
+                return code.let("reach", Select(reach < steps, reach, steps), depth.type)
+    return steps
 
 
 def introduce_loop(code: Builder, form: Contraction, *lines: str) -> None:

@@ -14,9 +14,9 @@ from modelblaster.engine.rewrite.gpu.contraction.fetch import Fetch
 from modelblaster.engine.rewrite.gpu.contraction.grid import (
     Spread,
     Tiled,
-    count_steps,
     introduce_loop,
     name_thread,
+    steps_of_tile,
 )
 from modelblaster.engine.rewrite.gpu.contraction.outputs import COUNTERS, Outputs, carried_by
 from modelblaster.engine.rewrite.gpu.contraction.product import Product, Staged
@@ -123,7 +123,7 @@ class TileWriter(BlockWriter):
     def write(self) -> None:
         code, product = self.code, self.product
         sides = self._begin_block()
-        steps = count_steps(code, product.depth)
+        steps = steps_of_tile(code, product.form, product.depth, sides)
         tid = name_thread(code)
         outputs = Outputs(product.form, sides, self._place_thread(self.slices.place(tid) if self.slices else tid))
         self._compute(outputs, steps, tid)
