@@ -1,8 +1,10 @@
 """Finds the files that define the kernels that a program launched."""
 
 import mmap
+import os
 import re
 import shutil
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -23,6 +25,7 @@ from modelblaster.engine.syntax.tokens import WORD
 from modelblaster.engine.workload.flags import defines_of
 from modelblaster.targets.language import Language
 
+_SEARCH_SECONDS = 5  # the likeliest files are read first
 _COMPILED_FILE = re.compile(rb"tmpxft_\w+-\d+_([\w.+-]+?)\.(?:compute_\w+\.)?cudafe1\.cpp\0")  # nvcc's name for it
 
 
@@ -32,7 +35,7 @@ class Locator:
     def __init__(self, command: Sequence[str], folder: Path, spool: Path, kernels: Sequence[Kernel]) -> None:
         self._folder, self._spool, self._names = folder, spool, {each.bare_name for each in kernels}
         self._program = Path(shutil.which(command[0]) or command[0])
-        self._given = [path.resolve() for word in command if "/" in word and _exists(path := folder / word)]
+        self._given = [path.resolve() for word in command if "/" in word and _is_the_users(path := folder / word)]
         self._units: dict[tuple[Path, Language, tuple[str, ...]], ir.Unit | None] = {}
 
     def located(self, kernel: Kernel) -> Kernel:
@@ -77,8 +80,10 @@ class Locator:
         folders = [self._folder, *(each if each.is_dir() else each.parent for each in self._given)]
         roots = {project_root(each) for each in folders} - {Path("/")}
         found: dict[tuple[str, str], list[Path]] = {}
-        for path in sorted({path for root in roots for path in Sources(root).paths}):
-            text = text_of(path)
+        paths = {path for root in roots for path in Sources(root).paths if path.suffix != ".py"}
+        enough = time.monotonic() + _SEARCH_SECONDS
+        for path in sorted(paths, key=lambda e: (not language_of(e, ""), not e.is_relative_to(self._folder), e)):
+            text = text_of(path) if time.monotonic() < enough else ""
             if ("kernel" in text or "__global__" in text) and (language := language_of(path, text)):
                 for name in self._names.intersection(WORD.findall(text)):
                     found.setdefault((name, language), []).append(path)
@@ -96,10 +101,11 @@ class Locator:
         return set()
 
 
-def _exists(path: Path) -> bool:
-    """Any word of a command may be asked about, such as a whole script."""
+def _is_the_users(path: Path) -> bool:
+    """An existing file that is no installed tool. Any word of a command may be asked about, such as a whole script."""
     with suppress(OSError):
-        return path.exists()
+        is_installed = str(path.parent) in os.get_exec_path() or (path.parent.parent / "pyvenv.cfg").exists()
+        return path.exists() and not is_installed
     return False
 
 

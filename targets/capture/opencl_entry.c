@@ -1,5 +1,5 @@
-// The two ways into the OpenCL recorder. As a layer of the loader it sees every program, even one that opens the
-// library itself. Older loaders have no layers, so it is preloaded too, and stands aside once the layer is in place.
+// The ways into the OpenCL recorder. As a layer of the loader it sees every program. Many loaders have no layers, so
+// it is preloaded too and answers those who look its functions up, and stands aside once the layer is in place.
 #include "opencl_api.h"
 
 #include <dlfcn.h>
@@ -34,10 +34,36 @@ EXPORT Status clInitLayer(uint32_t count, void *const *below, uint32_t *own_coun
     return 0;
 }
 
+#if defined __GLIBC__ && (defined __x86_64__ || defined __aarch64__)
+#define WATCHES_LOOKUPS
+#if __GLIBC_PREREQ(2, 34)
+#define DLSYM_VERSION "GLIBC_2.34"
+#elif defined __x86_64__
+#define DLSYM_VERSION "GLIBC_2.2.5"
+#else
+#define DLSYM_VERSION "GLIBC_2.17"
+#endif
+#endif
+
+typedef void *LookUp(void *, const char *);
+
+static LookUp *real_dlsym(void) {
+#ifdef WATCHES_LOOKUPS
+    static LookUp *found;
+    return found ? found : (found = (LookUp *)dlvsym(RTLD_NEXT, "dlsym", DLSYM_VERSION));
+#else
+    return dlsym;
+#endif
+}
+
+static bool is_loader(const char *path) {
+    const char *name = path ? strrchr(path, '/') : NULL;
+    return name && !strncmp(name, "/libOpenCL", 10);
+}
+
 static int find_loader(struct dl_phdr_info *library, size_t size, void *path) {
     (void)size;
-    const char *name = strrchr(library->dlpi_name, '/');
-    if (!name || strncmp(name, "/libOpenCL", 10)) return 0;
+    if (!is_loader(library->dlpi_name)) return 0;
     *(const char **)path = library->dlpi_name;
     return 1;
 }
@@ -46,9 +72,9 @@ static int find_loader(struct dl_phdr_info *library, size_t size, void *path) {
 static void link_loader(void) {
     const char *path = NULL;
     void *loader = RTLD_NEXT;
-    if (!dlsym(RTLD_NEXT, "clEnqueueNDRangeKernel") && dl_iterate_phdr(find_loader, &path))
+    if (!real_dlsym()(RTLD_NEXT, "clEnqueueNDRangeKernel") && dl_iterate_phdr(find_loader, &path))
         loader = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
-#define LINK(place, result, name, ...) *(void **)&linked.name = loader ? dlsym(loader, #name) : NULL;
+#define LINK(place, result, name, ...) *(void **)&linked.name = loader ? real_dlsym()(loader, #name) : NULL;
     CALLED(LINK) WATCHED(LINK)
     dlerror();
     if (!is_layer) real = linked;
@@ -57,9 +83,28 @@ static void link_loader(void) {
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 #define PRELOADED(place, result, name, parameters, arguments) \
-    EXPORT result name parameters { \
+    static result preloaded_##name parameters { \
         pthread_once(&once, link_loader); \
         if (!linked.name) return _Generic((result)0, Status: INVALID_OPERATION, Handle: NULL); \
         return (is_layer ? linked.name : on_##name) arguments; \
-    }
+    } \
+    EXPORT result name parameters __attribute__((alias("preloaded_" #name)));
 WATCHED(PRELOADED)
+
+#ifdef WATCHES_LOOKUPS
+__attribute__((noinline)) static void *looked_up(void *library, const char *wanted) {
+    void *found = real_dlsym()(library, wanted);
+    Dl_info home;
+    if (!found || !dladdr(found, &home) || !is_loader(home.dli_fname)) return found;
+    pthread_once(&once, link_loader);
+#define OURS(place, result, name, ...) if (found == *(void **)&linked.name) return (void *)preloaded_##name;
+    WATCHED(OURS)
+    return found;
+}
+
+// The last call must be a jump, as it is at -O2: RTLD_NEXT and RTLD_DEFAULT mean something else for each caller.
+EXPORT void *dlsym(void *library, const char *name) {
+    if (library != RTLD_NEXT && library != RTLD_DEFAULT && name[0] == 'c' && name[1] == 'l') return looked_up(library, name);
+    return real_dlsym()(library, name);
+}
+#endif

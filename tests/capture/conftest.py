@@ -1,10 +1,14 @@
+import importlib.util
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from modelblaster.targets.home import cache_dir
 from tests.cli.conftest import cli, executable  # noqa: F401
+
+PROGRAMS = Path(__file__).with_name("programs")
 
 
 @pytest.fixture(autouse=True)
@@ -19,5 +23,17 @@ def own_captures(monkeypatch, tmp_path_factory):
 @pytest.fixture
 def project(tmp_path):
     """The folder that commands run in, with a copy of the programs."""
-    shutil.copytree(Path(__file__).with_name("programs"), tmp_path, dirs_exist_ok=True)
+    shutil.copytree(PROGRAMS, tmp_path, dirs_exist_ok=True)
     return tmp_path
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory):
+    """A folder with sparse.c as `linked`, and as `late`, which opens the library itself."""
+    folder = tmp_path_factory.mktemp("built")
+    package = Path(importlib.util.find_spec("pyopencl").origin).parent
+    loader = next(iter([*package.glob(".libs/libOpenCL*"), *package.parent.glob("pyopencl.libs/libOpenCL*")]), None)
+    linking = [loader, f"-Wl,-rpath,{loader.parent}"] if loader else ["-l:libOpenCL.so.1"]
+    for name, words in (("linked", linking), ("late", [f'-DLOADER="{loader or "libOpenCL.so.1"}"', "-ldl"])):
+        subprocess.run(["cc", PROGRAMS / "sparse.c", "-o", folder / name, *words], check=True)
+    return folder

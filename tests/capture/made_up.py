@@ -9,6 +9,9 @@ import numpy as np
 from modelblaster.engine.capture import store
 from modelblaster.engine.capture.definitions import Locator
 from modelblaster.engine.capture.format import FORMAT, Argument, Call, Capture, Kernel, Variable, Workload
+from modelblaster.engine.workload.subject import make_subject
+from modelblaster.server.cli.inputs import open_input
+from modelblaster.targets.device import DeviceKind
 
 
 class Recorder:
@@ -45,3 +48,10 @@ def value(number):
         number if isinstance(number, bytes) else np.array(number, "f4" if isinstance(number, float) else "i4").tobytes()
     )
     return Argument("value", len(raw), raw.hex())
+
+
+def subject_of(name, file="solver.cu"):
+    opened = open_input(Path(file))
+    unit = opened.read()
+    kernel = next(each for each in unit.kernels if each.name == name)
+    return make_subject(unit, kernel, DeviceKind.GPU, opened.workspace, opened.flags)

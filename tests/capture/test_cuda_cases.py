@@ -10,11 +10,8 @@ from modelblaster.engine.capture import store
 from modelblaster.engine.errors import InputError, NeedsInputError
 from modelblaster.engine.workload.case import Origin
 from modelblaster.engine.workload.spelling import spell, spell_launch
-from modelblaster.engine.workload.subject import make_subject
-from modelblaster.server.cli.inputs import open_input
-from modelblaster.targets.device import DeviceKind
 from modelblaster.targets.language import Language
-from tests.capture.made_up import Recorder
+from tests.capture.made_up import Recorder, subject_of
 
 N = 5000
 POOL = np.arange(3 * 8192, dtype="f4")
@@ -32,13 +29,6 @@ def recorder(project, monkeypatch):
     monkeypatch.chdir(project)
     with store.spool() as spool:
         yield Recorder(spool)
-
-
-def subject_of(name, file="solver.cu"):
-    opened = open_input(Path(file))
-    unit = opened.read()
-    kernel = next(each for each in unit.kernels if each.name == name)
-    return make_subject(unit, kernel, DeviceKind.GPU, opened.workspace, opened.flags)
 
 
 def sizes(case):
