@@ -11,6 +11,7 @@ from modelblaster.engine.errors import InputError
 from modelblaster.engine.hints.rule import Hint
 from modelblaster.engine.ir.expressions import Span
 from modelblaster.engine.ir.unit import Kernel, Unit
+from modelblaster.engine.syntax.dormant import with_dormant
 from modelblaster.engine.syntax.excerpts import Piece, joined
 from modelblaster.engine.syntax.reader import read_unit
 from modelblaster.engine.workload.flags import defines_of
@@ -35,7 +36,7 @@ class Setup:
     flags: tuple[str, ...]
 
     def read(self, text: str) -> Unit:
-        return read_unit(text, self.language, self.path, defines_of(self.flags), self.flags)
+        return with_dormant(read_unit(text, self.language, self.path, defines_of(self.flags), self.flags), self.flags)
 
 
 @dataclass(frozen=True)

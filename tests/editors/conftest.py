@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from modelblaster.server.lsp import store
+from modelblaster.targets.home import cache_dir
 from tests.lsp.launched import offer_in
 
 PRODUCT = """// C = A B
@@ -29,8 +30,12 @@ GATHER = """__kernel void gather(__global const int *at, __global float *x, int 
 
 
 @pytest.fixture
-def workspace(tmp_path):
+def workspace(tmp_path, monkeypatch):
     """With a stored offer for `sum.cuh`, whose launches are in two other files."""
+    cache_dir().mkdir(parents=True, exist_ok=True)
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home/cache").symlink_to(cache_dir())  # so that the device's limits are measured only once
+    monkeypatch.setenv("MODELBLASTER_HOME", str(tmp_path / "home"))
     folder = tmp_path / "kernels"
     store.save(*offer_in(folder))
     (folder / "product.cl").write_text(PRODUCT)

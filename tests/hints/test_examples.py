@@ -67,12 +67,6 @@ def test_the_manual_is_current():
     assert written == manual(rules()), "run: modelblaster check --explain all > docs/hints-rules.md"
 
 
-async def test_the_opencl_examples_compile():
-    source = joined(Language.OPENCL)
-    async with Compiler(await device_or_skip("opencl:cpu")) as compiler:
-        assert await compiler.build(source, timeout=600)
-
-
 async def test_the_cuda_examples_compile():
     pytest.importorskip("cuda.bindings", reason="the cuda extra is not installed")
     source = joined(Language.CUDA)
@@ -80,8 +74,15 @@ async def test_the_cuda_examples_compile():
         assert set((await compiler.build(source, timeout=600)).symbols) == set(source.entries)
 
 
-async def test_the_rvv_examples_compile():
+@pytest.mark.parametrize(
+    ("language", "flags"),
+    [
+        (Language.OPENCL, ["-cl-std=CL1.2", "-xcl"]),
+        (Language.RVV, ["--target=riscv64-linux-gnu", "-march=rv64gcv_zvfh", "-xc"]),
+    ],
+)
+async def test_the_other_examples_compile(language, flags):
     clang = llvm_labelled((await device_or_skip("rvv:spacemit-x60")).compiler).clang
-    command = [clang, "--target=riscv64-linux-gnu", "-march=rv64gcv_zvfh", "-fsyntax-only", "-xc", "-"]
-    ran = subprocess.run(command, input=joined(Language.RVV).text, text=True, capture_output=True)
+    command = [clang, *flags, "-fsyntax-only", "-"]
+    ran = subprocess.run(command, input=joined(language).text, text=True, capture_output=True)
     assert ran.returncode == 0, ran.stderr

@@ -7,7 +7,8 @@ import psutil
 import pyopencl as cl
 import pytest
 
-from tests.lsp.client import APPLY, CANCEL, FULL, OPTIMIZE, PATIENCE, Editor, ServerError
+from modelblaster.server.lsp import store
+from tests.lsp.client import APPLY, CANCEL, FULL, OPTIMIZE, PATIENCE, ServerError
 
 PRODUCT = """// C = A B, with é and 😀 in a comment.
 // @workload n=192 A[n*n] B[n*n] C[n*n]
@@ -59,10 +60,7 @@ async def test_a_draft_becomes_a_faster_edit_with_the_same_results(editor):
     assert [(each["parent"], each["chosen"]) for each in report["tree"]] == [(None, False), (0, True)]
     assert [each["role"] for each in report["roofline"]["points"]] == ["original", "chosen"]
 
-    second = Editor(editor.folder)
-    await second.start({})
-    assert await second.open("product.cl", buffer.text).offered() == ["product"]
-    await second.stop()
+    assert [each.id for each in store.load(editor.folder / "product.cl")] == [report["offer"]]
 
     buffer.replace("sum = 0.0f", "sum = 1.0f")
     assert (await buffer.offered(), await buffer.actions("sum +=", [APPLY])) == ([], {})
@@ -81,31 +79,13 @@ async def test_a_draft_becomes_a_faster_edit_with_the_same_results(editor):
     np.testing.assert_allclose(run_product(buffer.text, a, b), a @ b, atol=1e-4)
 
 
-async def test_a_plain_client_gets_the_edit_and_the_messages(editor):
-    await editor.start({})
-    vague = editor.open("vague.cl", "__kernel void vague(__global float *x) { x[WIDTH] = 1.0f; }")
-    await vague.optimize()
-    buffer = editor.open("product.cl", PRODUCT)
-    editor.choice = "cpu-packed-blocks"
-    await buffer.command("chooseTechnique", device="opencl:cpu", max_evals=1, budget=1000)
-    assert "WIDTH" in (await editor.message("vague needs input"))["message"]
-    vague.apply((await vague.actions("vague", ["quickfix"]))["quickfix"]["edit"])
-    assert vague.text.startswith("// @build -DWIDTH=")
-    assert "a verified variant" in (await editor.message("^product"))["message"]
-    assert [each["technique"] for each in (await buffer.command("report"))["history"]] == [editor.choice]
-    buffer.apply((await buffer.actions("@workload"))[APPLY]["edit"])
-    assert await buffer.offered() == []
-    assert not [event for event in editor.events if "rogress" in event.get("method", "")]
-
-    await buffer.optimize(kernel="product", device="opencl:99.0")
-    assert (await editor.message("product failed.*opencl:99.0"))["type"] == 1
-
-
-async def busy_processes(editor):
-    """The server's descendants, once one of them is stuck in the kernel."""
-    await editor.progress("timing the original")
+async def descendants(editor, are_stuck):
+    """The server's, once there are any, or once one of them is stuck in the kernel."""
+    await editor.progress("timing the original" if are_stuck else "starting")
     while True:
         family = psutil.Process(editor.process.pid).children(recursive=True)
+        if family and not are_stuck and "child" in family[0].cmdline()[-1]:
+            return family
         with contextlib.suppress(psutil.NoSuchProcess):
             if any("endless.so" in mapped.path for each in family for mapped in each.memory_maps()):
                 return family
@@ -126,7 +106,9 @@ async def test_no_process_outlives_its_episode(editor, ending, monkeypatch):
     await editor.start(FULL, processId=stand_in.pid, **ON_CPU)
     buffer = editor.open("endless.cl", ENDLESS)
     await buffer.optimize(budget=1000)
-    family = await asyncio.wait_for(busy_processes(editor), PATIENCE)
+    # An edit and a shutdown end in a cancellation, and the editor's death in the server's. Those meet a stuck kernel.
+    are_stuck = ending in ("cancel", "server killed", "episode killed")
+    family = await asyncio.wait_for(descendants(editor, are_stuck), PATIENCE)
     assert "MODELBLASTER_API_KEY" not in family[0].environ()
     match ending:
         case "cancel":

@@ -1,7 +1,7 @@
 from modelblaster.engine.verify.cycles import estimate_cycles
 from modelblaster.kb.store import open_store
 from modelblaster.kb.summary import summarise
-from tests.lsp.client import APPLY, FULL, OPTIMIZE
+from tests.lsp.client import APPLY
 
 ENERGY = """#include <riscv_vector.h>
 
@@ -18,18 +18,26 @@ int main(void) { return energy(0, 0); }
 """
 
 
-async def test_a_scalar_loop_becomes_an_edit_with_intrinsics(editor, tmp_path, monkeypatch):
+async def test_a_plain_client_gets_its_messages_and_an_edit_with_intrinsics(editor, tmp_path, monkeypatch):
     monkeypatch.setenv("MODELBLASTER_HOME", str(tmp_path))
-    await editor.start(FULL)
+    await editor.start({})
+    vague = editor.open("vague.cl", "__kernel void vague(__global float *x) { x[WIDTH] = 1.0f; }")
+    await vague.optimize()
     buffer = editor.open("energy.c", ENERGY)
-    command = (await buffer.actions("sum +="))[OPTIMIZE]["command"]
-    command["arguments"][0] |= {"max_evals": 1, "budget": 9999, "technique": "rvv-vectorise"}
-    await editor.request("workspace/executeCommand", command)
-    assert "estimated" in (await editor.progress('"end"'))["value"]["message"]
-    assert await buffer.offered() == ["energy"]
+    editor.choice = "rvv-vectorise"
+    await buffer.command("chooseTechnique", max_evals=1, budget=9999)
+    assert "WIDTH" in (await editor.message("vague needs input"))["message"]
+    vague.apply((await vague.actions("vague", ["quickfix"]))["quickfix"]["edit"])
+    assert vague.text.startswith("// @build -DWIDTH=VALUE")
 
-    action = (await buffer.actions("sum +="))[APPLY]
-    buffer.apply((await editor.request("codeAction/resolve", action))["edit"])
+    assert "faster (estimated)" in (await editor.message("^energy: a verified variant"))["message"]
+    assert await buffer.offered() == ["energy"]
+    assert [each["technique"] for each in (await buffer.command("report"))["history"]] == [editor.choice]
+    assert not [event for event in editor.events if "rogress" in event.get("method", "")]
+    buffer.apply((await buffer.actions("@workload"))[APPLY]["edit"])
+    assert await buffer.offered() == []
+    await buffer.optimize(device="rvv:no-such-core")
+    assert (await editor.message("energy failed.*no-such-core"))["type"] == 1
     assert "__riscv_vsetvl" in buffer.text
     assert buffer.text.endswith("int main(void) { return energy(0, 0); }\n")
     assert await estimate_cycles(buffer.text, "energy") < 2 * 1024  # a scalar sum waits four cycles an element

@@ -10,8 +10,14 @@ editor.same(editor.get("vim.fn.getcompletion('ModelBlaster optimize p', 'cmdline
 
 editor.keys(":ModelBlaster device opencl:cpu<CR>")
 editor.wait("vim.b.modelblaster_state.device == 'opencl:cpu'")
-editor.keys("/+= A<CR>:ModelBlaster optimize max_evals=1 budget=600<CR>ggO// Typed meanwhile, é 😀.<Esc>")
-editor.wait_for_message("product: .*faster.*:ModelBlaster diff")
+local typing = "ggO// Typed meanwhile, é 😀.<Esc>"
+if vim.env.IS_OPTIMISED then -- by an editor that has closed since
+  editor.keys(typing)
+else
+  editor.keys("/+= A<CR>:ModelBlaster optimize max_evals=1 budget=600<CR>" .. typing)
+  editor.wait_for_message("product: .*faster.*:ModelBlaster diff")
+end
+editor.wait("text():find('Typed')")
 editor.wait("require('modelblaster').status():find('faster')")
 editor.wait("lenses():find('faster') and inlays():find('→')")
 local draft = editor.get("text()")
