@@ -155,9 +155,10 @@ class Function(Statements):
         return Function.of(self.state, nearest, self.callers).enter(args, template_args)
 
     def _method(self, callee: Syntax, args: Sequence[Value]) -> Value:
-        owner, name = self.owner(callee), self.tree.word(part(callee, "field"))
+        base, name = part(callee, "argument"), self.tree.word(part(callee, "field"))
+        owner = self.value(base) if base.type == "call_expression" else self.owner(callee)
         match owner, name, args:
-            case Pointer() | str(), "data" | "get" | "begin" | "c_str", []:
+            case Pointer() | str(), "data" | "get" | "begin" | "c_str" | "str", []:
                 return owner
             case Pointer(memory), "size", []:
                 return memory.count

@@ -9,7 +9,18 @@ from tree_sitter import Node as Syntax
 
 from modelblaster.engine.host.arithmetic import binary, converted, number, unary
 from modelblaster.engine.host.state import Frame, State
-from modelblaster.engine.host.values import Cell, Memory, Number, Pointer, Record, Routine, Value, address_of, is_known
+from modelblaster.engine.host.values import (
+    Cell,
+    Memory,
+    Number,
+    Pointer,
+    Record,
+    Routine,
+    Value,
+    address_of,
+    is_known,
+    text_of,
+)
 from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Alias, Select
 from modelblaster.engine.ir.types import UNKNOWN, Type
@@ -145,8 +156,11 @@ class Expressions:
             case Pointer(offset=offset), Number(value=step) if op in ("+", "-"):
                 moved = None if offset is None or step is None else offset + int(step if op == "+" else -step)
                 return replace(left, offset=moved)
-            case str(), str() if op == "+":
-                return left + right
+            case Pointer(memory), _ if op == "<<" and isinstance(memory.typical.value, str):
+                self.state.write(memory.typical, text_of(left) + text_of(right))
+                return left
+            case (str(), _) | (_, str()) if op == "+":
+                return text_of(left) + text_of(right)
         return None
 
     def _unary(self, node: Syntax) -> Value:

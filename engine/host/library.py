@@ -17,6 +17,7 @@ from modelblaster.engine.host.values import (
     Routine,
     Value,
     target_of,
+    text_of,
 )
 from modelblaster.engine.ir.expressions import Name
 from modelblaster.engine.ir.types import INT, UNKNOWN
@@ -211,14 +212,6 @@ def _argument(value: Value) -> Argument:
         typical = value.memory.typical.value
         return Argument(None, value.memory.bytes, typical.spread if isinstance(typical, Number) else None, value.of)
     return Argument(value if isinstance(value, Number) else None)
-
-
-def text_of(value: Value) -> str:
-    """With a blank for what is not known."""
-    held = value.memory.typical.value if isinstance(value, Pointer) else value
-    if isinstance(held, Number) and held.value is not None:
-        return str(held.value)
-    return held if isinstance(held, str) else "VALUE"
 
 
 _FAMILIES: tuple[Callable[[Library, str, Sequence[Value]], Value], ...] = (

@@ -19,6 +19,8 @@ def constructed(kind: str, args: Sequence[Value], element: Type) -> Value:
             return allocation(count, element)
         case "Buffer", [_, _, Number() as size, *rest]:
             return filled(Pointer(Memory(size)), next(iter(rest), None))
+        case "stringstream" | "ostringstream", []:
+            return Pointer(Memory(typical=Cell("text", value="")))
         case "Kernel", [_, str(name), *_]:
             return KernelHandle(name=name)
     return None

@@ -82,3 +82,11 @@ def target_of(value: Value) -> Cell | None:
 
 def is_known(value: Value) -> bool:
     return value.value is not None if isinstance(value, Number) else value is not None
+
+
+def text_of(value: Value) -> str:
+    """With a blank for what is not known."""
+    held = value.memory.typical.value if isinstance(value, Pointer) else value
+    if isinstance(held, Number) and held.value is not None:
+        return str(held.value)
+    return held if isinstance(held, str) else "VALUE"

@@ -18,7 +18,7 @@ from modelblaster.engine.workload.sightings import Sighting, sighting_of
 from modelblaster.targets.cuda.spellings import CUDA
 from modelblaster.targets.language import Language
 
-_DEFINE = re.compile(r"-D\s*(\w+)=([\w.+\-]+)")
+_DEFINE = re.compile(r"-D\s*(\w+)(?:=([\w.+\-]+))?")
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,20 @@ class Evidence:
         whole = [each.id for each in run.params if each.type.is_integer and each.id not in own.formulas]
         nearest = max(found.others, key=lambda each: (len(_named(each, whole)), -each.detours))
         borrowed = _named(nearest, whole)
-        return replace(own, where=nearest.where, values={**own.values, **borrowed}) if borrowed else own
+        return (
+            replace(own, where=nearest.where, values={**own.values, **borrowed})
+            if len(borrowed) == len(whole) > 0
+            else own
+        )
 
     def macro(self, name: str) -> str | None:
         """The value that the host builds it with."""
-        return dict(_DEFINE.findall(" ".join(self._findings.build_options))).get(name)
+        return self.macros.get(name)
+
+    @cached_property
+    def macros(self) -> dict[str, str]:
+        """Those of the host's first build that defines any. A bare `-DNAME` has an empty value."""
+        return next(filter(None, (dict(_DEFINE.findall(each)) for each in self._findings.build_options)), {})
 
     def instantiated(self, run: Run) -> list[Run]:
         """Once for each set of template arguments that was seen, for a launch that leaves them to its callers."""

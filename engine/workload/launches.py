@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from modelblaster.engine.errors import RECORD, NeedsInputError
@@ -22,6 +22,7 @@ from modelblaster.engine.workload.blocks import implied_block
 from modelblaster.engine.workload.bounds import Bounds
 from modelblaster.engine.workload.expression import MalformedError, Parser
 from modelblaster.engine.workload.reach import Reach
+from modelblaster.engine.workload.spelling import ceiling
 from modelblaster.targets.language import Language
 
 _BLOCKS = {1: (256,), 2: (16, 16), 3: (8, 8, 4)}
@@ -45,7 +46,9 @@ class LaunchGuesser:
         """`seen` is the host's, from a dry run. Where nothing limits a dimension, its size is a new scalar."""
         required = required_block(self.unit, self.kernel, self.known)
         if seen and (not self._is_guarded or self._strides):
-            return seen
+            return _padded(seen, self._rank)
+        if self._folded:
+            return self._folded
         is_passed_on = self.unit.functions or any(reach.access.use is Use.ESCAPE for reach in self.reaches)
         if self._rank == 0 and not is_passed_on:
             return Launch((as_expr(1),), (as_expr(1),), in_blocks=False)
@@ -70,6 +73,22 @@ class LaunchGuesser:
         return Launch(size, block and block[:rank], in_blocks=False)
 
     @cached_property
+    def _folded(self) -> Launch | None:
+        """For a guarded index that runs on through the grid's rows. There are two, so that a variant must do so too."""
+        across = [_atom(Thread.GROUP, 1)[0], _atom(Thread.GROUP_COUNT, 0)[0]]
+        if self._rank != 2 or any(each.kind is Thread.LOCAL and each.dim for each in find(self.kernel.body, ThreadId)):
+            return None
+
+        def in_first_row(poly: Poly) -> Poly:
+            return Poly(frozenset(term for term in poly.terms if not all(each in term[0] for each in across)))
+
+        reaches = [replace(each, last=None, facts=[*map(in_first_row, each.facts)]) for each in self.reaches]
+        if all(a.facts == b.facts for a, b in zip(reaches, self.reaches, strict=True)) or self._cooperates:
+            return None
+        size = _guarded(0, reaches, self._bounds, None) if _uses_global_ids_alone(reaches) else None
+        return size and Launch((ceiling(size, as_expr(2)), as_expr(2)), (as_expr(*_BLOCKS[1]), as_expr(1)), False)
+
+    @cached_property
     def _bounds(self) -> Bounds:
         return Bounds(self.scalars, None, lambda _: None)
 
@@ -80,17 +99,27 @@ class LaunchGuesser:
     @cached_property
     def _is_free(self) -> bool:
         """Whether it seems to compute the same however its threads are grouped into blocks."""
-        cooperates = any(True for _ in find(self.kernel.body, Barrier)) or _dynamic(self.unit, self.kernel)
-        return not cooperates and _uses_global_ids_alone(self.reaches)
+        return not self._cooperates and _uses_global_ids_alone(self.reaches)
+
+    @cached_property
+    def _cooperates(self) -> bool:
+        return any(True for _ in find(self.kernel.body, Barrier)) or _dynamic(self.unit, self.kernel)
 
     @cached_property
     def _is_guarded(self) -> bool:
         limited = (_guarded(dim, self.reaches, self._bounds, None) for dim in range(self._rank))
-        return self._rank > 0 and self._is_free and all(limited)
+        return (self._rank > 0 and self._is_free and all(limited)) or self._folded is not None
 
     @cached_property
     def _strides(self) -> bool:
-        return any(each.kind in (Thread.GLOBAL_SIZE, Thread.GROUP_COUNT) for each in find(self.kernel.body, ThreadId))
+        counts = (each.kind in (Thread.GLOBAL_SIZE, Thread.GROUP_COUNT) for each in find(self.kernel.body, ThreadId))
+        return any(counts) and not self._folded
+
+
+def _padded(launch: Launch, rank: int) -> Launch:
+    """With each dimension that the kernel reads, so that verification varies it."""
+    ones = (as_expr(1),) * (rank - len(launch.size))
+    return replace(launch, size=(*launch.size, *ones), block=launch.block and (*launch.block, *ones))
 
 
 def _dynamic(unit: Unit, kernel: Kernel) -> bool:

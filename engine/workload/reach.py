@@ -12,7 +12,7 @@ from modelblaster.engine.ir.ranges import counted, increment
 from modelblaster.engine.ir.scope import split_pointer
 from modelblaster.engine.ir.statements import Assign, Block, Body, Declare, For, If, Stmt
 from modelblaster.engine.ir.unit import Function, Kernel, Unit
-from modelblaster.engine.ir.walk import expand, find, names_in, substitute_body
+from modelblaster.engine.ir.walk import expand, find, names_in, substitute, substitute_body
 from modelblaster.engine.workload.bounds import facts_at
 
 _MAX_CALL_DEPTH = 3
@@ -85,6 +85,9 @@ def _without_moves(body: Body, own: Collection[str]) -> Body:
                 statement = Declare(moved, Binary(op, name, value) if op else value)
                 rest = list(substitute_body(rest, {name.id: moved}))
                 own.add(moved.id)
+            case For() if headed := _with_own_counter(statement):
+                rest.insert(0, headed)
+                continue
             case For() if moves < _MAX_MOVES and (stepped := _stepped(statement, own)):
                 moves += 1
                 loop, after = stepped
@@ -97,8 +100,23 @@ def _without_moves(body: Body, own: Collection[str]) -> Body:
     return tuple(done)
 
 
+def _with_own_counter(loop: For) -> For | None:
+    """`for (; i < n; i += step)`, or the same as a `while`, with a counter that is declared in its head."""
+    step, body = (loop.step, loop.body) if loop.step else (loop.body[-1:], loop.body[:-1])
+    if loop.init or len(step) != 1 or not (stepping := increment(step[0])) or not stepping[0].type.is_integer:
+        return None
+    name = stepping[0]
+    own = {name.id: replace(name, id=f"{name.id}'")}
+    condition, step, body = substitute(loop.condition, own), substitute_body(step, own), substitute_body(body, own)
+    headed = replace(loop, init=(Declare(own[name.id], name),), condition=condition, step=step, body=body)
+    return headed if counted(headed) else None
+
+
 def _stepped(loop: For, own: Collection[str]) -> tuple[For, list[Stmt]] | None:
     """The loop with what it moves by a fixed step worked out from its counter, and the moves that it adds up to."""
+    inner = [_stepped(each, own) if isinstance(each, For) else None for each in loop.body]
+    parts = ((new[0], *new[1]) if new else (old,) for old, new in zip(loop.body, inner, strict=True))
+    loop = replace(loop, body=tuple(each for part in parts for each in part))
     changes = Counter(each.target for each in find(loop.body, Assign))
     varying = assigned(loop.body) | declared(loop.body) | declared(loop.init) | assigned(loop.step)
     steps = {

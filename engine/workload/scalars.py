@@ -8,17 +8,18 @@ from itertools import cycle
 from typing import NamedTuple
 
 from modelblaster.engine.ir.evaluate import UnknownValueError, evaluate, try_evaluate
-from modelblaster.engine.ir.expressions import Binary, Expr, Name, Thread, ThreadId
+from modelblaster.engine.ir.expressions import Binary, Expr
 from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import counted
 from modelblaster.engine.ir.types import INT, Scalar, Space, Type
-from modelblaster.engine.ir.walk import expand, find, names_in
+from modelblaster.engine.ir.walk import find, names_in
 from modelblaster.engine.workload.annotations import parts_of
 from modelblaster.engine.workload.bounds import Bounds
 from modelblaster.engine.workload.case import Buffer, Origin
+from modelblaster.engine.workload.conventions import conventional
 from modelblaster.engine.workload.expression import MalformedError
-from modelblaster.engine.workload.positions import ceilings, divisors, positions
+from modelblaster.engine.workload.positions import FEW, ceilings, divisors, positions, strided_windows, totals, windows
 from modelblaster.engine.workload.reach import Reach
 from modelblaster.engine.workload.rescaling import rescaled
 from modelblaster.targets.device import DeviceKind
@@ -39,7 +40,6 @@ _BUDGETS = {
 }
 _EMULATED = Budget(3 * 2**12, 2**18, 2**18)  # every instruction is traced and replayed
 _REALS = (0.5, 0.75, 1.25, 1.5, 2.5)  # unequal and never 0 or 1, which would hide mistakes
-_FEW = 3
 _PARTS = 8
 _SOME = 1024
 _VAST = 2**64
@@ -99,7 +99,8 @@ class Shape:
         self, free: Sequence[str], budget: Budget, seen: Mapping[str, float], relations: Mapping[str, Expr]
     ) -> dict[str, float]:
         """Values for `free`: the host's as far as they were `seen`, related as it has them and scaled to the budget."""
-        related = {name: each for name, each in relations.items() if name in free}
+        products = {name: each for name, each in totals(self.reaches, self._bounds).items() if name not in seen}
+        related = {name: each for name, each in (products | dict(relations)).items() if name in free}
         # A size of 0 is one that the program has yet to read.
         seen = {name: value for name, value in seen.items() if value or name not in self._extents}
         rest = [name for name in free if name not in related]
@@ -113,8 +114,10 @@ class Shape:
     def _invented(self, free: Sequence[str], budget: Budget, seen: Mapping[str, float]) -> dict[str, float]:
         """Sizes are one power of two, which meets most launches' and kernels' unsaid needs."""
         few = self._few() | dict.fromkeys(names_in(self.launch.block or ()) - self.types.keys(), self._block_side())
-        reals = cycle(_REALS)
-        small = {name: seen.get(name, few.get(name) or self._small(name, next(reals))) for name in free}
+        reals = dict(zip((name for name in free if self.types.get(name, INT).is_float), cycle(_REALS), strict=False))
+        flags = {name: 1 for name, of in self.types.items() if of.scalar is Scalar.BOOL}
+        given = {**flags, **reals, **few, **seen}
+        small = {name: given.get(name, FEW) for name in free}
         sizes = [
             name
             for name in free
@@ -166,16 +169,20 @@ class Shape:
         sized |= names_in(each for name, each in self.formulas.items() if name in sized)
         return sized | names_in(self.requires)
 
-    def _few(self) -> dict[str, int]:
+    def _few(self) -> dict[str, float]:
         """Small values for the scalars that look like sizes and are none."""
         polys = [poly for reach in self.reaches for poly in (reach.last, *reach.facts) if poly]
-        stated = names_in([*self.requires, *self.formulas.values(), *(self.launch.block or ())])
+        fixed = names_in([*self.requires, *(self.launch.block or ())])
+        stated = fixed | names_in(self.formulas.values())
         stated |= names_in(each.elements for each in self.buffers.values() if each.origin is not Origin.GUESS)
         stated |= {name for name in names_in(self.launch.size) if self._widens(name)}
-        few = dict.fromkeys(divisors(polys, self._bounds) - names_in(self.requires), _PARTS)
+        few: dict[str, float] = dict.fromkeys(divisors(polys, self._bounds) - names_in(self.requires), _PARTS)
         few |= dict.fromkeys(self._launch_divisors() - stated, _PARTS)
-        few |= dict.fromkeys((positions(self.reaches, self._bounds) - stated) | self._windows(), _FEW)
-        return few | self._strided_windows()
+        is_called = self.launch.block is None and not names_in(self.launch.size)
+        sliding = windows(self.reaches, self._bounds, is_called) - names_in(self.launch.size)
+        few |= dict.fromkeys((positions(self.reaches, self._bounds) - stated) | sliding, FEW)
+        few |= strided_windows([*self.launch.size, *(atom for each in polys for atom in each.atoms)], self._bounds)
+        return few | {name: each for name, each in conventional(self.types).items() if name not in fixed}
 
     def _launch_divisors(self) -> set[str]:
         """Host variables that split the work, such as a number of streams."""
@@ -205,39 +212,9 @@ class Shape:
     def _all(self, guessed: Mapping[str, float]) -> dict[str, float]:
         return resolve(self.formulas, guessed, self.types)
 
-    def _small(self, name: str, real: float) -> float:
-        of = self.types.get(name, INT)
-        return real if of.is_float else 1 if of.scalar is Scalar.BOOL else _FEW
-
     def _capped(self, name: str, size: int) -> int:
         most = _MAX_BLOCK if name in names_in(self.launch.block or ()) else range_of(self.types.get(name, INT)).stop
         return min(size, most if most == _MAX_BLOCK else most // 2)
-
-    def _windows(self) -> set[str]:
-        """Scalars that count the steps of a window sliding with the thread, like a filter's width."""
-        found = set()
-        is_called = self.launch.block is None and not names_in(self.launch.size)
-        for reach in self.reaches:
-            steps = [reach.last.coefficient(ThreadId(Thread.LOCAL, d, of=INT)) for d in range(3) if reach.last]
-            for span in filter(None, map(counted, reach.access.loops)):
-                step = reach.last.coefficient(span.name) if reach.last and span.is_dense else None
-                if step and step in steps and isinstance(span.stop, Name):
-                    found.add(span.stop.id)
-                steps += [step] * is_called  # a plain function's outer loops stand for the threads
-        return found - names_in(self.launch.size)
-
-    def _strided_windows(self) -> dict[str, int]:
-        """From a launch that counts the places of a window: `(H + 2 * pad - size) / stride + 1`."""
-        found: dict[str, int] = {}
-        for quotient in find(self.launch.size, Binary):
-            if quotient.op == "/" and isinstance(stride := expand(quotient.right), Name):
-                terms = [
-                    (monomial[0], factor) for monomial, factor in Poly.of(quotient.left).terms if len(monomial) == 1
-                ]
-                if any(factor < 0 for _, factor in terms):
-                    small = {name.id: factor for name, factor in terms if isinstance(name, Name) and factor != 1}
-                    found |= {stride.id: 2} | {name: _FEW if factor < 0 else 1 for name, factor in small.items()}
-        return found
 
     def _is_valid(self, values: Mapping[str, float]) -> bool:
         positive = [

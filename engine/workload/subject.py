@@ -1,13 +1,15 @@
 """Subjects: a kernel with the cases to run it on."""
 
 import re
-from collections.abc import Iterable, Sequence
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 from modelblaster.engine.capture.finding import captured_for
 from modelblaster.engine.errors import RECORD, InputError, NeedsInputError
 from modelblaster.engine.ir.unit import Kernel, Unit
+from modelblaster.engine.project.companions import companions
 from modelblaster.engine.syntax.reader import read_unit
 from modelblaster.engine.workload.annotations import Annotations, read_annotations
 from modelblaster.engine.workload.candidate import with_cases_of
@@ -20,6 +22,7 @@ from modelblaster.engine.workload.runs import Run, runs_of
 from modelblaster.engine.workload.spelling import spell_launch
 from modelblaster.engine.workload.variants import original_of
 from modelblaster.targets.device import DeviceKind
+from modelblaster.targets.language import Language
 
 _BUILT_IN = re.compile(
     r"_|(CL|CUDA\w*|CUB|FLT|DBL|HALF|M|FP|HUGE|SIZE|[SU]?(CHAR|SHRT|INT\d*|L?LONG))_|(NULL|MAXFLOAT)$"
@@ -31,6 +34,8 @@ def make_subject(
     unit: Unit, kernel: Kernel, kind: DeviceKind, workspace: Path | None = None, build_flags: Iterable[str] = ()
 ) -> Subject:
     """Raises `InputError` for a malformed annotation or an exceeded limit, and else may raise `NeedsInputError`."""
+    if kernel.needs:
+        raise asleep(kernel)
     folders = Folders.of(unit.path, workspace)
     flags = flags_for(unit.text, unit.language, folders, build_flags)
     annotations = read_annotations(unit, kernel, kind, folders, defines_of(flags))
@@ -99,10 +104,32 @@ def _instantiated(run: Run, evidence: Evidence, guesses: list[str]) -> list[Run]
     )
 
 
+def asleep(kernel: Kernel) -> NeedsInputError:
+    fact = f"`{kernel.name}` is in an #if branch that is taken only with a macro from the host"
+    return NeedsInputError.asking(fact, kernel.name, " ".join(["build", *kernel.needs]))
+
+
 def _ask_for_macros(unit: Unit, kernel: Kernel, evidence: Evidence) -> None:
     """Only where no header can be defining the name. In any other case the compiler has the last word."""
     missing = [name for name in sorted(kernel.undefined) if name.isupper() and not _BUILT_IN.match(name)]
+    may_be_part = unit.language is Language.OPENCL and not (missing and all(map(evidence.macro, missing)))
+    if may_be_part and evidence.workspace and (files := companions(unit, kernel, evidence.workspace, evidence.flags)):
+        fact = f"it uses names that {' and '.join(files)} {'defines' if len(files) == 1 else 'define'}"
+        line = shlex.join(["build", *(word for each in files for word in ("-include", each))])
+        raise NeedsInputError.asking(fact, kernel.name, line)
     if missing and not _OWN_HEADER.search(unit.text):
         fact = f"{', '.join(missing)} {'comes' if len(missing) == 1 else 'come'} from the host, not from this file"
-        line = " ".join(["build", *(f"-D{name}={evidence.macro(name) or 'VALUE'}" for name in missing)])
+        line = _build_line(dict.fromkeys(missing, "VALUE") | _unset(evidence))
         raise NeedsInputError.asking(fact, kernel.name, line, otherwise=RECORD)
+    if untyped := [each for each in kernel.params if not each.type.stored_bytes and _unset(evidence)]:
+        fact = f"the type of `{untyped[0].id}` depends on macros that come from the host"
+        raise NeedsInputError.asking(fact, kernel.name, _build_line(_unset(evidence)), otherwise=RECORD)
+
+
+def _unset(evidence: Evidence) -> dict[str, str]:
+    """The host's macros that the file is not built with here."""
+    return {name: value for name, value in evidence.macros.items() if name not in defines_of(evidence.flags)}
+
+
+def _build_line(macros: Mapping[str, str]) -> str:
+    return " ".join(["build", *(f"-D{name}={value}".removesuffix("=") for name, value in macros.items())])

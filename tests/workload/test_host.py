@@ -218,3 +218,17 @@ def test_a_line_to_fill_in_names_no_guessed_quantity():
     with pytest.raises(NeedsInputError) as raised:
         subject_of("__kernel void mark(__global const int *at, __global float *x) { x[at[get_global_id(0)]] = 1; }")
     assert raised.value.lines[0].startswith("// @workload at[ELEMENTS]=ints(0,LIMIT)")
+
+
+def test_a_type_that_the_hosts_options_choose_is_asked_for_with_them(tmp_path):
+    kernel = "#ifdef SINGLE\ntypedef float real;\n#endif\n" + dedent(TILES).replace("float", "real")
+    host = TILES_HOST.replace("char options[100];", "std::ostringstream options;")
+    host = host.replace('sprintf(options, "-DGAIN=%d", 3);', 'options << "-DSINGLE -DSIDE=" << SIDE;')
+    with pytest.raises(NeedsInputError) as raised:
+        in_workspace(
+            tmp_path,
+            "mirror.cl",
+            kernel.replace("GAIN", "2"),
+            {"main.cc": host.replace("options, NULL", "options.str().c_str(), NULL")},
+        )
+    assert list(raised.value.lines) == ["// @build -DSINGLE -DSIDE=64"]

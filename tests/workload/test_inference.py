@@ -85,7 +85,7 @@ def test_guessed_scalars_suit_the_device_the_requirements_and_a_window():
             int i = get_global_id(0);
             if (i < n) for (int t = 0; t < taps; t++) y[i] += by * x[i + t];
         }"""
-    assert subject_of(text).cases[0].scalars == {"n": 1 << 20, "taps": 3, "by": 0.75}
+    assert subject_of(text).cases[0].scalars == {"n": 1 << 20, "taps": 3, "by": 0.5}
     cpu, gpu = (subject_of(text.replace("@require", ""), kind).cases[0].scalars["n"] for kind in DeviceKind)
     assert cpu < gpu
 
@@ -136,9 +136,9 @@ def test_a_kernel_that_depends_on_its_groups_is_asked_for_its_launch():
     assert case.scalars["m"] <= 256
 
 
-def test_a_struct_is_named_as_the_obstacle():
+def test_a_union_is_named_as_the_obstacle():
     with pytest.raises(NeedsInputError, match="`p` is of type `Point`"):
-        kernel("p[i].x = 0;", "typedef struct { float x; } Point;", "__global Point *p")
+        kernel("p[i].x = 0;", "typedef union { float x; int bits; } Point;", "__global Point *p")
 
 
 def test_each_instantiation_is_a_case_with_its_own_types():
@@ -154,3 +154,33 @@ def test_sites_give_aliases_and_constants_and_twins_count_once():
         void run(float *x) { add<<<1, 64>>>(x, 50, 2); add<<<1, 32>>>(x, 20, 2); add<<<1, 64>>>(x, 50, 2); }
     """).cases
     assert [(case.scalars, case.sites) for case in cases] == [({"n": 50, "by": 2}, (0, 2)), ({"n": 20, "by": 2}, (1,))]
+
+
+def test_a_flat_index_covers_whole_batches_and_a_window_stays_small():
+    case = subject_of("""
+        __kernel void pool(__global const float *x, __global float *y, int total, int h, int w, int out_h, int out_w,
+                           int kernel_size, int stride, float eps) {
+            int i = get_global_id(0);
+            for (; i < total; i += get_global_size(0)) {
+                int col = i % out_w, row = i / out_w % out_h, plane = i / out_w / out_h;
+                float sum = eps;
+                for (int r = row * stride; r < min(row * stride + kernel_size, h); r++)
+                    if (col * stride < w) sum += x[(plane * h + r) * w + col * stride];
+                y[i] = sum;
+            }
+        }
+    """).cases[0]
+    values = case.scalars
+    assert values["total"] == 8 * values["out_h"] * values["out_w"] > 1 << 16
+    assert (values["kernel_size"], values["stride"], values["eps"]) == (3, 2, 1e-5)
+    assert sizes(case)["x"] == 8 * values["h"] * values["w"]
+
+
+def test_an_index_that_runs_through_the_grids_rows_is_launched_with_two():
+    subject = subject_of("""
+        __global__ void halve(float *x, int n) {
+            int i = (blockIdx.x + blockIdx.y * gridDim.x) * blockDim.x + threadIdx.x;
+            if (i < n) x[i] /= 2;
+        }
+    """)
+    assert launch_text(subject) == "grid=(cdiv(cdiv(n,2),256),2) block=(256,1)"

@@ -1,0 +1,28 @@
+"""Values that a parameter's name suggests. They only choose what is timed, where the kernel's text does not."""
+
+import re
+from collections.abc import Mapping
+
+from modelblaster.engine.ir.types import Type
+
+_AXIS = r"(_?([hwdxyz]|height|width|size|len))?"
+_WINDOW = re.compile(rf"(kernel|filter|window|pool|k){_AXIS}(?<!^k)|radius|taps")
+_PADDING = re.compile(rf"(pad(ding)?|dilation){_AXIS}")
+_STEP = re.compile(rf"stride{_AXIS}")
+_UNIT = re.compile(r"inc[a-z]?|[a-z]_inc")
+_OFFSET = re.compile(r"off[a-z]?|offset[a-z\d]?")
+_TINY = re.compile(r"eps(ilon)?")
+
+
+def conventional(types: Mapping[str, Type]) -> dict[str, float]:
+    """For the scalar parameters of these names and types."""
+
+    def named(pattern: re.Pattern[str], is_real: bool = False) -> list[str]:
+        return [name for name, of in types.items() if of.is_float == is_real and pattern.fullmatch(name.lower())]
+
+    values: dict[str, float] = dict.fromkeys(named(_TINY, is_real=True), 1e-5)
+    values |= dict.fromkeys([*named(_UNIT), *named(_PADDING)], 1) | dict.fromkeys(named(_OFFSET), 0)
+    values |= dict.fromkeys(named(_WINDOW), 3)
+    if named(_PADDING) or named(_WINDOW):  # or else a stride is the length of a row
+        values |= dict.fromkeys(named(_STEP), 2)
+    return values
