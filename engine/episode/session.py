@@ -13,11 +13,12 @@ from modelblaster.engine.errors import InputError, NeedsInputError, no_kernels
 from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.project.launchers import with_launchers
 from modelblaster.engine.rewrite.registry import techniques
+from modelblaster.engine.syntax.dormant import with_dormant
 from modelblaster.engine.syntax.reader import read_unit
 from modelblaster.engine.syntax.source import language_of
 from modelblaster.engine.workload.case import Subject
 from modelblaster.engine.workload.flags import defines_of
-from modelblaster.engine.workload.subject import make_subject
+from modelblaster.engine.workload.subject import asleep, make_subject
 from modelblaster.engine.workload.variants import variant_of
 from modelblaster.targets.device import Device, DeviceKind, Roofline
 from modelblaster.targets.discovery import choose_device, kind_of_id
@@ -59,6 +60,8 @@ async def optimize_text(
         raise no_kernels(path)
     flags = tuple(build_flags)
     unit = read_unit(text, language, path, defines_of(flags), flags)
+    if dormant := _dormant(unit, kernel, flags):
+        return FileResult(None, dormant, text)
     unit = with_launchers(unit, workspace, flags, opened, may_edit)
     wanted = _select(unit, kernel)
     missing = [_missing_input(unit, each, device, workspace, flags) for each in wanted]
@@ -128,6 +131,14 @@ class _File:
     def found(self) -> FileResult:
         results = list(filter(None, self.results.values()))
         return FileResult(self.device, results, self.unit.text, tuple(self.others.values()))
+
+
+def _dormant(unit: Unit, name: str | None, flags: tuple[str, ...]) -> list[Result]:
+    """If all that is asked for is in branches that are not taken."""
+    if any(name in (None, each.name, each.qualified_name) for each in unit.kernels):
+        return []
+    wanted = [each for each in with_dormant(unit, flags).kernels if name in (None, each.name, each.qualified_name)]
+    return [_stopped(each, Status.NEEDS_INPUT, str(why := asleep(each)), why.lines) for each in wanted]
 
 
 def _select(unit: Unit, name: str | None) -> list[Kernel]:

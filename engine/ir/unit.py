@@ -60,6 +60,7 @@ class Kernel(Function):
     images: tuple[ImageView, ...] = ()  # parameters that follow `params`
     records: tuple[Name, ...] = ()  # the parameters whose fields stand in `params`
     symbols: tuple[Symbol, ...] = ()
+    needs: tuple[str, ...] = ()  # -D flags that the file lacks, without which this kernel is not compiled at all
 
     @property
     def formals(self) -> tuple[Name, ...]:
@@ -144,6 +145,13 @@ class Part(NamedTuple):
     words: frozenset[str]  # with its macros expanded
 
 
+class Dormant(NamedTuple):
+    """An `#if` branch that other flags would take."""
+
+    flags: tuple[str, ...]
+    kernels: frozenset[str]  # as they are written
+
+
 @dataclass(frozen=True)
 class Unit:
     text: str
@@ -160,6 +168,7 @@ class Unit:
     forced: tuple[str, ...] = ()  # those of `headers` that come before the file's first line
     launchers: tuple[Launcher, ...] = ()  # empty unless the workspace was searched
     parts: tuple[Part, ...] = field(default=(), compare=False, repr=False)
+    dormant: tuple[Dormant, ...] = ()
 
     @property
     def texts(self) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from modelblaster.engine.ir.unit import Launcher, Unit
 from modelblaster.engine.project.database import recorded_flags
 from modelblaster.engine.project.flags import file_flags
 from modelblaster.engine.project.sources import Sources, nearest
+from modelblaster.engine.syntax.dormant import with_dormant
 from modelblaster.engine.syntax.leads import needs_lead
 from modelblaster.engine.syntax.mending import BLOCK_COMMENT, LINE_COMMENT, QUOTED
 from modelblaster.engine.syntax.reader import read_unit
@@ -40,7 +41,8 @@ def with_launchers(
         launchers.append(replace(each, flags=own, defines=defines_of(own), fixed=each.fixed if is_free else each.named))
     if not launchers:
         return unit
-    return read_unit(unit.text, unit.language, unit.path, defines_of(flags), flags, (), _led(unit, flags, launchers))
+    read = read_unit(unit.text, unit.language, unit.path, defines_of(flags), flags, (), _led(unit, flags, launchers))
+    return with_dormant(read, flags) if any(each.needs for each in unit.kernels) else read
 
 
 def find_launchers(

@@ -8,6 +8,7 @@ from modelblaster.engine.rewrite.beside import add_beside
 from modelblaster.engine.rewrite.edit import apply_rewrite, goes_beside
 from modelblaster.engine.rewrite.registry import techniques
 from modelblaster.engine.rewrite.technique import Context, Stage
+from modelblaster.engine.rewrite.type_guards import with_type_guards
 from modelblaster.engine.workload.case import Subject
 from modelblaster.targets.language import Language
 
@@ -39,6 +40,7 @@ def realise(context: Context, steps: Sequence[Step]) -> Variant:
     assumptions: list[str] = []
     for step in ordered:
         rewrite = known[step.technique].apply(replace(context, subject=subject), dict(step.params))
+        rewrite = with_type_guards(subject, rewrite)
         if notes and goes_beside(subject, rewrite):
             # The earlier steps belong in the new kernel too, and the user's must stay as it is.
             return realise(replace(context, subject=add_beside(context.subject)), ordered)

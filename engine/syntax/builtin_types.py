@@ -35,8 +35,9 @@ def builtin_types(language: Language) -> Mapping[str, Type]:
         types |= {f"{stem}{n}": Type(scalar, n) for stem, scalar in _CUDA_STEMS.items() for n in (2, 4)}
         # Three lanes take the room of three here, and of four in the IR.
         types |= {f"{stem}3": _triple(scalar) for stem, scalar in _CUDA_STEMS.items()} | {"dim3": _triple(S.U32)}
-        types |= {"clock_t": Type(S.I64), "cuFloatComplex": Type(S.F32, 2), "cuDoubleComplex": Type(S.F64, 2)}
-        types |= {"cuComplex": Type(S.F32, 2)}
+        types |= dict.fromkeys(("cuComplex", "cuFloatComplex", "cufftComplex"), Type(S.F32, 2))
+        types |= dict.fromkeys(("cuDoubleComplex", "cufftDoubleComplex"), Type(S.F64, 2))
+        types |= {"cufftReal": Type(S.F32), "cufftDoubleReal": Type(S.F64), "clock_t": Type(S.I64)}
         types |= {name: Type(scalar) for name, scalar in _CUDA_HALVES.items()}
         types |= {name + "2": Type(scalar, 2) for name, scalar in _CUDA_HALVES.items()}
     else:

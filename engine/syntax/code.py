@@ -44,6 +44,13 @@ class Skipped(NamedTuple):
 
     after: int  # how many tokens of the code come before it
     tokens: list[Token]
+    flags: list[str]  # if it holds a kernel: the host's macros with which it would be taken
+
+    def as_code(self, whole: Code) -> Code:
+        """Without its macros expanded."""
+        code = Code(whole.text, whole.language)
+        code.extend(self.tokens)
+        return code
 
 
 @dataclass

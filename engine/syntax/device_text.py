@@ -20,13 +20,14 @@ _LIBRARY = re.compile(r"<(cublas|cusparse|cudnn|torch/|ATen/)")
 _HALVES = "#include<cuda_bf16.h>"  # which brings in cuda_fp16.h
 _CONSTEXPR = "_cexp"  # the prelude's macro, as long as `const`
 _FOR_DEVICE = DEVICE | {"constexpr"}
-_DEVICE_NAMESPACES = frozenset({"nvcuda", "cooperative_groups"})
+_DEVICE_NAMESPACES = frozenset({"nvcuda", "cooperative_groups", "wmma", "cg"})
 
 
 def device_text(file: File, items: Sequence[Item], dependencies: Dependencies, also_needed: Iterable[str]) -> str:
     """Of the file and its headers together, as `code.text` is."""
     code = file.code
-    roots = [item for item in items if item.shape is not Shape.BROKEN and _is_root(item, code.is_own(item.first))]
+    namespaces = _DEVICE_NAMESPACES.union(*(item.namespaces for item in items))
+    roots = [item for item in items if item.shape is not Shape.BROKEN and _is_root(code, item, namespaces)]
     needed = {*roots, *dependencies.of(set(also_needed).union(*map(dependencies.words, roots)))}
     kept = {code.span(item.first, item.last) for item in items if item in needed}
     used = set[str]().union(*map(dependencies.words, needed))
@@ -62,8 +63,7 @@ def _skipped_host_functions(code: Code, items: Sequence[Item]) -> Iterator[Span]
     """The compiler knows macros that we do not, so it may take a branch that we left out."""
     starts = {*(item.first for item in items), *(item.last + 1 for item in items)}
     for skipped in (each for each in code.skipped if each.after in starts):
-        branch = Code(code.text, code.language)
-        branch.extend(skipped.tokens)
+        branch = skipped.as_code(code)
         for item in split_items(branch):
             qualifiers = branch.words[item.start : item.name_at]
             may_serve = any(each in _FOR_DEVICE or each.isupper() or each in code.macros for each in qualifiers)
@@ -82,10 +82,11 @@ def _real_constants(file: File, needed: Collection[object]) -> Iterator[Span]:
             yield from (Span(each.start, each.end) for each in tokens if each.text == "const" and each.written)
 
 
-def _is_root(item: Item, is_own: bool) -> bool:
+def _is_root(code: Code, item: Item, namespaces: frozenset[str]) -> bool:
     if "namespace" in item.head or ("using" in item.head and "=" not in item.head):
-        return not item.head.isdisjoint(_DEVICE_NAMESPACES) or item.head.isdisjoint({"std", "thrust", "::"})
-    return is_own and not item.head.isdisjoint(DEVICE)
+        is_known = not item.head.isdisjoint(namespaces) and item.head.isdisjoint({"std", "thrust", "::"})
+        return is_known or not item.head.isdisjoint(_DEVICE_NAMESPACES)
+    return code.is_own(item.first) and not item.head.isdisjoint(DEVICE)
 
 
 def _is_for_device(include: Directive, used: set[str]) -> bool:

@@ -38,7 +38,7 @@ class ExpressionReader:
         self.file = scope.file
         self.code = scope.file.code
         self.spelled = Spelled(self.code)
-        self.undefined: dict[str, None] = {}
+        self.undefined = self.file.undefined.setdefault(scope.item, {})
         self.on_update: Callable[[Syntax], Expr | None] = lambda node: None  # may move an `i++` out of the expression
 
     def read(self, node: Syntax) -> Expr:

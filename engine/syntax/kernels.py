@@ -66,7 +66,7 @@ def read_kernel(
         branch=branch,
         spelled=reader.spelled.texts(),
         recast=_recast(code, item, reader.spelled),
-        undefined=tuple(name for name in reader.undefined if not name.startswith(("CLK_", "__"))),
+        undefined=_undefined(file, item, dependencies),
     )
     sites = []
     for launch, bindings, home in zip(launches, instances, homes, strict=True):
@@ -81,6 +81,15 @@ def read_kernel(
         site = replace(site, is_generic=texts is None)
         sites.append(home.placed(site) if home else site)
     return with_images(kernel, code.text), sites
+
+
+def _undefined(file: File, item: Item, dependencies: Dependencies) -> tuple[str, ...]:
+    """In OpenCL, which has no system headers, also those of its helpers and types."""
+    names = list(file.undefined.get(item, ()))
+    if file.code.language is Language.OPENCL and any(file.undefined.values()):
+        used = dependencies.of(dependencies.words(item) - set(item.names))
+        names += [name for each, own in file.undefined.items() if each in used for name in own]
+    return tuple(name for name in dict.fromkeys(names) if not name.startswith(("CLK_", "__")))
 
 
 def _formals(signature: Signature, template: Sequence[str]) -> tuple[Name, ...]:

@@ -12,6 +12,8 @@ from modelblaster.engine.ir.expressions import Span
 from modelblaster.engine.limits import MAX_MACRO_DEPTH, MAX_MACRO_TOKENS
 from modelblaster.engine.syntax.tokens import CLOSERS, OPENERS, Token, is_word, join, tokenize
 
+_HEADERS_SHARE = 0.4  # of the limit on expansion
+
 
 @dataclass(frozen=True)
 class Macro:
@@ -80,6 +82,7 @@ Piece = Token | Use | End
 class Expander:
     def __init__(self) -> None:
         self.macros: dict[str, Macro] = {}
+        self.is_in_header = False
         self._work = 0
 
     def expand(self, pieces: Sequence[Piece], active: tuple[str, ...] = (), depth: int = 0) -> list[Piece]:
@@ -110,6 +113,8 @@ class Expander:
         macro = self.macros[name.text]
         args: list[list[Piece]] = []
         if macro.params is not None:
+            if self.is_in_header and not depth and self._work > _HEADERS_SHARE * MAX_MACRO_TOKENS:
+                return None  # a table of thousands of lines then stays as calls, and stops no kernel
             if (collected := self._arguments(macro, pieces, at)) is None:
                 return None
             args, at = collected

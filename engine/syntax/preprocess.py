@@ -1,8 +1,9 @@
 """The preprocessor: conditionals, definitions and pragmas."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations, islice, product
 from pathlib import Path
 from types import MappingProxyType
 
@@ -15,6 +16,7 @@ from modelblaster.engine.ir.unit import Launcher
 from modelblaster.engine.limits import MAX_NESTING, MAX_TREE_DEPTH
 from modelblaster.engine.syntax.code import Code, Directive, Header, Skipped
 from modelblaster.engine.syntax.headers import Headers
+from modelblaster.engine.syntax.keywords import KERNEL
 from modelblaster.engine.syntax.macros import Expander, Macro, Piece, parse_definition
 from modelblaster.engine.syntax.numbers import read_number
 from modelblaster.engine.syntax.quoted import unquoted
@@ -24,7 +26,7 @@ from modelblaster.targets.language import Language
 
 _PREDEFINED = {
     Language.CUDA: {
-        **{"__CUDACC__": "1", "__NVCC__": "1", "__CUDA_ARCH__": "900", "__cplusplus": "201703L"},
+        **{"__CUDACC__": "1", "__NVCC__": "1", "__linux__": "1", "__CUDA_ARCH__": "900", "__cplusplus": "201703L"},
         # The oldest toolkit that we build with.
         **{
             "__CUDACC_VER_MAJOR__": "12",
@@ -48,12 +50,15 @@ _DEFINE_FLAG = re.compile(r"(?<!\S)-D\s*(\w+)(?:=(\S*))?")
 _INCLUDE_FLAG = re.compile(r"(?<!\S)-I\s*(\S+)")
 _FORCED_FLAG = re.compile(r"(?<!\S)-include[=\s]\s*(\S+)")
 _MAX_INCLUDE_DEPTH = 16
+_MOST_SETTINGS = 64
+_BRACKETS = CLOSERS.union(OPENERS)
 
 
 @dataclass
 class _Branch:
     active: bool
     settled: bool  # no later branch of this conditional can be taken
+    tests: list[tuple[str, list[Token]]]  # of each branch so far
 
 
 def preprocess(
@@ -121,6 +126,7 @@ class _Preprocessor:
         self.headers = headers
         self.including: list[tuple[Path, Span]] = []
         self.open_brackets = 0
+        self._linkages = 0  # open blocks of `extern "C"`
         self.expander = Expander()
         self.branches: list[_Branch] = []
         self._is_forcing = False
@@ -130,6 +136,11 @@ class _Preprocessor:
     def active(self) -> bool:
         return not self.branches or self.branches[-1].active
 
+    @property
+    def _is_skipping(self) -> bool:
+        """Whether the innermost conditional is what makes the code inactive."""
+        return not self.active and all(each.active for each in self.branches[:-1])
+
     def read(self, tokens: Sequence[Token]) -> None:
         self.code.comments += [Span(token.start, token.end) for token in tokens if is_comment(token.text)]
         for run in filter(None, _runs(tokens)):
@@ -138,12 +149,23 @@ class _Preprocessor:
             if run[0].text == "#":
                 self._directive(run)
             elif self.active:
-                before = len(self.code.words)
+                before, self.expander.is_in_header = len(self.code.words), bool(self.including)
                 self.code.extend(self._without_pragmas(self.expander.expand(run)))
-                self.open_brackets += sum((word in OPENERS) - (word in CLOSERS) for word in self.code.words[before:])
+                self._count_brackets(before)
             else:
                 self.code.inactive_words.update(token.text for token in run)
                 self.code.skipped[-1].tokens.extend(run)
+
+    def _count_brackets(self, first: int) -> None:
+        """What `extern "C" {` holds is still at the top level, and may include headers."""
+        words = self.code.words
+        for at in (at for at in range(first, len(words)) if words[at] in _BRACKETS):
+            if not self.open_brackets and words[at - 2 : at + 1] == ["extern", '"C"', "{"]:
+                self._linkages += 1
+            elif not self.open_brackets and words[at] == "}" and self._linkages:
+                self._linkages -= 1
+            else:
+                self.open_brackets += 1 if words[at] in OPENERS else -1
 
     def _without_pragmas(self, pieces: list[Piece]) -> Iterator[Piece]:
         left = 0  # tokens of a `_Pragma("...")` still to come
@@ -164,9 +186,11 @@ class _Preprocessor:
         span = Span(run[0].start, run[-1].end)
         self.code.directives.append(Directive(name, words, span, self.active))
         if name in ("if", "ifdef", "ifndef", "elif", "elifdef", "elifndef", "else", "endif"):
+            if name.startswith("e") and self._is_skipping:
+                self._note_dormant(self.code.skipped[-1])
             self._conditional(name, rest)
-            if name != "endif" and not self.active and all(each.active for each in self.branches[:-1]):
-                self.code.skipped.append(Skipped(len(self.code.tokens), []))
+            if name != "endif" and self._is_skipping:
+                self.code.skipped.append(Skipped(len(self.code.tokens), [], []))
         elif not self.active or not rest:
             return
         elif name == "define" and (macro := parse_definition(rest)):
@@ -200,12 +224,13 @@ class _Preprocessor:
         if text:
             code.text += f"\n{unquoted(text) if code.language is Language.OPENCL else text}"
         code.headers.append(Header(known or name, Span(start, start + len(text)), directive, path))
-        outer, self.branches = self.branches, []
+        outer, self.branches, linkages = self.branches, [], self._linkages
         self.including.append((path, directive))
         self.read(tokenize(code.text, start))
         self.including.pop()
         if self._cut is not None:
-            tail = "\n#endif" * len(self.branches) + "\n"
+            tail = "\n}" * (self._linkages - linkages) + "\n#endif" * len(self.branches) + "\n"
+            self._linkages = linkages
             code.headers[place] = code.headers[place]._replace(span=Span(start, self._cut), tail=tail)
             self._cut = written.end if self.including else None
         self.branches = outer
@@ -216,13 +241,29 @@ class _Preprocessor:
             if len(self.branches) >= MAX_NESTING:
                 raise InputError(f"#if is nested more than the limit of {MAX_NESTING} deep")
             taken = self.active and self._holds(name, rest)
-            self.branches.append(_Branch(taken, settled=taken or not self.active))
+            self.branches.append(_Branch(taken, taken or not self.active, [(name, rest)]))
         elif name in ("elif", "elifdef", "elifndef", "else") and self.branches:
             branch = self.branches[-1]
+            branch.tests.append(("else" if name == "else" else name[2:], rest))
             branch.active = not branch.settled and (name == "else" or self._holds(name[2:], rest))
             branch.settled |= branch.active
         elif name == "endif" and self.branches:
             self.branches.pop()
+
+    def _note_dormant(self, skipped: Skipped) -> None:
+        """Tries values for the macros that nothing has defined, to find some with which a branch would be taken."""
+        if self.including or KERNEL[self.code.language].isdisjoint(each.text for each in skipped.tokens):
+            return
+        macros, (*before, own) = self.expander.macros, self.branches[-1].tests
+        words = [token.text for _, tokens in (own, *before) for token in tokens]
+        for setting in islice(_settings(words, macros), _MOST_SETTINGS):
+            macros |= {name: Macro(name, None, (value,)) for name, value in setting.items()}
+            is_taken = not any(self._holds(*each) for each in before) and (own[0] == "else" or self._holds(*own))
+            for name in setting:
+                del macros[name]
+            if is_taken:
+                skipped.flags.extend(f"-D{name}={value}" for name, value in setting.items())
+                return
 
     def _holds(self, test: str, tokens: list[Token]) -> bool:
         macros = self.expander.macros
@@ -240,6 +281,16 @@ class _Preprocessor:
         if root.has_error or len(root.named_children) != 1:
             return False
         return bool(try_evaluate(_condition(part(part(root.children[0], "declarator"), "value"), 0)))
+
+
+def _settings(words: Sequence[str], defined: Container[str]) -> Iterator[dict[str, str]]:
+    """For one or two of a condition's names. Those that a compiler or a device would define are not the host's."""
+    names = [word for word in dict.fromkeys(words) if is_word(word) and word not in defined]
+    names = [name for name in names if not name.startswith(("_", "cl_", "CL_")) and name != "defined"]
+    numbers = [int(word) for word in words if word.isdecimal() and len(word) < 10]
+    values = [str(each) for each in dict.fromkeys([*numbers, 1, *(each + 1 for each in numbers)])]
+    for chosen in (*combinations(names[:8], 1), *combinations(names[:8], 2)):
+        yield from (dict(zip(chosen, each, strict=True)) for each in product(values, repeat=len(chosen)))
 
 
 def _condition(node: Syntax, depth: int) -> Expr:

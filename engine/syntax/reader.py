@@ -5,9 +5,10 @@ from pathlib import Path
 from types import MappingProxyType
 
 from modelblaster.engine.errors import InputError
-from modelblaster.engine.ir.unit import Definition, Launcher, Unit
+from modelblaster.engine.ir.unit import Definition, Dormant, Launcher, Unit
 from modelblaster.engine.limits import MAX_FILE_BYTES
 from modelblaster.engine.syntax.c_kernels import Functions
+from modelblaster.engine.syntax.code import Code, Skipped
 from modelblaster.engine.syntax.declarations import declare_all
 from modelblaster.engine.syntax.dependencies import Dependencies, is_kernel, serves_device
 from modelblaster.engine.syntax.device_text import device_text
@@ -16,6 +17,7 @@ from modelblaster.engine.syntax.helpers import Helpers
 from modelblaster.engine.syntax.isolation import parts_of
 from modelblaster.engine.syntax.items import Item, Shape, split_items
 from modelblaster.engine.syntax.kernels import read_kernel
+from modelblaster.engine.syntax.keywords import KERNEL
 from modelblaster.engine.syntax.launches import HostLaunch, find_launches
 from modelblaster.engine.syntax.preprocess import preprocess
 from modelblaster.engine.syntax.scope import File
@@ -77,7 +79,14 @@ def read_unit(
         forced=tuple(code.forced),
         launchers=tuple(launchers),
         parts=parts_of(code, items),
+        dormant=tuple(_dormant(each, code) for each in code.skipped if each.flags),
     )
+
+
+def _dormant(branch: Skipped, whole: Code) -> Dormant:
+    code = branch.as_code(whole)
+    named = (item for item in split_items(code) if not KERNEL[code.language].isdisjoint(item.head))
+    return Dormant(tuple(branch.flags), frozenset(item.names[0] for item in named if item.shape is Shape.FUNCTION))
 
 
 def _kernels_and_helpers(file: File, items: Sequence[Item], entries: Collection[str]) -> tuple[list[Item], list[Item]]:

@@ -43,6 +43,7 @@ class File:
     functions: dict[str, list[Item]] = field(default_factory=dict)  # definitions and prototypes
     fields: dict[str, dict[str, Type]] = field(default_factory=dict)  # by each name of a struct
     variables: dict[Item, list[Variable]] = field(default_factory=dict)
+    undefined: dict[Item, dict[str, None]] = field(default_factory=dict)  # names that each uses, and nothing defines
     packed: set[str] = field(default_factory=set)  # vector typedefs that may be less aligned than their size
     depth: int = 0
 

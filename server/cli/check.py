@@ -12,6 +12,7 @@ from modelblaster.engine.hints.manual import audience, explain, manual
 from modelblaster.engine.hints.registry import not_a_rule, rules, rules_by_name
 from modelblaster.engine.hints.rule import Hint, Severity
 from modelblaster.engine.ir.unit import Kernel, Unit
+from modelblaster.engine.syntax.dormant import with_dormant
 from modelblaster.engine.syntax.source import EmptyFileError
 from modelblaster.engine.workload.lines import lines_of
 from modelblaster.server.cli.checked import Checked
@@ -93,7 +94,7 @@ def _check_all(arguments: Namespace) -> tuple[list[Checked], bool]:
 def _check(file: Input, arguments: Namespace) -> Checked:
     if file.language is None:
         return Checked(file.source.path)
-    unit = file.read()
+    unit = with_dormant(file.read(), file.flags)
     device = file.device(arguments.device)
     kind = _kind_of(file.language, device)
     kernels = named(unit, arguments.kernel)

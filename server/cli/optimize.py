@@ -13,6 +13,7 @@ from modelblaster.engine.episode.session import FileResult, optimize_text
 from modelblaster.engine.errors import InputError
 from modelblaster.engine.llm.endpoint import Endpoint
 from modelblaster.engine.precision import Precision
+from modelblaster.engine.syntax.dormant import with_dormant
 from modelblaster.server.cli.destinations import Destinations
 from modelblaster.server.cli.diff import diff_root, show_diff, unified_diff
 from modelblaster.server.cli.inputs import Input, kernel_files, named, naming, open_input
@@ -83,7 +84,8 @@ async def _optimize_folder(folder: Path, places: Destinations, arguments: Namesp
 def _is_wanted(path: Path, kernel: str | None) -> bool:
     """Host code and headers without kernels are passed over."""
     try:
-        return bool(named(open_input(path).read(), kernel))
+        file = open_input(path)
+        return bool(named(with_dormant(file.read(), file.flags), kernel))
     except InputError:
         return kernel is None  # so that the fault is reported in its turn
 

@@ -10,6 +10,8 @@ from modelblaster.targets.cuda.headers import PRELUDE, headers_for, include_fold
 from modelblaster.targets.errors import BuildError, DeviceError
 from modelblaster.targets.plan import Program, Source
 
+_NAME = b"modelblaster_source.cu"  # which no file of the user's has, or including that one would fail
+
 
 def version() -> tuple[int, int]:
     try:
@@ -34,7 +36,7 @@ class Nvrtc:
     def compile(self, source: Source) -> Program:
         headers = headers_for(source)
         texts, names = [text.encode() for text in headers.values()], [name.encode() for name in headers]
-        handle = _checked(nvrtc.nvrtcCreateProgram(source.text.encode(), b"kernel.cu", len(headers), texts, names))
+        handle = _checked(nvrtc.nvrtcCreateProgram(source.text.encode(), _NAME, len(headers), texts, names))
         try:
             for entry in source.entries:
                 _checked(nvrtc.nvrtcAddNameExpression(handle, entry.encode()))

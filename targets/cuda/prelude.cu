@@ -17,11 +17,16 @@ typedef unsigned uint;
 typedef unsigned long ulong;
 typedef unsigned char u_char;
 typedef unsigned u_int;
+typedef float2 cufftComplex;
+typedef double2 cufftDoubleComplex;
+typedef float cufftReal;
+typedef double cufftDoubleReal;
 typedef unsigned long long CUdeviceptr;
 typedef unsigned long long CUtexObject;
 typedef unsigned long long CUsurfObject;
 
 #define __NVCC__ 1
+#define __linux__ 1
 #define CUDART_VERSION (__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)
 #define CUDA_VERSION CUDART_VERSION
 // Stands for the `const` of a file's float constants, which NVRTC would otherwise take for variables on the device.

@@ -1,0 +1,131 @@
+"""Source as projects have it: what stands round a kernel must not stop it."""
+
+from dataclasses import replace
+
+import pytest
+
+from modelblaster.engine.episode.results import Options, Status
+from modelblaster.engine.episode.session import optimize_text
+from modelblaster.engine.errors import NeedsInputError
+from modelblaster.engine.syntax.dormant import with_dormant
+from modelblaster.engine.syntax.reader import read_unit
+from modelblaster.engine.verify.sources import source_of
+from modelblaster.targets.compiler import Compiler
+from modelblaster.targets.discovery import choose_device
+from modelblaster.targets.errors import BuildError
+from modelblaster.targets.language import Language
+from tests.project.workspaces import scheduled, subject_in
+
+SCALE = "__global__ void scale(float *x, int n) { if (threadIdx.x < n) x[threadIdx.x] *= FACTOR; }\n"
+BUILDS = {
+    "beside a kernel that does not compile": {
+        "k.cu": "#define FACTOR 2\n" + SCALE + "texture<float, 1> old;\n"
+        "__device__ float fetch(int i) { return tex1Dfetch(old, i); }\n"
+        "template <int N> __global__ void other(float *x) { x[0] = fetch(N); }\n"
+        "template __global__ void other<1>(float *);"
+    },
+    "with a constant made from another": {
+        "k.cu": "const float PI = 3.14f;\nstatic const double TURN = 2 * PI;\n"
+        "#define FACTOR std::min(PI, 9.f) * TURN\n" + SCALE
+    },
+    "with host code that only the compiler sees": {
+        "k.cu": '#include "help.h"\n' + SCALE,
+        "help.h": "#ifdef __CUDACC_RTC__\nstatic void check() { cudaGetErrorName(missing); }\n#endif\n"
+        "using namespace Direct;\n#define FACTOR 2\n"
+        "#if !defined(__linux__) || CUDART_VERSION < 11000\n#error\n#endif\n",
+    },
+    "with a header that is called kernel.cu": {
+        "k.cu": '#include "kernel.cu"\n' + SCALE,
+        "kernel.cu": "#define FACTOR 2\n",
+    },
+    "with a table of macros in a header": {
+        "k.cu": '#include "table.h"\n' + SCALE,
+        "table.h": "#define A(x) x + x + x + x + x + x + x + x\n#define B(x) A(A(A(A(x))))\n"
+        + "int table[] = {"
+        + "B(1), " * 40
+        + "};\n#define FACTOR 2\n",
+    },
+    "inside its includer's extern C": {
+        "k.cu": SCALE,
+        "main.cu": 'extern "C" {\n#include "types.h"\n#include "k.cu"\n'
+        "void go(float *x) { scale<<<1, 32>>>(x, 32); }\n}",
+        "types.h": "typedef float (*pick)(int);\nenum { FACTOR = sizeof(pick) };\n",
+    },
+}
+OPTIONAL = """#if VERSION == 1
+kernel void first(global float *x) { x[get_global_id(0)] = 1; }
+#elif VERSION > 1 && defined(TILED)
+kernel void second(global float *x) { x[get_global_id(0)] = 2; }
+#ifdef MORE
+kernel void third(global float *x) { x[get_global_id(0)] = 3; }
+#endif
+#endif
+#if 0
+kernel void retired(global float *x) {}
+#endif
+"""
+
+
+@pytest.mark.parametrize("layout", BUILDS)
+def test_a_kernel_builds(tmp_path, compiles, layout):
+    assert "scale" in compiles(subject_in(tmp_path, BUILDS[layout])).symbols
+
+
+def test_a_build_keeps_what_the_kernel_calls_and_every_directive(tmp_path):
+    text = """float used(float x) { return x; }
+        kernel void unused(global float *x) {
+        #define LATER 2 /* a comment
+           of two lines */
+            x[0] = broken; }
+        kernel void called(global float *x) { x[1] = used(1); }
+        // @workload x[2]
+        // @launch global=(1)
+        kernel void k(global float *x) { x[0] = LATER; called(x); }"""
+    built = source_of(subject_in(tmp_path, {"k.cl": text}, index=2)).text
+    assert [word in built for word in ("float used", "LATER 2", "void called", "broken", "*/")] == [1, 1, 1, 0, 0]
+    assert built.count("\n") == text.count("\n")
+
+
+def test_kernels_that_need_a_macro_of_the_hosts_are_found():
+    unit = with_dormant(read_unit(OPTIONAL, Language.OPENCL))
+    assert {each.name: " ".join(each.needs) for each in unit.kernels} == {
+        "first": "-DVERSION=1",
+        "second": "-DVERSION=2 -DTILED=1",
+        "third": "-DVERSION=2 -DTILED=1 -DMORE=1",
+    }
+
+
+async def test_such_a_kernel_asks_for_its_macro(tmp_path):
+    (result,) = (await optimize_text(OPTIONAL, tmp_path / "k.cl", kernel="first", options=Options())).results
+    assert (result.status, result.lines_to_add) == (Status.NEEDS_INPUT, ("// @build -DVERSION=1",))
+
+
+def test_part_of_a_program_asks_for_the_files_that_come_before_it(tmp_path):
+    body = "kernel void k(global real *x) { x[get_global_id(0)] = twice(x[get_global_id(0)]) + STEP; }\n"
+    files = {
+        "cl/level 1/k.opencl": f'R"(\n{body})"',
+        "cl/level 1/steps.opencl": 'R"(\n#define STEP 4\nreal twice(real x) { return x + x; }\n)"',
+        "cl/base.opencl": 'R"(\ntypedef float real;\n)"',
+        "elsewhere/steps.cl": "#define STEP 8\n",
+    }
+    with pytest.raises(NeedsInputError) as raised:
+        subject_in(tmp_path, files)
+    assert raised.value.lines == ("// @build -include ../base.opencl -include steps.opencl",)
+    files["cl/level 1/k.opencl"] = f'R"(\n{raised.value.lines[0]}\n{body})"'
+    assert subject_in(tmp_path, files).kernel.params[0].type.bytes == 4
+
+
+async def test_vectors_for_a_named_type_stop_a_build_with_another(tmp_path):
+    text = """typedef float real;
+        kernel void k(global const real *m, global real *y, int rows, int cols) {
+            int c = get_global_id(0);
+            if (c >= cols) return;
+            real s = 0;
+            for (int r = 0; r < rows; r++) s += m[r * cols + c];
+            y[c] = s;
+        }"""
+    device = await choose_device(Language.OPENCL, "opencl:cpu")
+    source = source_of(scheduled(subject_in(tmp_path, {"k.cl": text}, kind=device.kind), "cpu-vector-lanes", device))
+    async with Compiler(device) as compiler:
+        with pytest.raises(BuildError, match="real_has_4_bytes"):
+            await compiler.compile(replace(source, text=source.text.replace("float real", "double real")))
