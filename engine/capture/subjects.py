@@ -101,7 +101,9 @@ class _Reading:
             at, case = self._case(maker, options)
         except NeedsInputError as error:
             is_cut = lacks_contents(workload.call) or "was kept" in str(error)
-            self.objections.append("its buffers did not fit in --max-size" if is_cut else str(error).partition(";")[0])
+            self.objections.append(
+                "its indices were not kept (see --max-size)" if is_cut else str(error).partition(";")[0]
+            )
             return
         except InputError as error:
             raise InputError(f"{error}, in the capture of {self.found.program}") from None

@@ -95,7 +95,7 @@ def _show(stored: Stored) -> None:
 def _advise(stored: Stored, only: str | None) -> None:
     known = [each for each in stored.capture.kernels if each.definitions and (only or "") in each.name]
     if bare := [each.name for each in known if any(lacks_contents(one.call) for one in chosen(each.workloads))]:
-        say(f"Some buffers of {', '.join(bare[:5])} have no contents; --max-size and --kernel NAME make room for them.")
+        say(f"Not all contents were kept for {', '.join(bare[:5])}. If they are large, try --max-size or --kernel.")
     if known:
         path = _relative(_path(stored, known[0]))
         say("Episodes now use these workloads. To start with the slowest:")

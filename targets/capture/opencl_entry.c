@@ -34,6 +34,14 @@ EXPORT Status clInitLayer(uint32_t count, void *const *below, uint32_t *own_coun
     return 0;
 }
 
+// Later loaders take a layer only if it has these two as well.
+EXPORT Status clInitLayerWithProperties(uint32_t count, void *const *below, uint32_t *own_count, void *const **own, const void *properties) {
+    (void)properties;
+    return clInitLayer(count, below, own_count, own);
+}
+
+EXPORT Status clDeinitLayer(void) { return 0; }
+
 #if defined __GLIBC__ && (defined __x86_64__ || defined __aarch64__)
 #define WATCHES_LOOKUPS
 #if __GLIBC_PREREQ(2, 34)

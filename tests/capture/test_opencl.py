@@ -44,7 +44,8 @@ def test_a_c_program_gives_ranked_workloads(cli, project, built):
 
 
 def test_children_that_open_the_library_themselves_are_merged_even_if_they_are_killed(cli, project, built):
-    ran = cli("capture", "--json", "--", "sh", "-c", f"{built}/late & {built}/late die; wait; exit 3")
+    as_layer, preloaded = (f"env -u {name} {built}/late" for name in ("LD_PRELOAD", "OPENCL_LAYERS"))
+    ran = cli("capture", "--json", "--", "sh", "-c", f"{as_layer} & {preloaded} die; wait; exit 3")
     assert (ran.status, ran.json["status"], ran.err.count("right\n")) == (3, 3, 2)
     assert launches() == {name: 2 * count for name, count in LAUNCHES.items()}
     assert all(len(each["workloads"]) == 1 and each["workloads"][0]["has_contents"] for each in ran.json["kernels"])
@@ -81,9 +82,9 @@ def test_a_pyopencl_program_with_kernels_in_strings(cli, project):
 def test_the_size_cap_holds(cli, project, built):
     ran = cli("capture", "--max-size", "5K", "--", built / "linked")
     assert 0 < captures()[0].size() <= 5 * 1024
-    assert "have no contents; --max-size" in ran.err
+    assert "Not all contents were kept" in ran.err
     (kernel,) = cli("optimize", "sparse.cl", "--kernel", "multiply", "--json").json["kernels"]
-    assert kernel["status"] == "needs-input" and "did not fit in --max-size" in kernel["reason"]
+    assert kernel["status"] == "needs-input" and "were not kept (see --max-size)" in kernel["reason"]
     assert "with made-up contents for" in subject_of("blend", "sparse.cl").captured[1]
 
 
