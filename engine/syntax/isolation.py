@@ -41,7 +41,7 @@ def _may_go(code: Code, item: Item) -> bool:
 
 
 @lru_cache(maxsize=64)
-def isolated(text: str, parts: tuple[Part, ...], headers: tuple[tuple[str, str], ...], kernel: str) -> str:
+def isolated(text: str, parts: tuple[Part, ...], headers: tuple[tuple[str, str], ...], *roots: str) -> str:
     """Line for line. It goes by words, in inactive branches too: the compiler knows macros that we do not."""
     parts = tuple(each for each in parts if not _is_cut_by_conditional(text[slice(*each.span)]))
     providers = defaultdict[str, list[Part]](list)
@@ -51,7 +51,7 @@ def isolated(text: str, parts: tuple[Part, ...], headers: tuple[tuple[str, str],
     characters = list(text)
     for start, end in (each.span for each in parts):
         characters[start:end] = _directives_of(text[start:end])
-    pending = [kernel, *_words("".join(characters)), *(word for _, header in headers for word in _words(header))]
+    pending = [*roots, *_words("".join(characters)), *(word for _, header in headers for word in _words(header))]
     while pending:
         for part in providers.pop(pending.pop(), ()):
             # One use of a macro may declare several things, and then they stay together.

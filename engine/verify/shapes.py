@@ -23,6 +23,8 @@ SEVERAL_TILES = (263, 300, 389, 520, 777)
 THIN = (2, 3, 4, 5)
 NARROW = (17, 19, 20, 33)  # just enough for a path that wants a whole vector along every axis
 
+_BLOCK_SIDES = (8, 32, 96, 512, 1024)
+_WARP, _MAX_BLOCK = 32, 1024
 _REPAIRS = 200
 WIDEST_WINDOW = 17
 
@@ -110,11 +112,21 @@ class Shapes:
     def _rounded(self, name: str, size: int) -> int:
         workload = int(self.case.scalars[name])
         if name in self.roles.in_block:
-            return self.rng.choice((workload, max(workload // 2, 1)))
+            return self.rng.choice((workload, max(workload // 2, 1), *self._other_blocks(name)))
         if name in self.case.passed and name not in names_in(self.case.launch.size):
             size = min(size, workload)  # the site's grid is a constant, made for this much
         unit = math.gcd(self.granules.get(name, 1), workload)
         return -(-size // unit) * unit
+
+    def _other_blocks(self, name: str) -> Iterator[int]:
+        """A block that a host variable sets may be of any usual size, whichever one was seen."""
+        if any(name == each.id for each in self.subject.kernel.params):
+            return
+        for size in _BLOCK_SIDES:
+            block = self.case.launch.block or ()
+            threads = math.prod(try_evaluate(each, {**self.case.scalars, name: size}) or 0 for each in block)
+            if 0 < threads <= _MAX_BLOCK and threads % _WARP == 0:
+                yield size
 
     def _pad(self, stride: str, chosen: Mapping[str, int]) -> int:
         """Rows of an input may overlap, but rows of an output would race."""

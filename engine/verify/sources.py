@@ -23,6 +23,8 @@ def source_of(subject: Subject) -> Source:
     unit, kernel = subject.unit, subject.kernel
     flags = tuple(flag for flag in subject.build_flags if not flag.startswith("-include="))
     text = "".join(f'#include "{name}"\n#line 1\n' for name in unit.forced) + _text_of(subject)
+    if unit.language is Language.CUDA and re.search("<.*(half|bfloat16)", " ".join(entries_of(subject))):
+        text = f"#include <cuda_bf16.h>\n#line 1\n{text}"  # only host code may have named the type
     if unit.language is not Language.RVV:
         return Source(text, (*entries_of(subject), *(f"&{each.name}" for each in kernel.symbols)), flags, unit.headers)
     params = [
@@ -46,7 +48,8 @@ def _text_of(subject: Subject) -> str:
     unit = subject.unit
     if unit.language is Language.RVV:
         return excerpt_of(subject).text
-    return isolated(unit.device_text or unit.text, unit.parts, unit.headers, subject.kernel.name)
+    named = re.findall(r"\w+", " ".join(entries_of(subject)))  # a template's arguments too
+    return isolated(unit.device_text or unit.text, unit.parts, unit.headers, subject.kernel.name, *named)
 
 
 def excerpt_of(subject: Subject) -> Excerpt:

@@ -1,10 +1,12 @@
 """What the host code says about a kernel, read by a dry run."""
 
+import random
 from textwrap import dedent
 
 import pytest
 
 from modelblaster.engine.errors import NeedsInputError
+from modelblaster.engine.verify.shapes import PRIMES, Shapes
 from modelblaster.engine.workload.case import Fill, Origin
 from modelblaster.engine.workload.subject import launch_text
 from modelblaster.targets.device import DeviceKind
@@ -232,3 +234,8 @@ def test_a_type_that_the_hosts_options_choose_is_asked_for_with_them(tmp_path):
             {"main.cc": host.replace("options, NULL", "options.str().c_str(), NULL")},
         )
     assert list(raised.value.lines) == ["// @build -DSINGLE -DSIDE=64"]
+
+
+def test_a_block_that_a_host_variable_sets_is_verified_at_other_sizes():
+    shapes = Shapes(rows_of(3000, 1001), 0, random.Random(0), 1e6)
+    assert {shapes.draw(PRIMES)["threads"] for _ in range(60)} == {32, 64, 96, 128, 512, 1024}
