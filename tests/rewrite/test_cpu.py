@@ -1,5 +1,6 @@
 """The CPU schedules, run against kernels that are meant to trip a vectoriser."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,7 +30,9 @@ CASES = {
     "mixed_types": [(LANES, 64, {})],
     "branching_helper": [(LANES, 32, {})],
     "ragged_flat": [(LANES, 64, {})],
-    "borders": [(LANES, 64, {"stream": 1})],
+    "borders": [(LANES, 64, {"stream": 1, "interior": 0}), (LANES, 32, {"stream": 1, "interior": 1})],
+    "edge_rules": [(LANES, 32, {"vectors": 2, "interior": 1})],
+    "running_rows": [(LANES, 32, {"turn": 1})],
     "escape_time": [(LANES, 32, {})],
     "looked_up": [(LANES, 64, {"vectors": 2})],
     "half_launch": [(LANES, 16, {"stream": 1})],
@@ -39,7 +42,7 @@ CASES = {
     "masked_softmax": [(PASSES, 64, {"vectors": 2, "fetch": 1})],
     "padded_convolution": [
         (PACKED, 64, {"depth": 20, "rows": 2, "vectors": 2}),
-        (LANES, 32, {"rows": 2, "vectors": 2}),
+        (LANES, 32, {"rows": 2, "vectors": 2, "interior": 0}),
     ],
     "byte_product": [(PACKED, 32, {"height": 6})],
     "shortest_hop": [(PACKED, 64, {"depth": 16, "rows": 2, "vectors": 2})],
@@ -49,10 +52,22 @@ CASES = {
     "repeated_sum": [(PASSES, 32, {})],
     "tallies": [(ATOMICS, 64, {})],
     "atomic_count": [(ATOMICS, 64, {})],
-    "float_sums": [(ATOMICS, 32, {})],
+    "float_sums": [(ATOMICS, 32, {"batch": 16})],
     "pixel_records": [(LANES, 32, {"vectors": 1})],
     "mirrored_triangle": [(PASSES, 32, {"vectors": 2})],
     "flagged_product": [(PACKED, 32, {"rows": 2, "vectors": 2})],
+}
+MATHS = {  # each with its exact value, and the ulps that it may be off by
+    "exp(v)": (np.exp, 1.5),
+    "expm1(v)": (np.expm1, 2.5),
+    "tanh(v)": (np.tanh, 3),
+    "log(v)": (np.log, 1.5),
+    "log1p(v)": (np.log1p, 2),
+    "erf(v)": (np.vectorize(math.erf), 2),
+    "sin(v)": (np.sin, 2),
+    "cos(v)": (np.cos, 2),
+    "pow(v, 2.25f)": (lambda v: v**2.25, 1),
+    "pow(1.375f, v)": (lambda v: 1.375**v, 1),
 }
 
 
@@ -79,12 +94,12 @@ async def queue():
     return cl.CommandQueue(cl.Context([cl.get_platforms()[platform].get_devices()[number]]))
 
 
-def launcher(queue, subject):
+def launcher(queue, subject, outputs=1):
     """Runs a kernel of `x`, `y` and `n` under launches that the verifier has no words for."""
     kernel = cl.Kernel(cl.Program(queue.context, subject.unit.text).build(), subject.kernel.name)
 
     def launch(x, size, block, offset=None):
-        y = np.zeros_like(x)
+        y = np.zeros(x.size * outputs, x.dtype)
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
         buffers = [cl.Buffer(queue.context, flags, hostbuf=each) for each in (x, y)]
         kernel(queue, (size,), block and (block,), *buffers, np.int32(x.size), global_offset=offset and (offset,))
@@ -115,24 +130,35 @@ def test_any_launch_computes_just_the_range_that_it_covers(queue):
 
 
 @pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
-@pytest.mark.parametrize(("function", "ulps"), [("exp", 1.5), ("tanh", 3)])
-def test_our_own_maths_is_as_accurate_as_opencl_asks(queue, function, ulps):
+def test_our_own_maths_is_as_accurate_as_opencl_asks(queue):
     everywhere = np.arange(0, 1 << 32, 4099, dtype=np.uint64).astype(np.uint32).view(np.float32)
     x = np.concatenate([np.array([np.inf, -np.inf, 0, -0.0, 88.72, 88.73, -103.9], np.float32), everywhere])
     x = x[: x.size // 64 * 64]
-    found = launcher(queue, rewritten(over(f"y[i] = {function}(x[i]);"), LANES))(x, x.size, 64)
-    with np.errstate(all="ignore"):
-        exact = getattr(np, function)(x.astype(np.float64))
-        rounded = exact.astype(np.float32)
-    finite = np.isfinite(rounded)
-    assert np.array_equal(found[~finite], rounded[~finite], equal_nan=True)
-    assert np.max(np.abs(found[finite] - exact[finite]) / np.spacing(np.abs(rounded[finite]))) <= ulps
+    body = " ".join(f"y[{at} * n + i] = {call};" for at, call in enumerate(MATHS))
+    subject = rewritten(over(f"float v = x[i]; {body}"), LANES, replace(CPU, features=frozenset({"fp64"})))
+    results = launcher(queue, subject, len(MATHS))(x, x.size, 64).reshape(len(MATHS), -1)
+    for (call, (function, ulps)), found in zip(MATHS.items(), results, strict=True):
+        assert f"{call.partition('(')[0]}_float16(" in subject.unit.text
+        with np.errstate(all="ignore"):
+            exact = function(x.astype(np.float64))
+            rounded = exact.astype(np.float32)
+            errors = np.abs(found - exact) / np.spacing(np.abs(rounded))
+        finite = np.isfinite(rounded)
+        assert np.array_equal(found[~finite], rounded[~finite], equal_nan=True), call
+        assert np.max(errors[finite]) <= ulps, call
 
 
 @pytest.mark.parametrize(("name", "technique"), [("gemm", PACKED), ("softmax", PASSES)])
 def test_edit_reads_as_it_did(name, technique):
     golden = TESTS / f"fixtures/cpu/golden/{name}.cl"
     assert rewritten(example(name), technique).unit.text == golden.read_text()
+
+
+def test_the_interior_of_a_row_needs_no_masks_or_gathers():
+    subject = subject_of((TESTS / "fixtures/cpu/edge_rules.cl").read_text(), DeviceKind.CPU)
+    text = rewritten(subject, LANES).unit.text
+    assert "load_int16(&x[" in text
+    assert "gather" not in text and "_where" not in text
 
 
 def test_a_second_kernel_shares_the_helpers_of_the_first():

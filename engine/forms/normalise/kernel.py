@@ -21,7 +21,7 @@ from modelblaster.engine.forms.normalise.lanes import split_lanes
 from modelblaster.engine.forms.normalise.online import unfuse_online
 from modelblaster.engine.forms.normalise.trips import Counting, plain_counts
 from modelblaster.engine.ir.access import Use, accesses_in
-from modelblaster.engine.ir.effects import declared
+from modelblaster.engine.ir.effects import declared, root_of
 from modelblaster.engine.ir.expressions import Binary, Call, Name, OpaqueExpr
 from modelblaster.engine.ir.statements import Assign, Barrier, Body, Declare, Opaque
 from modelblaster.engine.ir.types import Space
@@ -76,6 +76,8 @@ def _is_float(node: Binary | Assign) -> bool:
 
 
 def check_understood(body: Body, calls: bool = True) -> None:
+    atomics = (each for each in find(body, Call) if (each.op or "").startswith("atomic") and each.args)
+    atomic = {id(root_of(each.args[0])) for each in atomics}  # OpenCL's own signatures make these volatile
     for node in walk(body):
         match node:
             case Barrier():
@@ -86,7 +88,7 @@ def check_understood(body: Body, calls: bool = True) -> None:
                 raise DeclinedError(f"`{name}` may depend on more than its arguments")
             case Name(name) if node.type.space is Space.LOCAL:
                 raise DeclinedError(f"its threads already share `{name}`")
-            case Name(name) if node.type.volatile:
+            case Name(name) if node.type.volatile and id(node) not in atomic:
                 raise DeclinedError(f"`{name}` is volatile")
 
 

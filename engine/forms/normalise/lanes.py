@@ -5,7 +5,7 @@ from dataclasses import replace
 from modelblaster.engine.ir.build import fresh_name, number
 from modelblaster.engine.ir.effects import is_pure
 from modelblaster.engine.ir.evaluate import try_evaluate
-from modelblaster.engine.ir.expressions import Call, Construct, Expr, Member, Name, Unary
+from modelblaster.engine.ir.expressions import Call, Construct, Expr, Member, Name, ThreadId, Unary
 from modelblaster.engine.ir.statements import Assign, Body, Declare, For, Stmt
 from modelblaster.engine.ir.types import Scalar, Type
 from modelblaster.engine.ir.walk import find, map_bodies, names_in, transform_body
@@ -24,11 +24,12 @@ def split_lanes(body: Body, taken: set[str]) -> Body:
 
 
 def _parts(declare: Declare, rest: Body) -> dict[str, Expr | None]:
-    """Each lane with its first value, if a loop updates them one by one and nothing sets the whole."""
+    """Each lane with its first value, if they are thread indices or a loop updates them, and nothing sets the whole."""
     name, value, of = declare.name, declare.value, _vector_type(declare.name.type)
     members = [each for each in find(rest, Member) if each.base == name]
     in_loops = [each.target for loop in find(rest, For) for each in find(loop.body, Assign)]
-    if of.depth or not is_pure(declare) or not any(each in members for each in in_loops):
+    is_position = isinstance(value, Construct) and any(find(value, ThreadId))
+    if of.depth or not is_pure(declare) or not (is_position or any(each in members for each in in_loops)):
         return {}
     if any(each.target == name for each in find(rest, Assign)):
         return {}

@@ -40,12 +40,23 @@ def _passes(loop: For, before: list[Stmt]) -> Body | None:
     for first, second, *count in permutations(variables):
         if not first.type.is_float or first.type.lanes > 1 or first.type != second.type or second.id not in zero:
             continue
-        found = None if count else _softmax(loop, first, second)
+        found = None if count else _masked_softmax(loop, first, second) or _softmax(loop, first, second)
         if found is None and carried <= zero:
             found = _welford(loop, span, first, second, count[0] if count else None, zero - carried)
         if found is not None:
             return found
     return None
+
+
+def _masked_softmax(loop: For, top: Name, total: Name) -> Body | None:
+    """One that skips some elements."""
+    *head, mask = loop.body
+    if not isinstance(mask, If) or mask.otherwise or not all(isinstance(each, Declare) for each in head):
+        return None
+    if names_in((*head, mask.condition)) & {top.id, total.id} or assigned(mask) & declared(head):
+        return None
+    passes = _softmax(replace(loop, body=mask.then), top, total)
+    return passes and tuple(map_bodies(each, lambda body: (*head, replace(mask, then=body))) for each in passes)
 
 
 def _softmax(loop: For, top: Name, total: Name) -> Body | None:

@@ -3,7 +3,9 @@
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
-from modelblaster.engine.ir.expressions import Binary, Expr, Unary, as_expr
+from modelblaster.engine.forms.nest import Nest
+from modelblaster.engine.forms.normalise.declarations import drop_unused
+from modelblaster.engine.ir.expressions import Binary, Expr, Select, Unary, as_expr
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import Range
 from modelblaster.engine.ir.statements import Body
@@ -14,6 +16,7 @@ from modelblaster.engine.rewrite.cpu.layout import Layout
 from modelblaster.engine.rewrite.cpu.limits import smaller
 from modelblaster.engine.rewrite.cpu.share import Share
 from modelblaster.engine.rewrite.cpu.tiles import Cut, point, tiles
+from modelblaster.engine.rewrite.cpu.turning import turned
 from modelblaster.engine.rewrite.cpu.vectorise import vectorise
 
 _TILE_WORK = 1 << 16  # accesses, enough to hide what a tile costs to set up
@@ -30,6 +33,8 @@ class Across:
     rows: int = 1  # along `row_axis`, likewise
     stream: bool = False
     fetch: bool = False
+    turn: bool = False  # see `turning`; then `rows` and `vectors` are 1
+    whole: Nest | None = None  # if the layout's nest is only its interior along `axis`; then `rows` is 1
 
     def write(self) -> None:
         code = self.share.code
@@ -51,9 +56,13 @@ class Across:
             with code.loop(tall.name, tall.start, tall.stop) if tall and not head else nullcontext():
                 streamed = self.layout.streamable if self.stream else frozenset()
                 body = self.layout.nest.body
+                if self.turn:
+                    body = drop_unused(turned(self.layout.nest, span.name, self.share.library, code.scratch(), lanes))
                 body = (*ahead, *vectorise(self.share.library, body, span.name, self.share.taken, streamed=streamed))
                 if head or self._overlaps(bool(copies)):
+                    self._border(span, before=span.start)
                     self._overlapping(span, lanes, copies, (*head, *body))
+                    self._border(span, after=span.stop)
                 else:
                     self._with_edges(span, lanes, copies, body)
 
@@ -88,17 +97,28 @@ class Across:
             code.add(*jam((point(span, smaller(place, span.stop - lanes)), *body), copies))
 
     def _with_edges(self, span: Range, lanes: Expr, copies: list[Range], body: Body) -> None:
-        code, plain, name = self.share.code, self.layout.nest.body, span.name.id
+        code, name, tile = self.share.code, span.name.id, span
         step = copies[-1].stop * lanes if copies else lanes
         if self.stream and Poly.of(self.axis.start):
             code.comment("Only aligned vectors can be stored past the cache.", blank=False)
             aligned = code.let(f"{name}_aligned", Binary("&", span.start + lanes - 1, Unary("-", lanes)), LONG)
-            code.add(replace(span, stop=aligned).loop(plain))
             span = replace(span, start=aligned)
+        self._border(tile, before=span.start)
         rest = code.let(f"{name}_rest", span.stop - span.extent % step, LONG)
         if copies:
             with code.loop(code.name(f"{name}_at", LONG), span.start, rest, step) as at:
                 code.add(*jam((point(span, at + copies[-1].name * lanes), *body), copies))
         else:
             code.add(replace(span, stop=rest, step=step).loop(body))
-        code.add(replace(span, start=rest).loop(plain))
+        self._border(tile, after=rest)
+
+    def _border(self, tile: Range, before: Expr | None = None, after: Expr | None = None) -> None:
+        """The points that vectors leave at one end of a tile, one by one. Outer tiles take the row's borders too."""
+        start, stop = tile.start, tile.stop
+        if self.whole is not None:
+            row = self.whole.axis(tile.name.id)
+            start = Select(Binary("==", start, self.axis.start), row.start, start)
+            stop = Select(Binary("==", stop, self.axis.stop), row.stop, stop)
+        span = Range(tile.name, start if after is None else after, stop if before is None else before)
+        if span.start != span.stop:
+            self.share.code.add(span.loop((self.whole or self.layout.nest).body))

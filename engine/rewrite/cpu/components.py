@@ -7,7 +7,7 @@ from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.forms.nest import Nest
 from modelblaster.engine.forms.normalise.declarations import drop_unused
 from modelblaster.engine.ir import expressions as ir
-from modelblaster.engine.ir.build import fresh_name
+from modelblaster.engine.ir.build import fresh_name, number
 from modelblaster.engine.ir.effects import is_pure, root_of
 from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Index, Member, Name
 from modelblaster.engine.ir.printer import show
@@ -15,8 +15,8 @@ from modelblaster.engine.ir.statements import Assign, Body, Declare, For, If, St
 from modelblaster.engine.ir.types import Scalar, Space, Type
 from modelblaster.engine.ir.walk import children, expand, find, map_bodies, names_in, transform, transform_body
 
-_WHOLE = frozenset({"normalize", "fast_normalize", "cross", "select", "any", "all", None})
-_NO_OVERFLOW = "the squares inside `length` and `distance` neither overflow nor vanish"
+_WHOLE = frozenset({"select", "any", "all", None})
+_NO_OVERFLOW = "the squares inside `length`, `distance` and `normalize` neither overflow nor vanish"
 
 
 def in_components(nest: Nest) -> Nest:
@@ -25,7 +25,7 @@ def in_components(nest: Nest) -> Nest:
         return nest
     splitter = _Splitter(set(nest.names) | names_in(nest.body))
     body = drop_unused(splitter.body(nest.body))
-    lengths = any(each.op in ("length", "distance") for each in find(nest.body, Call))
+    lengths = any(each.op in ("length", "distance", "normalize") for each in find(nest.body, Call))
     assumptions = nest.assumptions + (_NO_OVERFLOW,) * lengths
     return replace(nest, body=body, names=frozenset(splitter.taken), assumptions=assumptions)
 
@@ -102,7 +102,7 @@ class _Splitter:
             raise _declined(expr)
         if kind == "distance":
             sides = [[a - b for a, b in zip(*sides, strict=True)]]
-        total = reduce(lambda a, b: a + b, (a * b for a, b in zip(sides[0], sides[-1], strict=True)))
+        total = _dot(sides[0], sides[-1])
         return total if kind == "dot" else Call("sqrt", (total,), "sqrt", pure=True, of=expr.type)
 
     def parts(self, expr: Expr, count: int) -> list[Expr]:
@@ -135,6 +135,14 @@ class _Splitter:
             case ir.Select(condition, then, otherwise) if not any(e.type.lanes > 1 for e in _top(condition)):
                 pairs = zip(self.parts(then, count), self.parts(otherwise, count), strict=True)
                 return [ir.Select(self.scalar(condition), a, b) for a, b in pairs]
+            case Call(_, (operand,), "normalize" | "fast_normalize"):
+                found = self.parts(operand, count)
+                square = _dot(found, found)
+                scale = Call("rsqrt", (square,), "rsqrt", pure=True, of=of)
+                return [ir.Select(Binary("==", square, number(0, of)), part, part * scale) for part in found]
+            case Call(_, (left, right), "cross"):
+                a, b = self.parts(left, count), self.parts(right, count)
+                return [*(a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))), number(0, of)][:count]
             case Call(_, args, op) if op not in _WHOLE and of.is_float and "_" not in (op or "").removeprefix("fast_"):
                 columns = zip(*(self.parts(arg, count) for arg in args), strict=True)
                 return [replace(expr, args=each, of=of) for each in columns]
@@ -146,6 +154,10 @@ class _Splitter:
         if not set(letters) <= set(digits[: len(parts)]):
             raise _declined(member)
         return [parts[digits.index(letter)] for letter in letters]
+
+
+def _dot(left: list[Expr], right: list[Expr]) -> Expr:
+    return reduce(lambda a, b: a + b, (a * b for a, b in zip(left, right, strict=True)))
 
 
 def _as(value: Expr, of: Type) -> Expr:

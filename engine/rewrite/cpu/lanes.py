@@ -33,7 +33,7 @@ class Lanes:
     clone: Callable[[Call], str]  # defines the vector form of one of the author's functions
     written: frozenset[str] = frozenset()  # buffers
     streamed: frozenset[str] = frozenset()  # buffers to store past the cache
-    own: frozenset[Expr] = frozenset()  # elements between whose lanes no other core writes
+    own: dict[Expr, int] = field(default_factory=dict)  # see `in_own_records`
     changing: frozenset[str] = frozenset()  # variables
     strides: dict[str, Poly] = field(default_factory=dict)
     vectors: dict[str, Name] = field(default_factory=dict)  # a `bool` is held as a mask
@@ -110,6 +110,8 @@ class Lanes:
                 return self._arithmetic(expr)
             case Select():
                 return self._select(expr, lambda lanes, arm: lanes.vector(arm, of))
+            case Call(_, (otherwise, then, condition), "select"):
+                return choose(self.mask_of(condition), self.vector(then, of), self.vector(otherwise, of))
             case Call():
                 return self._call(expr)
         raise DeclinedError(f"`{show(expr)}` has no vector form")
@@ -233,8 +235,8 @@ class Lanes:
             return own
         mask = None if element in self.existing else self.mask
         buffer = root_of(element)
-        read_only = element in self.own or (buffer is not None and (buffer.type.const or not self.written))
-        loaded = memory.load(self.library, self.place(element), mask, read_only)
+        read_only = buffer is not None and (buffer.type.const or not self.written)
+        loaded = memory.load(self.library, self.place(element), mask, read_only, self.own.get(element))
         if mask is None and not names_in(element) & self.changing and not reads_memory(element.index):
             self.existing.add(element)
         return loaded

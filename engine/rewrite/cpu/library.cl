@@ -79,7 +79,7 @@ static inline $vector $name(${space}const $scalar *p, long stride)
 }
 
 // == load_every
-// Whole vectors and a shuffle beat separate loads. Nothing past the last element that is wanted is read.
+// Whole vectors and a shuffle beat separate loads.
 static inline $vector $name(${space}const $scalar *p)
 {
     const $vector $parts;
@@ -93,6 +93,14 @@ static inline $vector $name(${space}const $scalar *p)
     typedef $word_type$half unaligned __attribute__((aligned(sizeof($scalar))));
     const $word_type$half early = *(${space}const unaligned *)p, late = *(${space}const unaligned *)(p + $later);
     return convert_$vector(($word_type$n)(early, late >> $shift));
+}
+
+// == load_part
+// One field of each record, from its little-endian word.
+static inline $vector $name(${space}const $scalar *p)
+{
+    typedef $word_type$n unaligned __attribute__((aligned(sizeof($scalar))));
+    return convert_$vector(*(${space}const unaligned *)($start) >> $shift);
 }
 
 // == load_every_where
@@ -201,31 +209,4 @@ static inline $vector $name($vector x, $vector divisor)
 static inline $vector $name($vector x, $vector divisor)
 {
     return x - $quotient(x, divisor) * divisor;
-}
-
-// == exp
-// Within about one ulp, like the built-in, and twice as fast: exp(x) = 2^k exp(r), with |r| <= ln(2) / 2.
-static inline $vector $name($vector x)
-{
-    const int$n vanishes = x < -104.0f;
-    x = vanishes ? 0.0f : x > 89.0f ? 89.0f : x;
-    const int$n k = as_int$n(x * M_LOG2E_F + 0x1.8p23f) - as_int(0x1.8p23f);  // rounds to nearest
-    const $vector r = x - convert_$vector(k) * 0x1.62e4p-1f - convert_$vector(k) * 0x1.7f7d1cp-20f;
-    const $vector q = 0.49999994f + r * (0.16666521f + r * (0.04166839f + r * (0.008368735f + r * 0.0013814559f)));
-    // 2^k goes on in two halves, so that the result overflows and underflows where it should.
-    const $vector y = (1.0f + (r + r * r * q)) * as_$vector(((k >> 1) + 127) << 23);
-    return vanishes ? 0.0f : y * as_$vector((k - (k >> 1) + 127) << 23);
-}
-
-// == tanh
-// Within about two ulps, and it reaches 1 and -1: tanh(x) = e / (e + 2), with e = expm1(2x) = 2^k expm1(r) + 2^k - 1.
-static inline $vector $name($vector x)
-{
-    const $vector t = fabs(x) > 10.0f ? 20.0f : 2.0f * fabs(x);
-    const int$n k = as_int$n(t * M_LOG2E_F + 0x1.8p23f) - as_int(0x1.8p23f);  // rounds to nearest
-    const $vector r = t - convert_$vector(k) * 0x1.62e4p-1f - convert_$vector(k) * 0x1.7f7d1cp-20f;
-    const $vector q = 0.49999997f + r * (0.16666543f + r * (0.0416672f + r * (0.008366538f + r * 0.0013882518f)));
-    const $vector power = as_$vector((k + 127) << 23);
-    const $vector e = power * (r + r * r * q) + (power - 1.0f);
-    return copysign(e / (e + 2.0f), x);
 }

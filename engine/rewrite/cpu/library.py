@@ -31,8 +31,8 @@ _WORDS = {
 
 @cache
 def _templates() -> dict[str, Template]:
-    text = files(__package__).joinpath("library.cl").read_text(encoding="utf-8")
-    parts = re.split(r"(?m)^// == (\w+)\n", text)[1:]
+    texts = (files(__package__).joinpath(name).read_text(encoding="utf-8") for name in ("library.cl", "maths.cl"))
+    parts = [part for text in texts for part in re.split(r"(?m)^// == (\w+)\n", text)[1:]]
     return {name: Template(body.strip()) for name, body in zip(parts[::2], parts[1::2], strict=True)}
 
 

@@ -11,10 +11,10 @@ from modelblaster.engine.rewrite.cpu.library import Library
 TESTS = frozenset({"isnan", "isinf", "isfinite", "signbit"})
 
 # On a vector these mean something else than they do lane by lane.
-_ACROSS_LANES = frozenset({"dot", "length", "distance", "normalize", "cross", "select", "any", "all"})
+_ACROSS_LANES = frozenset({"dot", "length", "distance", "normalize", "cross", "any", "all"})
 _INTEGER_SECOND = frozenset({"pown", "rootn", "ldexp"})
 _BIT_COUNTS = frozenset({"popcount", "clz"})
-_OWN = frozenset({"exp", "tanh"})
+_OWN = frozenset({"exp", "expm1", "tanh", "log", "log1p", "erf", "sin", "cos"})
 
 
 def vector_call(library: Library, call: Call, vector: Callable[[Expr, Type], Expr]) -> Expr:
@@ -32,6 +32,6 @@ def vector_call(library: Library, call: Call, vector: Callable[[Expr, Type], Exp
     args = tuple(replace(vector(arg, each), parens=False) for arg, each in zip(call.args, types, strict=True))
     if op in _BIT_COUNTS:
         return library.call("count_bits", *args, on=call.type, tag=f"_{op}", function=op)
-    if op in _OWN and of.scalar is Scalar.F32:
+    if of.scalar is Scalar.F32 and (op in _OWN or (op == "pow" and library.has_doubles)):
         return library.call(op, *args, on=call.type)
     return replace(call, args=args, of=of)

@@ -13,6 +13,7 @@ from modelblaster.engine.rewrite.cpu.shuffles import (
     listed,
     load_every,
     load_every_where,
+    load_from_records,
     store_interleaved,
 )
 
@@ -40,7 +41,8 @@ class Place:
         return self.offsets.type.is_unsigned and self.offsets.type.vector(1).bytes < 8
 
 
-def load(library: Library, place: Place, mask: Expr | None, read_only: bool) -> Expr:
+def load(library: Library, place: Place, mask: Expr | None, read_only: bool, field: int | None) -> Expr:
+    """`field` is the element's place in its record, if the lanes' whole records may be read."""
     if place.stride is None or (mask is not None and place.may_wrap):
         return _scattered(library, place, mask)
     # A stride that is a parameter gets a fast path for its value in the workload.
@@ -52,6 +54,8 @@ def load(library: Library, place: Place, mask: Expr | None, read_only: bool) -> 
             if mask
             else library.call("load", place.address, on=on)
         )
+    elif can_shuffle(likely) and mask is None and field is not None:
+        fast = load_from_records(library, place.address, on, likely, field)
     elif can_shuffle(likely) and mask is None and (read_only or likely == -1):
         fast = load_every(library, place.address, on, likely)
     elif can_shuffle(likely):

@@ -84,7 +84,7 @@ def _scaling_the_column(expr: Expr, by_row: set[str], prepared: set[str]) -> Exp
     if not alike or not rows or len(others) < 2 or not names_in(others) & prepared:
         return None
     packed = reduce(mul, others)
-    return None if packed in find(expr, Binary) else reduce(mul, rows) * packed
+    return None if packed in find(expr, Expr) else reduce(mul, rows) * packed
 
 
 def _choose_axes(form: Contraction, layout: Layout) -> tuple[Range, Range]:

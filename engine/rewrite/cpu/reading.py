@@ -17,6 +17,7 @@ from modelblaster.engine.ir.scope import Scope
 from modelblaster.engine.ir.statements import Declare, If
 from modelblaster.engine.ir.types import LONG
 from modelblaster.engine.ir.walk import substitute
+from modelblaster.engine.rewrite.cpu.builtins import without_sincos
 from modelblaster.engine.rewrite.cpu.components import in_components
 from modelblaster.engine.rewrite.cpu.flags import with_fields_counted, with_flags_settled
 from modelblaster.engine.rewrite.cpu.float_atomics import with_float_atomics
@@ -46,7 +47,9 @@ class _ByIdentity:
 
 @lru_cache(maxsize=4)  # every schedule asks again for each setting, and this is most of what a setting costs
 def _read(key: _ByIdentity, split: bool) -> Nest:
-    subject, conditions = with_flags_settled(with_float_atomics(key.context.subject))
+    subject = with_float_atomics(key.context.subject)
+    subject = replace(subject, kernel=replace(subject.kernel, body=without_sincos(subject.kernel.body)))
+    subject, conditions = with_flags_settled(subject)
     nest = _clipped(key.context, find_nest(subject, same_launch=True, split=split))
     nest = _in_whole_rows(key.context, replace(nest, conditions=(*conditions, *nest.conditions)))
     return in_components(with_fields_counted(subject, nest))

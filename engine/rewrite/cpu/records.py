@@ -97,17 +97,18 @@ def _rewritten(body: Body, target: Index, buffer: Name, fields: dict[int, int], 
     return tuple(done)
 
 
-def in_own_records(body: Body, along: Name) -> frozenset[Expr]:
-    """The elements of records whose every field each lane uses. What lies between their lanes is no other core's."""
-    found, elements = accesses_in(body), set[Expr]()
+def in_own_records(body: Body, along: Name) -> dict[Expr, int]:
+    """The elements of records whose every field each lane uses, and which field each is. No other core has a part."""
+    found, elements = accesses_in(body), dict[Expr, int]()
     for first in {each.buffer: each for each in found}.values():
         same = [each for each in found if each.buffer == first.buffer]
         gaps = [_gap(each, first) for each in same]
         certain = {gap for each, gap in zip(same, gaps, strict=True) if gap is not None and not each.guards}
         whole = certain == set(gaps) and max(certain) - min(certain) + 1 == len(certain)
         if whole and stride(first, along) == Poly.of(len(certain)):
-            elements |= {expand(each.node) for each in same}
-    return frozenset(elements)
+            elements |= {expand(each.node): (gap or 0) - min(certain) for each, gap in zip(same, gaps, strict=True)}
+    spellings = {(expand(each.node), each.index) for each in found}
+    return {node: at for node, at in elements.items() if sum(node == each for each, _ in spellings) == 1}
 
 
 def field_by_field(body: Body, taken: set[str]) -> Body:

@@ -30,6 +30,18 @@ def load_every(library: Library, address: Expr, on: Type, stride: int) -> Expr:
     return library.call("load_every", address, on=on, returns=None, tag=_tag(stride), **fill)
 
 
+def load_from_records(library: Library, address: Expr, on: Type, stride: int, field: int) -> Expr:
+    """Reads whole records, so that the compiler can share the loads between their fields."""
+    count, tag = library.lanes, f"_{field}_of_{stride}"
+    if word := _word(on, stride):
+        fill = {"word_type": word, "start": _moved(-field), "shift": str(8 * on.bytes * field)}
+        return library.call("load_part", address, on=on, returns=None, tag=tag, **fill)
+    loader = library.call("load", on=on).name
+    parts = [f"{name} = {loader}({_moved(at * count - field)})" for at, name in enumerate(_PARTS[:stride])]
+    lanes = [f"{_PARTS[at // count]}.{LANE_NAMES[at % count]}" for at in range(field, stride * count, stride)]
+    return library.call("load_every", address, on=on, tag=tag, parts=listed(parts, 2), lanes=listed(lanes, 16))
+
+
 def load_every_where(library: Library, address: Expr, on: Type, stride: int, mask: Expr) -> Expr:
     count, wanted = library.lanes, [stride * lane for lane in range(library.lanes)]
     loader, flags, low = library.call("load_where", on=on).name, library.printer.type(library.mask), min(wanted)
@@ -51,14 +63,15 @@ def store_interleaved(
     places = {
         stride * lane + offset: (name, LANE_NAMES[lane]) for offset, name in names.items() for lane in range(count)
     }
+    params = [f"{vector} {name}" for name in names.values()] + [f"{flags} m"] * (mask is not None)
+    values = [fields[offset] for offset in names]
     masked = mask is not None or len(fields) < abs(stride)
     if not masked and (word := _word(on, stride)):
-        size, params = 8 * on.bytes, ", ".join(f"{vector} {name}" for name in names.values())
+        size = 8 * on.bytes
         bits = (f"convert_{word}{count}(as_u{vector.removeprefix('u')}({name}))" for name in names.values())
         joined = " |\n            ".join(f"{each} << {size * at}" if at else each for at, each in enumerate(bits))
-        fill = {"word_type": word, "params": params, "joined": joined}
-        args = (address, *(fields[offset] for offset in names))
-        return library.call("store_fields", *args, on=on, returns=VOID, tag=f"_{stride}", **fill)
+        fill = {"word_type": word, "params": ", ".join(params), "joined": joined}
+        return library.call("store_fields", address, *values, on=on, returns=VOID, tag=f"_{stride}", **fill)
     kind = "store_where" if masked else "stream" if stream else "store"
     storer, stores = library.call(kind, on=on, returns=VOID).name, []
     for start in range(min(places), max(places) + 1, count):
@@ -68,12 +81,11 @@ def store_interleaved(
             chosen = ("0" if each is None else "-1" if mask is None else f"m.{each[1]}" for each in own)
             args.append(f"({flags})({', '.join(chosen)})")
         stores.append(f"{storer}({listed(args, 2)});")
-    params = [f"{vector} {name}" for name in names.values()] + [f"{flags} m"] * (mask is not None)
     gaps = "_at_" + "".join(map(str, names)) if len(fields) < abs(stride) else ""
     return library.call(
         "store_every",
         address,
-        *(fields[offset] for offset in names),
+        *values,
         *([mask] if mask else []),
         on=on,
         returns=VOID,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.ir import statements as ir
@@ -31,6 +31,13 @@ class _VariesError(Exception):
 
 class _UnevenError(DeclinedError):
     """A `break` that only some lanes take."""
+
+
+@dataclass(frozen=True)
+class Finished(Stmt):
+    """Statements that are vector code already. Their arrays hold one element for each lane."""
+
+    statements: Body
 
 
 def vector_name(library: Library, name: Name, wanted: str | None = None) -> Name:
@@ -62,7 +69,7 @@ def vectorise(
         clone=lambda call: _clone(library, call),
         written=frozenset(access.buffer.id for access in accesses_in(body) if access.changes),
         streamed=streamed,
-        own=in_own_records(body, along) if along else frozenset(),
+        own=in_own_records(body, along) if along else {},
         changing=frozenset(assigned(body) - counters),
         strides={along.id: Poly.of(1)} if along else {},
         vectors=dict(vectors or {}),
@@ -129,6 +136,9 @@ class _Statements:
                 fields = {at: lanes.vector(value, first.type) for at, value in zip(offsets, values, strict=True)}
                 stream = any(name in lanes.streamed for name in names_in(first.base))
                 return (memory.store_fields(lanes.library, lanes.place(first), fields, lanes.mask, stream),)
+            case Finished(statements):
+                lanes.vectors.update({each.name.id: each.name for each in find(statements, Declare) if each.shape})
+                return statements
             case If():
                 return self._branch(statement, lanes)
             case For():

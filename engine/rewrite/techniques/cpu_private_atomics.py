@@ -7,19 +7,21 @@ from dataclasses import dataclass, replace
 from modelblaster.engine.forms.assumptions import REORDERED_SUMS
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.forms.inner_axes import with_inner_axes
-from modelblaster.engine.ir.access import Access, Use
+from modelblaster.engine.forms.normalise.declarations import drop_unused
+from modelblaster.engine.ir.access import Access, Use, accesses_in
 from modelblaster.engine.ir.build import Builder, number
 from modelblaster.engine.ir.effects import declared, is_pure, reads_memory
 from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Index, Literal, Name, Unary, as_expr
 from modelblaster.engine.ir.statements import Assign, Body, Declare, Evaluate, If, Stmt
 from modelblaster.engine.ir.types import LONG, SIZE, VOID, Type, common_type
-from modelblaster.engine.ir.walk import map_bodies, names_in
+from modelblaster.engine.ir.walk import map_bodies, names_in, walk
 from modelblaster.engine.rewrite.cpu.ahead import fetches
 from modelblaster.engine.rewrite.cpu.along import Along, vector_loops
 from modelblaster.engine.rewrite.cpu.layout import Layout
 from modelblaster.engine.rewrite.cpu.reading import cpu_nest
 from modelblaster.engine.rewrite.cpu.share import Share
+from modelblaster.engine.rewrite.cpu.staging import as_written, staged
 from modelblaster.engine.rewrite.cpu.tiles import Cut, tiles
 from modelblaster.engine.rewrite.technique import Context, Params, Rewrite, Stage, Technique
 from modelblaster.targets.device import DeviceKind
@@ -36,6 +38,7 @@ _OPERATORS = {
     "max": "max",
 }
 _MERGES = {"+": "add", "&": "and", "|": "or", "^": "xor", "min": "min", "max": "max"}
+_BATCH = 256
 _MAX_BYTES = 1 << 18  # of private bins: they live on the stack of a runtime's thread
 
 
@@ -50,7 +53,7 @@ class _Target:
 
     @property
     def of(self) -> Type:
-        return self.buffer.type.value
+        return replace(self.buffer.type.value, volatile=False)
 
     @property
     def identity(self) -> Expr:
@@ -66,8 +69,10 @@ class CpuPrivateAtomics(Technique):
     """Gathers atomics (histograms, counts, extremes) in private memory, and merges them once for each part.
 
     A loop round `atomic_cmpxchg` that adds to a float counts as an atomic sum.
+
     The data is cut into `parts` for each core. Bins past the private ones still go straight to the buffer, so nothing
-    is assumed of the indices. Declines where an atomic's result is used, or its order matters.
+    is assumed of the indices. With `batch`, that many bins are first worked out in vector lanes, and then counted.
+    Declines where an atomic's result is used, or its order matters.
     """
 
     name = "cpu-private-atomics"
@@ -76,8 +81,13 @@ class CpuPrivateAtomics(Technique):
     kind = DeviceKind.CPU
 
     def space(self, context: Context) -> Sequence[Params]:
-        _targets(Layout(context, with_inner_axes(cpu_nest(context))))
-        return [{"parts": parts} for parts in (4, 1, 16)]
+        layout = Layout(context, with_inner_axes(cpu_nest(context)))
+        binned = any(each.single is None for each in _targets(layout))
+        sums = (each for each in walk(layout.nest.body) if isinstance(each, Binary | Call))
+        computed = any(each.op is None or each.op in ("/", "%") or each.type.is_float for each in sums)
+        batched = [{"parts": 4, "batch": _BATCH}] if binned and (computed or layout.work > 2) else []
+        plain = [{"parts": parts} for parts in (4, 1, 16)]
+        return [*batched, *plain] if computed else [*plain, *batched]
 
     def apply(self, context: Context, params: Params) -> Rewrite:
         layout = Layout(context, with_inner_axes(cpu_nest(context)))
@@ -88,14 +98,18 @@ class CpuPrivateAtomics(Technique):
         cut = next((axis for axis in axes if layout.extent(axis) >= 4 * count), max(axes, key=layout.extent))
         parts = code.constant("PARTS", count, "each is gathered privately, and then merged")
         sizes = {each.buffer: _bins(code, context, each, len(targets)) for each in targets if each.single is None}
-        ahead = fetches(share, layout, axes[-1].name) if sizes else ()
+        batch = code.constant("BATCH", params["batch"], "bins are worked out at a time") if "batch" in params else None
+        ahead = fetches(share, layout, axes[-1].name) if sizes and not batch else ()
         size = code.let("part_size", (cut.extent - 1) // parts + 1, LONG)
         with tiles(share, [Cut(cut, size)]) as ranges:
             private = {each.buffer: _start(code, each, sizes.get(each.buffer)) for each in targets}
-            body = (*ahead, *_privately(layout.nest.body, targets, private, sizes, share))
+            body = (*ahead, *layout.nest.body)
             for axis in reversed(axes):
                 body = (ranges.get(axis.name.id, axis).loop(body, "unroll 8" if axis is axes[-1] and sizes else None),)
-            _write(share, layout, body)
+            body = staged(share, body, set(sizes), batch) if batch else body
+            body = drop_unused(body)
+            uses = [each for each in accesses_in(body, layout.nest.scope) if each.use is Use.ATOMIC]
+            _write(share, layout, _privately(body, uses, private, sizes, share))
             code.blank()
             for each in targets:
                 _merge(share, each, private[each.buffer], sizes.get(each.buffer))
@@ -143,16 +157,16 @@ def _start(code: Builder, target: _Target, bins: Expr | None) -> Name:
 
 
 def _privately(
-    body: Body, targets: list[_Target], private: dict[Name, Name], sizes: dict[Name, Expr], share: Share
+    body: Body, uses: list[Access], private: dict[Name, Name], sizes: dict[Name, Expr], share: Share
 ) -> Body:
     done: list[Stmt] = []
     for statement in body:
-        use = next((use for each in targets for use in each.uses if use.statement is statement), None)
+        use = next((use for use in uses if use.statement is statement), None)
         if use is None:
-            done.append(map_bodies(statement, lambda part: _privately(part, targets, private, sizes, share)))
+            done.append(map_bodies(statement, lambda part: _privately(part, uses, private, sizes, share)))
             continue
         assert isinstance(use.node, Call) and isinstance(use.element, Index)
-        own, index = private[use.buffer], use.element.index
+        own, index = private[use.buffer], as_written(use)
         if use.buffer not in sizes:
             done.append(replace(_update(own, use.node), comments=statement.comments))
             continue

@@ -47,7 +47,7 @@ class _Permute:
 
 
 class CpuTransposedBlocks(Technique):
-    """For a map whose input lies along one axis and whose output along another: a transpose or any permute.
+    """For a map whose input lies along one axis and whose output along another: a transpose, a rotation, any permute.
 
     Loads a square block with whole vectors, transposes it in registers and stores whole vectors. A tile is `blocks`
     blocks thick. With `stream`, large outputs bypass the cache. Declines unless such a load runs at every point.
@@ -96,17 +96,22 @@ def _block(share: Share, found: _Permute, stored: Range, loaded: Range, lanes: E
     code.add(point(stored, smaller(stored.start, stored.stop - lanes)))
     corner = code.let(f"{loaded.name.id}_corner", smaller(loaded.start, loaded.stop - lanes), loaded.name.type)
     blocks: dict[Expr, Name] = {}
+    backwards = {each.node for each in found.crossing if stride(each, loaded.name) == Poly.of(-1)}
     for access in found.crossing:
         on = access.element.type
         blocks[access.node] = block = code.array(f"{access.buffer.id}_block", Type(on.scalar, library.lanes), lanes)
         with code.loop("lane", 0, lanes, unroll=True) as lane:
-            first = substitute(access.element, {stored.name.id: stored.name + lane, loaded.name.id: corner})
+            lowest = corner + lanes - 1 if access.node in backwards else corner
+            first = substitute(access.element, {stored.name.id: stored.name + lane, loaded.name.id: lowest})
             code.assign(block[lane], library.call("load", Unary("&", first), on=on))
         code.add(Evaluate(library.call("transpose", block, on=Type(on.scalar), returns=VOID)))
     with code.loop("lane", 0, lanes, unroll=True) as lane:
         code.add(point(loaded, corner + lane))
         scalars = {node: Name(each.id, of=each.type.vector(1)) for node, each in blocks.items()}
-        rows = {node: Name(each.id, of=replace(each.type, depth=1))[lane] for node, each in scalars.items()}
+        rows = {
+            node: Name(each.id, of=replace(each.type, depth=1))[lanes - 1 - lane if node in backwards else lane]
+            for node, each in scalars.items()
+        }
         body = drop_unused(transform_body(layout.nest.body, rows.get))
         if not layout.repeatable:
             body = (If(Binary("&&", stored.name >= stored.start, loaded.name >= loaded.start), body),)
@@ -116,15 +121,15 @@ def _block(share: Share, found: _Permute, stored: Range, loaded: Range, lanes: E
 
 def _read(context: Context) -> _Permute:
     layout = Layout(context, with_inner_axes(cpu_nest(context)))
-    nest, one = layout.nest, Poly.of(1)
+    nest, near = layout.nest, (Poly.of(1), Poly.of(-1))
     writes = [each for each in nest.accesses if each.changes]
     for stored, loaded in permutations((each for each in nest.axes if layout.extent(each) >= 4), 2):
-        if not writes or any(each.use is not Use.WRITE or stride(each, stored.name) != one for each in writes):
+        if not writes or any(each.use is not Use.WRITE or stride(each, stored.name) not in near for each in writes):
             continue
         crossing = {
             each.node: each
             for each in nest.accesses
-            if stride(each, loaded.name) == one and stride(each, stored.name) not in (Poly(), one)
+            if stride(each, loaded.name) in near and stride(each, stored.name) not in (Poly(), *near)
             if _can_load_ahead(each, layout)
         }
         if crossing:
