@@ -60,6 +60,7 @@ class Kernel(Function):
     images: tuple[ImageView, ...] = ()  # parameters that follow `params`
     records: tuple[Name, ...] = ()  # the parameters whose fields stand in `params`
     symbols: tuple[Symbol, ...] = ()
+    prologue: tuple[str, ...] = ()  # `using` and its like, which `body` leaves out and a new one must start with
     needs: tuple[str, ...] = ()  # -D flags that the file lacks, without which this kernel is not compiled at all
 
     @property

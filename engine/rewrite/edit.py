@@ -9,7 +9,7 @@ from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.ir.expressions import Alias, Call, Expr, Name, Span, as_expr
 from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.printer import Printer, dialect_of
-from modelblaster.engine.ir.statements import Body, Declare
+from modelblaster.engine.ir.statements import Body, Declare, Opaque
 from modelblaster.engine.ir.style import Style
 from modelblaster.engine.ir.unit import Kernel, Launcher, Unit
 from modelblaster.engine.ir.walk import expand, find, transform
@@ -163,7 +163,9 @@ def _check_patches(subject: Subject, rewrite: Rewrite) -> None:
 def _body_patch(subject: Subject, body: Body) -> Patch:
     unit, kernel = subject.unit, subject.kernel
     style = Style.of(unit, kernel)
-    lines = Printer(dialect_of(unit.language), style, spelled=kernel.spelled).body(body, 1)
+    lines = Printer(dialect_of(unit.language), style, spelled=kernel.spelled).body(
+        (*map(Opaque, kernel.prologue), *body), 1
+    )
     if kernel.branch:
         return Patch(kernel.branch, "".join(line + "\n" for line in lines))
     return Patch(kernel.body_span, "\n".join(["{", *lines, style.margin + "}"]))

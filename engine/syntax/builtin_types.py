@@ -6,6 +6,7 @@ from functools import cache
 from modelblaster.engine.ir.records import Field, Record
 from modelblaster.engine.ir.scalable import all_types, name_of
 from modelblaster.engine.ir.types import Scalar, Type
+from modelblaster.targets.cuda.torch import NAMESPACES
 from modelblaster.targets.language import Language
 
 S = Scalar
@@ -21,6 +22,7 @@ _SHARED = {
     **{f"uint{bits}_t": S(f"u{bits}") for bits in (8, 16, 32, 64)},
 }
 _CUDA_HALVES = {"__half": S.F16, "half": S.F16, "__nv_bfloat16": S.BF16, "nv_bfloat16": S.BF16}
+_TORCH_HALVES = {"Half": S.F16, "BFloat16": S.BF16}
 _CUDA_STEMS = {**_STEMS, "longlong": S.I64, "ulonglong": S.U64}
 DIM3 = Type(S.UNKNOWN, spelling="dim3")
 INTEGER_WORDS = frozenset({"signed", "unsigned", "char", "short", "int", "long"})
@@ -39,6 +41,7 @@ def builtin_types(language: Language) -> Mapping[str, Type]:
         types |= dict.fromkeys(("cuDoubleComplex", "cufftDoubleComplex"), Type(S.F64, 2))
         types |= {"cufftReal": Type(S.F32), "cufftDoubleReal": Type(S.F64), "clock_t": Type(S.I64)}
         types |= {name: Type(scalar) for name, scalar in _CUDA_HALVES.items()}
+        types |= {f"{space}::{name}": Type(scalar) for space in NAMESPACES for name, scalar in _TORCH_HALVES.items()}
         types |= {name + "2": Type(scalar, 2) for name, scalar in _CUDA_HALVES.items()}
     else:
         types |= {f"float{bits}_t": Type(S(f"f{bits}")) for bits in (16, 32, 64)} | {"__fp16": Type(S.F16)}

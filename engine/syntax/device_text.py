@@ -10,6 +10,7 @@ from modelblaster.engine.syntax.dependencies import Dependencies
 from modelblaster.engine.syntax.items import Item, Shape, split_items
 from modelblaster.engine.syntax.keywords import DEVICE
 from modelblaster.engine.syntax.scope import File
+from modelblaster.targets.cuda import torch
 
 _DEVICE_HEADER = re.compile(
     r"""[<"](cuda_(fp\d+|bf16|pipeline\w*|awbarrier\w*)\.h|mma\.h|cooperative_groups[./].*|cuda/.*|cub/(block|warp)/.*
@@ -17,6 +18,9 @@ _DEVICE_HEADER = re.compile(
     re.VERBOSE,
 )
 _LIBRARY = re.compile(r"<(cublas|cusparse|cudnn|torch/|ATen/)")
+_FROM_TORCH = re.compile(
+    r"AT_DISPATCH|\b(Half|BFloat16|acc_type|opmath_type|gpuAtomicAdd|CUDA_KERNEL_\w+|C10_(?!CUDA)\w+|at::ceil_div)\b"
+)
 _HALVES = "#include<cuda_bf16.h>"  # which brings in cuda_fp16.h
 _CONSTEXPR = "_cexp"  # the prelude's macro, as long as `const`
 _FOR_DEVICE = DEVICE | {"constexpr"}
@@ -43,20 +47,26 @@ def device_text(file: File, items: Sequence[Item], dependencies: Dependencies, a
             blanks += _between_directives(code, span)
     blanks += (each for span in _skipped_host_functions(code, items) for each in _between_directives(code, span))
     constants = set(_real_constants(file, needed))
-    # The libraries' headers are for the host, but they are how many files come by the 16-bit types.
-    libraries = (
-        each.span for each in code.directives if each.name == "include" and _LIBRARY.match("".join(each.words))
-    )
-    stand_ins = set(libraries) if any("half" in word or "bfloat16" in word for word in used) else set()
+    stand_ins = _stand_ins(code, used)
     parts, position = [], 0
     for start, end in sorted([*blanks, *constants]):
         start = max(start, position)
         blank = _CONSTEXPR if (start, end) in constants else re.sub(r"[^\n]", " ", code.text[start:end])
-        if (start, end) in stand_ins and blank.startswith(" " * len(_HALVES)):
-            blank = _HALVES + blank[len(_HALVES) :]
+        if (include := stand_ins.get(Span(start, end))) and blank.startswith(" " * len(include)):
+            blank = include + blank[len(include) :]
         parts += [code.text[position:start], blank]
         position = max(position, end)
     return "".join([*parts, code.text[position:]])
+
+
+def _stand_ins(code: Code, used: set[str]) -> dict[Span, str]:
+    """The libraries' headers are for the host, but they are how many files come by their 16-bit types."""
+    names = {each.span: "".join(each.words) for each in code.directives if each.name == "include"}
+    has_halves = any("half" in word or "bfloat16" in word for word in used)
+    stand_ins = {span: _HALVES for span, name in names.items() if has_halves and _LIBRARY.match(name)}
+    if _FROM_TORCH.search(code.text):
+        stand_ins |= {span: f"#include<{torch.HEADER}>" for span, name in names.items() if torch.LIBRARY.match(name)}
+    return stand_ins
 
 
 def _skipped_host_functions(code: Code, items: Sequence[Item]) -> Iterator[Span]:

@@ -9,6 +9,7 @@ from modelblaster.engine.ir.expressions import Expr
 from modelblaster.engine.ir.types import Type
 from modelblaster.engine.ir.unit import Launcher, LaunchSite
 from modelblaster.engine.ir.walk import expand_all
+from modelblaster.engine.syntax.builtin_types import builtin_types
 from modelblaster.engine.syntax.code import Code
 from modelblaster.engine.syntax.declarations import declare_all
 from modelblaster.engine.syntax.helpers import Helpers
@@ -118,6 +119,10 @@ def _portable(launch: HostLaunch) -> HostLaunch:
     def plain(meaning: Meaning) -> Meaning:
         if isinstance(meaning, Expr):
             return expand_all(meaning)
-        return replace(meaning, spelling=None) if isinstance(meaning, Type) and meaning.bytes else meaning
+        if not isinstance(meaning, Type) or not meaning.bytes:
+            return meaning
+        named = launch.state.scope.local(meaning.spelling or "")
+        spelling = named.spelling if isinstance(named, Type) else meaning.spelling
+        return replace(meaning, spelling=spelling if spelling in builtin_types(Language.CUDA) else None)
 
     return replace(launch, template_args=tuple(map(plain, launch.template_args)), template_texts=())

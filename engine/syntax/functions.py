@@ -116,12 +116,12 @@ def bind_template(file: File, item: Item, given: Sequence[Meaning], args: Sequen
     return bindings
 
 
-def read_function(signature: Signature) -> tuple[Function, ExpressionReader]:
+def read_function(signature: Signature, is_kernel: bool = False) -> tuple[Function, StatementReader]:
     scope = signature.scope
     item, code = scope.item, scope.file.code
     body_span = code.span(item.body, item.last)
     reader = ExpressionReader(scope, Tree(code, item.body, item.last, scope, prefix="void _()"))
-    statements = StatementReader(reader, body_span.start)
+    statements = StatementReader(reader, body_span.start, is_kernel)
     depth = scope.file.depth
     body: Body
     try:
@@ -131,10 +131,10 @@ def read_function(signature: Signature) -> tuple[Function, ExpressionReader]:
         body = statements.block(braces)
     except MisreadError:
         scope.file.depth = depth
-        body = (statements.opaque(item.body, item.last),)
+        body, statements.prologue = (statements.opaque(item.body, item.last),), []
     span, name_span = code.span(item.first, item.last), code.span(item.name_at, item.name_at)
     returns = signature.returns.type
     returns = (
         returns.value if not returns.depth else returns if code.language is Language.OPENCL else in_memory(returns)
     )
-    return Function(item.names[0], signature.params, body, span, name_span, body_span, returns), reader
+    return Function(item.names[0], signature.params, body, span, name_span, body_span, returns), statements

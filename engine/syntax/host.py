@@ -23,9 +23,10 @@ from modelblaster.engine.syntax.expressions import ExpressionReader, read_tokens
 from modelblaster.engine.syntax.host_changes import Changes
 from modelblaster.engine.syntax.tokens import split_at_commas
 from modelblaster.engine.syntax.tree import MisreadError, part
-from modelblaster.engine.syntax.typenames import Declarator, read_declaration
+from modelblaster.engine.syntax.typenames import Declarator, in_memory, read_declaration
 
-_SIZE_QUERY = re.compile(r"(\w+)\.((?:size|numel|length)\(\d*\))")
+_SIZE_QUERY = re.compile(r"(\w+)\.((?:size|numel|length)\(-?\d*\))")
+_DATA = re.compile(r"(\w+)\.(?:\w*data_ptr|data)<([\w:]+)>\(\)")
 _REPEATING = ("for_statement", "while_statement", "do_statement", "for_range_loop", "lambda_expression")
 
 
@@ -66,11 +67,15 @@ class HostState:
             path.append(parent)
         for node, onward in zip(path[:0:-1], path[-2::-1], strict=True):
             self.scope.frames.append({})
+            if node.type == "lambda_expression" and self.tree.range(node)[0] in self.changes.at_once:
+                continue
             if node.type == "lambda_expression" or self.changes.has_jumps:
                 self._spoil(self.body)
             for child in node.named_children:
                 if child == onward:
                     break
+                if node.type == "argument_list" and self.changes.at_once:
+                    continue  # those of a dispatch only name the type
                 self._pass(child, runs=node.type in ("compound_statement", "case_statement", "for_statement"))
             if node.type in _REPEATING:
                 self._spoil(node)
@@ -91,6 +96,10 @@ class HostState:
             holder, path = holder.base, f".{holder.name}{path}"
         if path and isinstance(holder, ir.Name) and (of := _leaf_type(holder.type, path)):
             return self.field(holder, path, of)
+        if isinstance(expr, ir.OpaqueExpr) and (data := _DATA.fullmatch(expr.text)):
+            tensor, element = self.scope.local(data[1]), self.scope.find(data[2])
+            if isinstance(tensor, ir.Name) and isinstance(element, Type):
+                return ir.Member(tensor, "data", of=in_memory(replace(element, spelling=data[2], depth=1)))
         query = _SIZE_QUERY.fullmatch(expr.text) if isinstance(expr, ir.OpaqueExpr) else None
         container = self.scope.local(query[1]) if query else None
         return ir.Member(container, query[2], of=SIZE) if query and isinstance(container, ir.Name) else None

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 
+from modelblaster.engine.syntax.dispatch import dispatches_in
 from modelblaster.engine.syntax.keywords import words as word_set
 from modelblaster.engine.syntax.scope import File
 from modelblaster.engine.syntax.tokens import CLOSERS, OPENERS, closing_bracket, is_word
@@ -21,6 +22,8 @@ class Changes:
         self.words = file.code.words
         self.has_jumps = "goto" in self.words[first:last]
         self.referenced: set[str] = set()  # variables that may change without being named
+        # Where lambdas start that run once, and at once.
+        self.at_once = {each.body.start for each in dispatches_in(self.words, first, last)}
         self._places: list[int] = []
         self._scan(first, last)
 
@@ -32,7 +35,7 @@ class Changes:
             word = words[at]
             if word in OPENERS:
                 opened.append(at)
-                if words[at : at + 2] == ["[", "&"]:
+                if words[at : at + 2] == ["[", "&"] and at not in self.at_once:
                     brace = next((each for each in range(at, last) if words[each] == "{"), at)
                     closure_end = max(closure_end, closing_bracket(words, brace) or 0)
             elif word in CLOSERS and opened:

@@ -52,11 +52,13 @@ def read_kernel(
     formals = _formals(signature, names)
     symbols = symbols_of(file, item, dependencies, {each.id for each in formals})
     bind_fields(signature.scope, [*formals, *(each.variable for each in symbols)])
-    function, reader = read_function(replace(signature, params=_flat(formals)))
+    function, statements = read_function(replace(signature, params=_flat(formals)), is_kernel=True)
+    reader = statements.reader
     kernel = Kernel(
         **vars(function),
         records=tuple(each for each in formals if each not in function.params),
         symbols=symbols,
+        prologue=tuple(statements.prologue),
         header=header_above(code, function.span.start),
         qualified_name="::".join([*item.namespaces, function.name]),
         template_params=names,

@@ -1,13 +1,15 @@
 """Finds each `kernel<<<...>>>(...)` and what the host gives it."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 from tree_sitter import Node as Syntax
 
 from modelblaster.engine.ir.expressions import Expr, Name, OpaqueExpr, Span
+from modelblaster.engine.ir.types import Type
+from modelblaster.engine.syntax.dispatch import dispatches_in, instances_at
 from modelblaster.engine.syntax.expressions import ExpressionReader
 from modelblaster.engine.syntax.functions import read_signature
 from modelblaster.engine.syntax.host import HostState
@@ -40,16 +42,18 @@ def find_launches(file: File, item: Item) -> Iterator[HostLaunch]:
     if item.shape is not Shape.FUNCTION or not ("<<<" in words or (">>" in words and "<<" in words)):
         return
     tree = Tree(file.code, item.body, item.last, Scope(file, item), prefix="void _()")
-    for _, config in list(tree.launches())[: _MAX_TOKENS // len(words)]:
+    dispatches = list(dispatches_in(file.code.words, item.body, item.last))
+    instances = [(config, types) for at, config in tree.launches() for types in instances_at(dispatches, at)]
+    for config, types in instances[: _MAX_TOKENS // len(words)]:
         depth = file.depth
         try:
-            if config is not None and (launch := _launch(file, item, tree, config)):
+            if config is not None and (launch := _launch(file, item, tree, config, types)):
                 yield launch
         except MisreadError:
             file.depth = depth
 
 
-def _launch(file: File, item: Item, tree: Tree, config: Syntax) -> HostLaunch | None:
+def _launch(file: File, item: Item, tree: Tree, config: Syntax, types: Mapping[str, Type]) -> HostLaunch | None:
     callee = config.parent
     call = callee.parent if callee else None
     if callee is None or call is None or call.has_error or {callee.type, call.type} != {"call_expression"}:
@@ -65,6 +69,8 @@ def _launch(file: File, item: Item, tree: Tree, config: Syntax) -> HostLaunch | 
     for name in _settled_globals(file, item) - scope.frames[0].keys():
         if isinstance(variable := scope.find(name), OpaqueExpr):
             scope.bind(name, Name(f"{name}@", of=variable.type))
+    for name, of in types.items():
+        scope.bind(name, of)
     reader = ExpressionReader(scope, tree)
     state = HostState(reader, part(tree.root.children[0], "body"))
     function, shape, args = part(callee, "function"), config.named_children, part(call, "arguments").named_children

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations, islice, product
 from pathlib import Path
 from types import MappingProxyType
@@ -22,6 +23,7 @@ from modelblaster.engine.syntax.numbers import read_number
 from modelblaster.engine.syntax.quoted import unquoted
 from modelblaster.engine.syntax.tokens import CLOSERS, OPENERS, Token, is_comment, is_word, join, tokenize
 from modelblaster.engine.syntax.tree import parse_text, part
+from modelblaster.targets.cuda import torch
 from modelblaster.targets.language import Language
 
 _PREDEFINED = {
@@ -99,6 +101,12 @@ def preprocess(
     code.macros = reader.expander.macros
     code.directives.sort(key=lambda directive: directive.span)
     return code
+
+
+@cache
+def _torch_macros() -> dict[str, Macro]:
+    macros = (parse_definition(run[2:]) for run in _runs(tokenize(torch.MACROS)))
+    return {macro.name: macro for macro in macros if macro}
 
 
 def _runs(tokens: Sequence[Token]) -> Iterator[list[Token]]:
@@ -201,7 +209,9 @@ class _Preprocessor:
             text = self.code.text[rest[0].start : rest[-1].end]
             self._pragma(join(words) if "\n" in text else text)
         elif name == "include" and self.open_brackets <= 0 and len(self.including) < _MAX_INCLUDE_DEPTH:
-            self._include("".join(words)[1:-1], span)
+            is_read = self._include("".join(words)[1:-1], span)
+            if not is_read and torch.LIBRARY.match("".join(words)):
+                self.expander.macros = _torch_macros() | self.expander.macros
 
     def force(self, name: str) -> None:
         """Reads a header before the file. The compiler knows it by a name of ours, as it sees none of the user's."""

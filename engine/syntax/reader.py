@@ -123,7 +123,7 @@ def _escaping(file: File, launches: Mapping[Item, Sequence[HostLaunch]]) -> froz
     escaping = set()
     for item, own in launches.items():
         name = item.names[0]
-        accounted = len(file.functions[name]) + sum(launch.editable for launch in own)
+        accounted = len(file.functions[name]) + len({launch.shape_tokens for launch in own if launch.editable})
         if len(code.places(name)) > accounted or name in hidden:
             escaping.add(name)
     return frozenset(escaping)

@@ -14,6 +14,7 @@ from modelblaster.engine.ir.walk import children, expand, find, names_in
 from modelblaster.engine.syntax.declarations import TYPE_DEFINITIONS, defined_types, enumerators, read_locals
 from modelblaster.engine.syntax.expressions import ExpressionReader, commas
 from modelblaster.engine.syntax.pointers import HALF_ACCESS, half_place, vector_load
+from modelblaster.engine.syntax.prologue import is_block_barrier
 from modelblaster.engine.syntax.tree import part
 
 _USUAL_BARRIERS = ("__syncthreads()", "barrier(CLK_LOCAL_MEM_FENCE)")
@@ -113,6 +114,8 @@ def _effect(reader: ExpressionReader, node: Syntax) -> list[Stmt] | None:
     if name in _BARRIERS and reader.code.words[first + 1] == "(" and name not in reader.file.functions:
         usual = "".join(reader.code.words[first : last + 1]) in _USUAL_BARRIERS
         return [Barrier(None if usual else reader.code.spelling(first, last))]
+    if is_block_barrier(reader.scope, reader.code.words[first : last + 1]):
+        return [Barrier(reader.code.spelling(first, last))]
     if (match := re.fullmatch(r"vstore(2|3|4|8|16)", name)) and len(part(node, "arguments").named_children) == 3:
         value, offset, pointer = reader.arguments(part(node, "arguments"))
         target = vector_load(pointer, offset, int(match[1]))

@@ -162,6 +162,8 @@ def _bases(pointer: Expr, launch: HostLaunch) -> set[Expr]:
                 pending.append(right if right.type.depth else left)
             case ir.Select(_, then, otherwise):
                 pending += [then, otherwise]
+            case ir.Member(ir.Name() as tensor, "data"):
+                bases.add(tensor)
             case ir.Literal() | ir.Call():
                 pass
             case ir.OpaqueExpr(text) if re.search(r"\(|\bnew\b", text) and not _ACCESSOR.search(text):
@@ -207,8 +209,10 @@ def template_texts(launch: HostLaunch, names: Sequence[str], bindings: Bindings)
         written = launch.template_texts[position] if position < len(launch.template_texts) else None
         is_portable = written is not None and not any(map(launch.state.scope.local, WORD.findall(written)))
         if isinstance(meaning, Type):
-            is_local_name = launch.state.scope.local(meaning.spelling or "") is not None
-            plain = ExpressionPrinter(CUDA).type(replace(meaning, spelling=None) if is_local_name else meaning)
+            named = launch.state.scope.local(meaning.spelling or "")
+            spelling = named.spelling if isinstance(named, Type) else meaning.spelling
+            is_local_name = any(map(launch.state.scope.local, WORD.findall(spelling or "")))
+            plain = ExpressionPrinter(CUDA).type(replace(meaning, spelling=None if is_local_name else spelling))
             text = plain + " *" * meaning.depth if meaning.bytes else None
         else:
             value = None if meaning is None else try_evaluate(meaning)

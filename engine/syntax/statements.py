@@ -14,17 +14,21 @@ from modelblaster.engine.ir.walk import names_in, walk
 from modelblaster.engine.syntax.expressions import ExpressionReader
 from modelblaster.engine.syntax.layout import Layout, decorated
 from modelblaster.engine.syntax.loop_tests import Test, read_test, with_effects
+from modelblaster.engine.syntax.prologue import is_prologue
 from modelblaster.engine.syntax.simple_statements import read_simple
 from modelblaster.engine.syntax.tokens import is_word
 from modelblaster.engine.syntax.tree import MisreadError, part
+from modelblaster.targets.language import Language
 
 _WITH_BODIES = ("compound_statement", "if_statement", "for_statement", "while_statement", "do_statement")
 _JUMPS = {"break_statement": ir.Break, "continue_statement": ir.Continue}
 
 
 class StatementReader:
-    def __init__(self, reader: ExpressionReader, start: int) -> None:
+    def __init__(self, reader: ExpressionReader, start: int, is_kernel: bool = False) -> None:
         self.reader = reader
+        self.prologue: list[str] = []
+        self._has_prologue = is_kernel and reader.code.language is Language.CUDA
         self.tree, self.code, self.scope = reader.tree, reader.code, reader.scope
         self.layout = Layout(self.code, start)
 
@@ -77,6 +81,14 @@ class StatementReader:
             statements = None
             self._forget(node, first, last)
         self.scope.file.depth = depth
+        is_outermost = self._has_prologue and len(self.scope.frames) == 2 and self.code.locate(first, last)[1]
+        if (
+            is_outermost
+            and node.type not in _WITH_BODIES
+            and is_prologue(self.scope, self.code.words[first : last + 1])
+        ):
+            self.prologue.append(self.code.spelling(first, last))
+            statements = []
         if statements is None:
             self.layout.position = position
             statements = [self.opaque(first, last)]

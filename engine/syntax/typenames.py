@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 
 from tree_sitter import Node as Syntax
 
-from modelblaster.engine.ir.types import UNKNOWN, Scalar, Space, Type
+from modelblaster.engine.ir.types import FLOAT, UNKNOWN, Scalar, Space, Type, common_type
 from modelblaster.engine.syntax.builtin_types import INTEGER_WORDS, integer_type
 from modelblaster.engine.syntax.keywords import ATTRIBUTES, EXTENSIONS, RESTRICT, SPACES, STORAGE
 from modelblaster.engine.syntax.scope import Scope
 from modelblaster.engine.syntax.tokens import closing_angle, closing_bracket, is_word
 from modelblaster.engine.syntax.tree import Tree, part
+
+_ACCUMULATORS = ("acc_type", "opmath_type")
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ def read_specifiers(scope: Scope, first: int, last: int) -> Specifiers:
     base: list[int] = []
     before: set[str] = set()  # qualifiers of the values, not of a pointer to them
     after: set[str] = set()
+    accumulator = None
     attributes, stars, plain, at = [], 0, True, first
     while at <= last:
         word, end = words[at], at
@@ -36,13 +39,16 @@ def read_specifiers(scope: Scope, first: int, last: int) -> Specifiers:
             (after if stars else before).add(word)
         elif word == "*":
             stars += 1
+        elif word in _ACCUMULATORS and (closing := closing_angle(words, at + 1)):
+            accumulator, end = _accumulator(scope, (*base, at)[0], at, closing), closing
         elif is_word(word) or word == "::":
             base.append(at)
         else:
             plain = False
             end = (closing_angle(words, at) if word == "<" else closing_bracket(words, at)) or at
         at = end + 1
-    of = _named(scope, base) if plain or words[last] in ("&", "&&") or "&" in words[first:last] else UNKNOWN
+    is_named = plain or words[last] in ("&", "&&") or "&" in words[first:last]
+    of = accumulator or (_named(scope, base) if is_named else UNKNOWN)
     space = next((SPACES[word] for word in before if word in SPACES), of.space)
     const, volatile = of.const or (not of.depth and bool(before & {"const", "constexpr"})), "volatile" in before
     of = replace(of, depth=of.depth + stars, space=space, const=const, volatile=of.volatile or volatile)
@@ -50,6 +56,15 @@ def read_specifiers(scope: Scope, first: int, last: int) -> Specifiers:
         of = replace(of, restrict=True)
     auto = {"auto"} if [words[at] for at in base] == ["auto"] else set()
     return Specifiers(of, frozenset(before | auto), tuple(attributes), plain)
+
+
+def _accumulator(scope: Scope, first: int, name: int, last: int) -> Type:
+    """PyTorch's `at::acc_type<scalar_t, true>` and `at::opmath_type<scalar_t>`, of a floating type."""
+    words = scope.file.code.words
+    end = next(at for at in range(name, last + 1) if words[at] == "," or at == last)
+    of = read_specifiers(scope, name + 2, end - 1).type
+    scalar = Scalar.UNKNOWN if not of.is_float or "false" in words[end:last] else common_type(of, FLOAT).scalar
+    return Type(scalar, spelling=scope.file.code.spelling(first, last))
 
 
 def _named(scope: Scope, base: list[int]) -> Type:

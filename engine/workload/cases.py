@@ -100,7 +100,8 @@ class CaseMaker:
             is_filled = of.depth and of.record and not any(each.type.depth for each in of.record.layout().leaves)
             if of.depth <= 1 and (is_filled or (of.bytes and (of.depth or of.lanes == 1))):
                 continue
-            name = of.spelling or of.scalar
+            written = self.unit.text[slice(*param.span)].removesuffix(param.id) if param.span else of.scalar
+            name = of.spelling or " ".join(written.removeprefix("const ").split())
             is_macro = not of.bytes and name.isupper() and name not in self.kernel.template_params
             lines = [f"// @build -D{name}=float"] * is_macro
             fix = f"if the host defines it, add: {lines[0]}" if lines else _ONLY_NUMBERS

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cuda.pathfinder import find_nvidia_header_directory
 
+from modelblaster.targets.cuda import torch
 from modelblaster.targets.plan import Source
 
 PRELUDE = "modelblaster_prelude.h"
@@ -39,7 +40,9 @@ def headers_for(source: Source) -> dict[str, str]:
     headers = dict(source.headers)
     text = "\n".join([source.text, *headers.values()])
     for name in _INCLUDE.findall(text):
-        if name == "cub/cub.cuh":  # refuses NVRTC, though its block and warp parts do not
+        if name == torch.HEADER:
+            headers[name] = f"#pragma once\n{torch.MACROS}{Path(__file__).with_name('torch.cu').read_text()}"
+        elif name == "cub/cub.cuh":  # refuses NVRTC, though its block and warp parts do not
             headers[name] = "".join(f"#include <cub/{part}.cuh>\n" for part in (*_CUB_PARTS, "warp/warp_scan"))
         elif _HOST_ONLY.fullmatch(name) or not any((folder / name).is_file() for folder in include_folders()):
             headers.setdefault(name, "")

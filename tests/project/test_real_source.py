@@ -7,6 +7,9 @@ import pytest
 from modelblaster.engine.episode.results import Options, Status
 from modelblaster.engine.episode.session import optimize_text
 from modelblaster.engine.errors import NeedsInputError
+from modelblaster.engine.ir.effects import has_opaque
+from modelblaster.engine.ir.statements import Barrier
+from modelblaster.engine.ir.walk import find
 from modelblaster.engine.syntax.dormant import with_dormant
 from modelblaster.engine.syntax.reader import read_unit
 from modelblaster.engine.verify.sources import source_of
@@ -129,3 +132,20 @@ async def test_vectors_for_a_named_type_stop_a_build_with_another(tmp_path):
     async with Compiler(device) as compiler:
         with pytest.raises(BuildError, match="real_has_4_bytes"):
             await compiler.compile(replace(source, text=source.text.replace("float real", "double real")))
+
+
+def test_a_cooperative_group_synchronises_as_a_barrier(tmp_path):
+    text = """#include <cooperative_groups.h>
+        __global__ void flip(const float *in, float *out) {
+            namespace cg = cooperative_groups;
+            cg::thread_block block = cg::this_thread_block();
+            __shared__ float tile[32][32];
+            tile[threadIdx.y][threadIdx.x] = in[threadIdx.y * 32 + threadIdx.x];
+            cg::sync(block);
+            out[threadIdx.y * 32 + threadIdx.x] = tile[threadIdx.x][threadIdx.y];
+            block.sync();
+        }
+        void run(float *a, float *b) { flip<<<1, dim3(32, 32)>>>(a, b); }"""
+    subject = subject_in(tmp_path, {"k.cu": text})
+    assert not has_opaque(subject.kernel.body)
+    assert [each.text for each in find(subject.kernel.body, Barrier)] == ["cg::sync(block)", "block.sync()"]

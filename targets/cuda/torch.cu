@@ -1,0 +1,66 @@
+// PyTorch's types as device code sees them. They convert and promote as PyTorch's do, so that
+// what compiles here compiles there, and rounds alike.
+#include <cuda_bf16.h>
+
+namespace c10 {
+
+#define MB_OPERATOR(Type, op) \
+    inline Type operator op(const Type &a, const Type &b) { return float(a) op float(b); } \
+    inline Type &operator op##=(Type &a, const Type &b) { return a = a op b; } \
+    inline float operator op(Type a, float b) { return float(a) op b; } \
+    inline float operator op(float a, Type b) { return a op float(b); } \
+    inline float &operator op##=(float &a, const Type &b) { return a op##= float(b); } \
+    inline double operator op(Type a, double b) { return double(float(a)) op b; } \
+    inline double operator op(double a, Type b) { return a op double(float(b)); } \
+    inline Type operator op(Type a, int b) { return a op Type(b); } \
+    inline Type operator op(int a, Type b) { return Type(a) op b; } \
+    inline Type operator op(Type a, int64_t b) { return a op Type(b); } \
+    inline Type operator op(int64_t a, Type b) { return Type(a) op b; }
+
+#define MB_NARROW(Type, Native, narrow, widen, bits_of, from_bits, conversion) \
+    struct alignas(2) Type { \
+        unsigned short x; \
+        Type() = default; \
+        Type(float value) : x(bits_of(narrow(value))) {} \
+        Type(const Native &value) : x(bits_of(value)) {} \
+        operator float() const { return widen(from_bits(x)); } \
+        conversion operator Native() const { return from_bits(x); } \
+    }; \
+    inline Type operator-(const Type &a) { return -float(a); } \
+    MB_OPERATOR(Type, +) MB_OPERATOR(Type, -) MB_OPERATOR(Type, *) MB_OPERATOR(Type, /)
+
+MB_NARROW(Half, __half, __float2half, __half2float, __half_as_ushort, __ushort_as_half, )
+MB_NARROW(BFloat16, __nv_bfloat16, __float2bfloat16, __bfloat162float, __bfloat16_as_ushort, __ushort_as_bfloat16, explicit)
+
+template <class T> struct OpMathType { using type = T; };
+template <> struct OpMathType<Half> { using type = float; };
+template <> struct OpMathType<BFloat16> { using type = float; };
+template <class T> using opmath_type = typename OpMathType<T>::type;
+
+template <class T> struct AccumulateType { using type = int64_t; };
+template <> struct AccumulateType<bool> { using type = bool; };
+template <> struct AccumulateType<Half> { using type = float; };
+template <> struct AccumulateType<BFloat16> { using type = float; };
+template <> struct AccumulateType<float> { using type = float; };
+template <> struct AccumulateType<double> { using type = double; };
+template <class T, bool on_device> using acc_type = typename AccumulateType<T>::type;
+
+template <class T> T ceil_div(T a, T b) { return (a + b - 1) / b; }
+
+namespace cuda {}
+
+}  // namespace c10
+
+namespace at { using namespace c10; namespace native {} }
+namespace torch { using namespace at; }
+
+inline c10::Half __ldg(const c10::Half *p) { return __ldg(reinterpret_cast<const __half *>(p)); }
+inline c10::BFloat16 __ldg(const c10::BFloat16 *p) { return __ldg(reinterpret_cast<const __nv_bfloat16 *>(p)); }
+
+inline float gpuAtomicAdd(float *p, float value) { return atomicAdd(p, value); }
+inline double gpuAtomicAdd(double *p, double value) { return atomicAdd(p, value); }
+inline int gpuAtomicAdd(int *p, int value) { return atomicAdd(p, value); }
+inline c10::Half gpuAtomicAdd(c10::Half *p, c10::Half value) { return atomicAdd((__half *)p, __half(value)); }
+inline c10::BFloat16 gpuAtomicAdd(c10::BFloat16 *p, c10::BFloat16 value) {
+    return atomicAdd((__nv_bfloat16 *)p, value.operator __nv_bfloat16());
+}
