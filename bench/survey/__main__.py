@@ -22,10 +22,8 @@ from pathlib import Path
 from bench.survey.census import kernels_in, source_files
 from bench.survey.episodes import share_the_device
 from bench.survey.records import STAGES, Journal, Record
-from bench.survey.stages import Surveyor, attempt
+from bench.survey.stages import Surveyor, attempt, read_kernels
 from bench.survey.tables import print_causes, print_table
-from modelblaster.engine.project.launchers import with_launchers
-from modelblaster.engine.syntax.dormant import with_dormant
 from modelblaster.server.cli.inputs import open_input
 
 _PASSED_ON = ("budget", "max_evals", "precision")
@@ -75,7 +73,7 @@ async def _survey_file(surveyor: Surveyor, job: Job, journal: Journal, only: re.
     kernels = {}
     with attempt(*job.records):
         file = open_input(job.path, lenient=True)
-        unit = with_launchers(with_dormant(file.read(), file.flags), file.workspace, file.flags)
+        unit = read_kernels(file)
         kernels = {kernel.name: kernel for kernel in reversed(unit.kernels)}
     place = str(job.root), _name(job.root, job.path)
     uncounted = [Record(*place, name, counted=False) for name in reversed(kernels) if name not in job.known]

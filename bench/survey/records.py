@@ -18,6 +18,7 @@ class Record:
     cause: str = ""  # why not the next one; empty if that was not tried
     crashed: bool = False
     guesses: list[str] = field(default_factory=list)
+    offered: list[str] = field(default_factory=list)  # the lines that it got this far with
     techniques: list[str] = field(default_factory=list)  # those that apply
     no_schedule: str = ""  # why none of them is a schedule
     speedup: float | None = None

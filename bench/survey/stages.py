@@ -1,5 +1,6 @@
 """Takes one kernel through the stages. All but the last need no device."""
 
+import re
 import signal
 import traceback
 from collections import Counter
@@ -10,12 +11,14 @@ from pathlib import Path
 
 from bench.survey.episodes import optimize
 from bench.survey.records import STAGES, Record
-from modelblaster.engine.errors import InputError, NeedsInputError
+from modelblaster.engine.errors import BLANKS, InputError, NeedsInputError
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.ir.unit import Kernel, Unit
+from modelblaster.engine.project.launchers import with_launchers
 from modelblaster.engine.rewrite.design import Step, realise
 from modelblaster.engine.rewrite.registry import techniques
 from modelblaster.engine.rewrite.technique import Context, Stage
+from modelblaster.engine.syntax.dormant import with_dormant
 from modelblaster.engine.verify.sources import source_of
 from modelblaster.engine.workload.case import Subject
 from modelblaster.engine.workload.subject import make_subject
@@ -28,6 +31,8 @@ from modelblaster.targets.language import Language
 
 _MAX_CPU_SECONDS = 30  # for one cheap stage of one kernel; past that it counts as a crash
 _SETTINGS_TRIED = 3
+_MAX_OFFERS = 3
+_BLANK = re.compile(rf"\b({'|'.join(BLANKS)})\b")
 _PAPER_GPU = Device(
     "cuda:0", "an H100 on paper", Language.CUDA, DeviceKind.GPU, "nvidia", "sm_90",
     compute_units=132, max_block=1024, local_memory=49152, warp=32, dynamic_local_memory=232448,
@@ -75,12 +80,14 @@ class Surveyor:
         with attempt(record):
             if record.awaits(min(self.until, "applies", key=STAGES.index)):
                 await self._cheap_stages(record, file, unit, kernel)
+            if record.awaits(self.until) and record.offered:
+                raise StoppedError("the file needs the line that is offered for it")
             if record.awaits(self.until):
                 self._verdict(record, file.source.path)
 
     async def _cheap_stages(self, record: Record, file: Input, unit: Unit, kernel: Kernel) -> None:
         compiler = await self._compiler(unit.language)
-        subject = make_subject(unit, kernel, compiler.device.kind, file.workspace, file.flags)
+        subject = _subject(record, file, unit, kernel, compiler.device.kind)
         record.passed, record.guesses = max(record.passed, 2), list(subject.guesses)
         if record.awaits(self.until) and not record.has_passed("builds"):
             await _build(compiler, subject)
@@ -113,6 +120,29 @@ class Surveyor:
             record.crashed = outcome.crashed
             raise StoppedError(outcome.reason)
         record.passed, record.speedup, record.seconds = len(STAGES), outcome.speedup, outcome.seconds
+
+
+def _subject(record: Record, file: Input, unit: Unit, kernel: Kernel, kind: DeviceKind) -> Subject:
+    """Lines that are offered with nothing to fill in are taken, in a copy of the text."""
+    record.offered = []
+    while True:
+        try:
+            return make_subject(unit, kernel, kind, file.workspace, file.flags)
+        except NeedsInputError as error:
+            lines = [each for each in error.lines if each not in record.offered]
+            if not lines or _BLANK.search(" ".join(lines)) or len(record.offered) >= _MAX_OFFERS:
+                raise
+        record.offered += lines
+        at = unit.text.rfind("\n", 0, kernel.span.start) + 1
+        text = "".join([unit.text[:at], *(f"{line}\n" for line in lines), unit.text[at:]])
+        unit = read_kernels(replace(file, source=replace(file.source, text=text)))
+        if not (named := [each for each in unit.kernels if each.name == kernel.name]):
+            raise StoppedError(f"the offered line loses the kernel: {lines[0]}")
+        kernel = named[0]
+
+
+def read_kernels(file: Input) -> Unit:
+    return with_launchers(with_dormant(file.read(), file.flags), file.workspace, file.flags)
 
 
 async def _build(compiler: Compiler, subject: Subject) -> None:

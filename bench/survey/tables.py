@@ -10,7 +10,9 @@ from bench.survey.records import STAGES, Record
 
 _GAIN = 1.3
 _PARTICULARS = re.compile(r"(?:`[^`]*`(?:, | and )?)+|\"[^\"]*\"|'[^' ]*'|\b[A-Z][A-Z_\d]+\b(?:, )?|\d[\d,.]*|/\S+")
-_HEADS = ("Checkout", "Counted", "Found", "Workload", "Builds", "A technique", "A schedule", "Verdict", f"{_GAIN}x")
+_HEADS = f"Checkout,Counted,Found,Workload,With an offered line,Builds,A technique,A schedule,Verdict,{_GAIN}x".split(
+    ","
+)
 
 
 def print_table(records: Sequence[Record]) -> None:
@@ -38,7 +40,9 @@ def _row(name: str, records: Sequence[Record]) -> str:
     cells = [
         sum(each.counted for each in records),
         sum(each.counted for each in passed("found")),
-        *(reached(stage, len(passed(stage))) for stage in ("workload", "builds")),
+        reached("workload", sum(not each.offered for each in passed("workload"))),
+        reached("workload", sum(bool(each.offered) for each in passed("workload"))),
+        reached("builds", len(passed("builds"))),
         reached("applies", sum(bool(each.techniques) for each in records)),
         reached("applies", sum(not each.no_schedule for each in passed("applies"))),
         reached("verdict", len(speedups)),

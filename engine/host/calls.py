@@ -14,7 +14,17 @@ from modelblaster.engine.host.objects import constructed
 from modelblaster.engine.host.program import Definition
 from modelblaster.engine.host.state import Frame, State, TemplateArgument
 from modelblaster.engine.host.statements import Statements
-from modelblaster.engine.host.values import Cell, KernelHandle, Memory, Number, Pointer, Record, Routine, Value
+from modelblaster.engine.host.values import (
+    Cell,
+    KernelHandle,
+    Memory,
+    Number,
+    Pointer,
+    Record,
+    Routine,
+    Value,
+    target_of,
+)
 from modelblaster.engine.ir.expressions import Expr
 from modelblaster.engine.ir.types import UNKNOWN, Type
 from modelblaster.engine.syntax.functions import template_params
@@ -106,6 +116,9 @@ class Function(Statements):
         if callee.type == "field_expression":
             return self._method(callee, values)
         name, template_args = self._named(callee)
+        if name.startswith("cudaMemcpyToSymbol") and len(args) > 1 and (source := target_of(values[1])):
+            self.state.write(self.state.symbols.cell(self._named(nodes[0])[0]), source.value)
+            return None
         held = self.frame.cells.get(name)
         if held and isinstance(held.value, Routine):
             return self._invoke(held.value, args, template_args)

@@ -27,6 +27,7 @@ _REAL_MATHS = re.compile(r"(pow|exp|log2|log10|log|sin|cos)f?")
 _CONVERSION = re.compile(r"%[-+ #\d.]*[hlzj]*[a-zA-Z]")
 _READ_ONLY = re.compile(r"print|puts|strlen|strcmp|free|Free|Release|clEnqueue|Synchronize|fwrite|assert")
 _SUCCESS = number(0)
+_MAX_NESTING = 3  # of structs
 # What a launch may be fitted to. These are an H100's, and as good a guess as any.
 _DEVICE = {"multiProcessorCount": 132, "maxThreadsPerMultiProcessor": 2048, "maxThreadsPerBlock": 1024, "warpSize": 32}
 _RESIDENT_BLOCKS, _USUAL_BLOCK = 4, 256
@@ -190,7 +191,8 @@ class Library:
         variables = {key: cell.value for key, cell in self.cells.items() if isinstance(cell.value, Number)}
         given = dict(enumerate(map(_argument, args)))
         seen = SeenLaunch(kernel, self.where, self.offset, given, grid, block, shared, tuple(template_args), variables)
-        self.state.launches.append(replace(seen, detours=self.state.detours))
+        symbols = _argument(self.state.symbols).fields
+        self.state.launches.append(replace(seen, symbols=symbols, detours=self.state.detours))
 
     def _enqueue(self, handle: KernelHandle, rank: int, size: Value, block: Value) -> None:
         args = {int(at): _argument(cell.value) for at, cell in handle.fields.items() if at.isdigit()}
@@ -207,7 +209,9 @@ class Library:
         return tuple(converted(each, INT) for each in found if isinstance(each, Number)) if len(found) == rank else ()
 
 
-def _argument(value: Value) -> Argument:
+def _argument(value: Value, depth: int = _MAX_NESTING) -> Argument:
+    if isinstance(value, Record) and depth:
+        return Argument(fields={name: _argument(cell.value, depth - 1) for name, cell in value.fields.items()})
     if isinstance(value, Pointer):
         typical = value.memory.typical.value
         return Argument(None, value.memory.bytes, typical.spread if isinstance(typical, Number) else None, value.of)

@@ -1,5 +1,6 @@
 """The classes that launches are made of: `dim3`, vectors, strings and OpenCL's C++ wrappers."""
 
+import re
 from collections.abc import Sequence
 
 from modelblaster.engine.host.arithmetic import converted, number
@@ -21,6 +22,8 @@ def constructed(kind: str, args: Sequence[Value], element: Type) -> Value:
             return filled(Pointer(Memory(size)), next(iter(rest), None))
         case "stringstream" | "ostringstream", []:
             return Pointer(Memory(typical=Cell("text", value="")))
+        case _ if re.fullmatch(r"make_[a-z]+[234]", kind):
+            return Record({axis: Cell(axis, value=each) for axis, each in zip("xyzw", args, strict=False)})
         case "Kernel", [_, str(name), *_]:
             return KernelHandle(name=name)
     return None

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from modelblaster.engine.host.arithmetic import binary, converted, number
 from modelblaster.engine.host.program import Definition, Program
-from modelblaster.engine.host.values import Cell, Memory, Number, Pointer, Routine, Value
+from modelblaster.engine.host.values import Cell, Memory, Number, Pointer, Record, Routine, Value
 from modelblaster.engine.ir.expressions import Name
 from modelblaster.engine.ir.types import DOUBLE, INT, Type
 from modelblaster.engine.ir.walk import names_in, walk
@@ -43,6 +43,7 @@ class Argument:
     bytes: Number | None = None  # of a buffer's whole allocation, or of local memory
     spread: tuple[Number, Number] | None = None  # of the whole numbers in it
     type: Type | None = None  # of the elements
+    fields: Mapping[str, Argument] = field(default_factory=dict)  # of a struct or a vector
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class SeenLaunch:
     shared: Number | None = None
     template_args: tuple[TemplateArgument, ...] = ()
     variables: Mapping[str, Number] = field(default_factory=dict)  # of the host function, at the launch
+    symbols: Mapping[str, Argument] = field(default_factory=dict)  # what was last copied to the device's variables
     detours: int = 0  # the branches on the way that the program's defaults do not take
 
 
@@ -88,6 +90,7 @@ class State:
         self.quantities: dict[str, Quantity] = {}  # by their names in formulas
         self.build_options: list[str] = []
         self.globals: dict[str, Cell] = {}
+        self.symbols = Record()
         self.loops = 0  # skimmed ones that are under way
         self.detours = 0
         self._steps = 0

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from modelblaster.engine.host.state import Argument, Quantity, SeenLaunch
@@ -37,7 +37,7 @@ class Sighting:
 def sighting_of(
     seen: SeenLaunch, quantities: Mapping[str, Quantity], unit: Unit, kernel: Kernel, params: Sequence[Name]
 ) -> Sighting:
-    given = [(param, seen.args.get(kernel.position_of(param), Argument())) for param in params]
+    given = [(param, _given(seen, kernel, param)) for param in params]
     terms = _Terms(seen, quantities, kernel)
     values = {name: each.value for name, each in seen.variables.items() if each.value is not None}
     values = {name: value for name, value in values.items() if name not in {each.id for each in params}}
@@ -57,6 +57,15 @@ def sighting_of(
     sizes = {param.id: _elements(terms.open(arg.bytes), param.type.stored_bytes) for param, arg in buffers if arg.bytes}
     sizes = {name: size for name, size in sizes.items() if can_be_spelled(size)}
     return Sighting(seen.where, values | terms.values, formulas, launch, sizes, ranges)
+
+
+def _given(seen: SeenLaunch, kernel: Kernel, param: Name) -> Argument:
+    """For a parameter, a field of one such as `p.rows`, or a variable on the device."""
+    whole, *path = param.id.split(".")
+    found = seen.args.get(kernel.position_of(replace(param, id=whole))) or seen.symbols.get(whole, Argument())
+    for name in path:
+        found = found.fields.get(name, Argument())
+    return found
 
 
 class _Terms:

@@ -239,3 +239,26 @@ def test_a_type_that_the_hosts_options_choose_is_asked_for_with_them(tmp_path):
 def test_a_block_that_a_host_variable_sets_is_verified_at_other_sizes():
     shapes = Shapes(rows_of(3000, 1001), 0, random.Random(0), 1e6)
     assert {shapes.draw(PRIMES)["threads"] for _ in range(60)} == {32, 64, 96, 128, 512, 1024}
+
+
+def test_fields_and_constant_variables_take_the_hosts_values():
+    case = subject_of(
+        """
+        struct Grid { int nx, ny; float *t; };
+        __constant__ float rate;
+        __global__ void cool(Grid g, int2 skip) {
+            int i = blockIdx.x * blockDim.x + threadIdx.x;
+            if (i >= skip.y && i < g.nx * g.ny) g.t[i] *= rate;
+        }
+        void step(Grid g) { cool<<<(g.nx * g.ny + 255) / 256, 256>>>(g, make_int2(0, g.nx)); }
+        int main() {
+            Grid g;
+            g.nx = 3000; g.ny = 2001;
+            float r = 0.125f;
+            cudaMemcpyToSymbol(rate, &r, sizeof r);
+            step(g);
+        }
+        """,
+        GPU,
+    ).cases[0]
+    assert case.scalars == {"g.nx": 3000, "g.ny": 2001, "skip.x": 0, "skip.y": 3000, "rate": 0.125}
