@@ -29,6 +29,7 @@ from modelblaster.targets.device import DeviceKind
 
 T = TypeVar("T")
 
+NOT_KEPT = "its indices were not kept (see --max-size)"
 _NO_LINE = Line("workload", "", 0, Span(0, 0))
 _ROOMY = 2  # times what the kernel reaches: a larger buffer is a pool, and only its front is used
 
@@ -124,8 +125,8 @@ class CapturedCase:
         }
         counts = {name: self._count(name, None if name in unread else extents[name]) for name in own.memory}
         files = {name: each.file for name, each in own.buffers.items() if each.file and each.stored >= counts[name]}
-        if lost := [name for name in own.buffers if buffers[name].bounds and name not in files]:
-            raise NeedsInputError(f"only a part of `{lost[0]}` was kept")
+        if any(buffers[name].bounds and name not in files for name in own.buffers):
+            raise NeedsInputError(NOT_KEPT)
         recording = Recording(counts, files, own.aliases, unread=frozenset(unread))
         return replace(case, buffers=buffers, aliases=_merged([*run.aliases, *own.aliases]), recording=recording)
 

@@ -1,41 +1,30 @@
 """Finds the files that define the kernels that a program launched."""
 
-import mmap
-import os
 import re
-import shutil
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from modelblaster.engine.capture.files import ProgramFiles
 from modelblaster.engine.capture.fitting import fingerprint, misfit, parameters_of, usable_flags
 from modelblaster.engine.capture.format import Definition, Kernel
 from modelblaster.engine.capture.instances import as_instantiated
 from modelblaster.engine.errors import InputError
 from modelblaster.engine.ir import unit as ir
 from modelblaster.engine.project.flags import file_flags
-from modelblaster.engine.project.sources import Sources, nearest, text_of
+from modelblaster.engine.project.sources import nearest, text_of
 from modelblaster.engine.syntax.headers import project_root
 from modelblaster.engine.syntax.reader import read_unit
-from modelblaster.engine.syntax.source import language_of
 from modelblaster.engine.syntax.tokens import WORD
 from modelblaster.engine.workload.flags import defines_of
 from modelblaster.targets.language import Language
 
-_SEARCH_SECONDS = 5  # the likeliest files are read first
-_COMPILED_FILE = re.compile(rb"tmpxft_\w+-\d+_([\w.+-]+?)\.(?:compute_\w+\.)?cudafe1\.cpp\0")  # nvcc's name for it
-
 
 class Locator:
-    """Searches the projects of the working folder and of the files that the command names."""
-
-    def __init__(self, command: Sequence[str], folder: Path, spool: Path, kernels: Sequence[Kernel]) -> None:
-        self._folder, self._spool, self._names = folder, spool, {each.bare_name for each in kernels}
-        self._program = Path(shutil.which(command[0]) or command[0])
-        self._given = [path.resolve() for word in command if "/" in word and _is_the_users(path := folder / word)]
+    def __init__(self, files: ProgramFiles, spool: Path, kernels: Sequence[Kernel]) -> None:
+        self._files, self._spool, self._names = files, spool, {each.bare_name for each in kernels}
         self._units: dict[tuple[Path, Language, tuple[str, ...]], ir.Unit | None] = {}
 
     def located(self, kernel: Kernel) -> Kernel:
@@ -60,8 +49,8 @@ class Locator:
     def _likeliest(self, found: list[tuple[ir.Unit, ir.Kernel]]) -> list[tuple[ir.Unit, ir.Kernel]]:
         paths = [unit.path for unit, _ in found if unit.path]
         if len(paths) > 1:
-            paths = [each for each in paths if each.stem in self._compiled] or paths
-            paths = nearest(self._folder / "program", paths)
+            paths = [each for each in paths if each.stem in self._files.compiled] or paths
+            paths = nearest(self._files.folder / "program", paths)
         return [each for each in found if each[0].path in paths]
 
     def _read(self, path: Path, kernel: Kernel) -> ir.Unit | None:
@@ -77,36 +66,11 @@ class Locator:
 
     @cached_property
     def _mentions(self) -> dict[tuple[str, str], list[Path]]:
-        folders = [self._folder, *(each if each.is_dir() else each.parent for each in self._given)]
-        roots = {project_root(each) for each in folders} - {Path("/")}
         found: dict[tuple[str, str], list[Path]] = {}
-        paths = {path for root in roots for path in Sources(root).paths if path.suffix != ".py"}
-        enough = time.monotonic() + _SEARCH_SECONDS
-        for path in sorted(paths, key=lambda e: (not language_of(e, ""), not e.is_relative_to(self._folder), e)):
-            text = text_of(path) if time.monotonic() < enough else ""
-            if ("kernel" in text or "__global__" in text) and (language := language_of(path, text)):
-                for name in self._names.intersection(WORD.findall(text)):
-                    found.setdefault((name, language), []).append(path)
+        for path, language, text in self._files.with_kernels():
+            for name in self._names.intersection(WORD.findall(text)):
+                found.setdefault((name, language), []).append(path)
         return found
-
-    @cached_property
-    def _compiled(self) -> set[str]:
-        """The stems of the CUDA files that the program was made from, unless it is stripped."""
-        with (
-            suppress(OSError, ValueError),
-            self._program.open("rb") as file,
-            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as program,
-        ):
-            return {stem.decode() for stem in _COMPILED_FILE.findall(program)}
-        return set()
-
-
-def _is_the_users(path: Path) -> bool:
-    """An existing file that is no installed tool. Any word of a command may be asked about, such as a whole script."""
-    with suppress(OSError):
-        is_installed = str(path.parent) in os.get_exec_path() or (path.parent.parent / "pyvenv.cfg").exists()
-        return path.exists() and not is_installed
-    return False
 
 
 def _may_be(own: ir.Kernel, kernel: Kernel) -> bool:

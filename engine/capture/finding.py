@@ -18,6 +18,7 @@ class Found:
     stored: Stored
     kernels: tuple[recorded.Kernel, ...]  # several for a template's instantiations; by time, most first
     objection: str | None  # why it is set aside
+    file: str | None = None  # the kernel's, resolved
 
     @property
     def launches(self) -> int:
@@ -62,7 +63,7 @@ def _matches(unit: Unit, kernel: Kernel) -> Iterator[tuple[Found, bool]]:
             text = fingerprint(unit, kernel)
             pairs = [(each, one) for each in named for one in each.definitions if one.fingerprint == text]
         if fitting := [each for each, one in pairs if not change(one, kernel)]:
-            yield Found(stored, tuple(dict.fromkeys(fitting)), None), is_own
+            yield Found(stored, tuple(dict.fromkeys(fitting)), None, file), is_own
         elif orphans := [(each, one) for each, one in pairs if all(change(one, other) for other in overloads)]:
             yield Found(stored, (orphans[0][0],), change(orphans[0][1], kernel)), is_own
 

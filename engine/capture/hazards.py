@@ -1,7 +1,7 @@
 """Real launches that no trial can imitate. A variant could pass every check and still be wrong for the program."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from modelblaster.engine.capture.arguments import Arguments
 from modelblaster.engine.ir.access import accesses
@@ -11,16 +11,21 @@ from modelblaster.engine.ir.unit import Kernel
 from modelblaster.engine.workload.case import Case
 
 
-def hazard(kernel: Kernel, case: Case, launches: Iterable[Arguments]) -> str | None:
-    """It continues "the program ..."."""
+def hazard(kernel: Kernel, cases: Sequence[Case], launches: Iterable[Arguments]) -> str | None:
+    """It continues "the program ...". `cases` are those that were made from some of the launches."""
     written = _written(kernel)
+    tried = [set(group) for case in cases for group in case.aliases]
     for seen in launches:
         if any(seen.call.offset):
             return f"launches `{kernel.name}` with a global offset"
-        spans = {name: _span(name, seen, case) for name in seen.buffers}
+        spans = {name: _span(name, seen, next(iter(cases), None)) for name in seen.buffers}
         for (a, (home, start, end)), (b, (other, first, last)) in itertools.combinations(spans.items(), 2):
-            if written & {a, b} and home == other and start != first and start < last and first < end:
+            if not (written & {a, b} and home == other and start < last and first < end):
+                continue
+            if start != first:
                 return f"passes overlapping parts of one buffer as `{a}` and `{b}`"
+            if not any({a, b} <= group for group in tried):
+                return f"passes one buffer as both `{a}` and `{b}` in a launch that cannot be repeated"
     return None
 
 
@@ -31,11 +36,11 @@ def _written(kernel: Kernel) -> set[str]:
     return free & changed if is_plain else free
 
 
-def _span(name: str, seen: Arguments, case: Case) -> tuple[int, int, int]:
+def _span(name: str, seen: Arguments, case: Case | None) -> tuple[int, int, int]:
     """Its allocation, and the bytes of it that the kernel may reach."""
     held = seen.buffers[name]
-    extent = try_evaluate(case.buffers[name].elements, {**case.scalars, **seen.scalars})
-    if extent is None or (case.recording and name in case.recording.unread):
+    extent = try_evaluate(case.buffers[name].elements, {**case.scalars, **seen.scalars}) if case else None
+    if extent is None or (case and case.recording and name in case.recording.unread):
         extent = held.elements if seen.is_exact else seen.room(name)
     start = held.argument.offset
     return held.argument.allocation, start, start + int(min(extent, held.elements)) * held.of.stored_bytes

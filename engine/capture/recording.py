@@ -6,12 +6,13 @@ from pathlib import Path
 
 from modelblaster.engine.capture import store
 from modelblaster.engine.capture.definitions import Locator
+from modelblaster.engine.capture.files import ProgramFiles
 from modelblaster.engine.capture.format import FORMAT, Capture
 from modelblaster.engine.capture.spooled import read_spool
 from modelblaster.engine.capture.trimming import within
 from modelblaster.engine.errors import InputError
 from modelblaster.targets.capture.building import INSTALL_COMPILER, RecorderError
-from modelblaster.targets.capture.running import recording, run_program
+from modelblaster.targets.capture.running import handling_signals, has_nvidia_driver, recording, run_program
 
 
 def record(
@@ -19,14 +20,18 @@ def record(
 ) -> tuple[Capture, store.Stored | None]:
     """Nothing is stored if no kernel ran. With `kernel`, only its buffers are kept."""
     folder, started = Path.cwd(), datetime.now(UTC).isoformat(timespec="milliseconds")
-    with store.spool() as spool:
+    files = ProgramFiles(command, folder)
+    # With a library's kernels left out, the room for contents goes to the user's.
+    names = files.cuda_names() if has_nvidia_driver() else ()
+    with store.spool() as spool, handling_signals(lambda *_: None):  # a second Ctrl-C must not lose the recording
+        (spool / "names").write_text("\n".join(names))
         try:
             with recording(spool, cap, kernel) as environment:
                 status = _run(command, environment, output_apart)
         except RecorderError as error:
             raise InputError(f"{error}; to fix it: {INSTALL_COMPILER}") from None
         kernels, warnings = read_spool(spool)
-        locator = Locator(command, folder, spool, kernels)
+        locator = Locator(files, spool, kernels)
         kernels = within(cap, [locator.located(each) for each in kernels])
         capture = Capture(FORMAT, tuple(command), str(folder), started, status, tuple(kernels), tuple(warnings))
         if not kernels:

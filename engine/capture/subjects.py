@@ -7,9 +7,10 @@ from functools import cached_property
 
 from modelblaster.engine.capture import format as recorded
 from modelblaster.engine.capture.arguments import Arguments
-from modelblaster.engine.capture.cases import CapturedCase
+from modelblaster.engine.capture.builds import Builds
+from modelblaster.engine.capture.cases import NOT_KEPT, CapturedCase
 from modelblaster.engine.capture.finding import Found
-from modelblaster.engine.capture.fitting import formals_of, misfit, usable_flags
+from modelblaster.engine.capture.fitting import formals_of, misfit
 from modelblaster.engine.capture.hazards import hazard
 from modelblaster.engine.capture.instances import as_recorded
 from modelblaster.engine.capture.trimming import chosen, lacks_contents
@@ -18,7 +19,6 @@ from modelblaster.engine.ir.expressions import Expr
 from modelblaster.engine.workload.annotations import Annotations
 from modelblaster.engine.workload.case import Case, Origin, Subject
 from modelblaster.engine.workload.evidence import Evidence
-from modelblaster.engine.workload.flags import defines_of
 from modelblaster.engine.workload.runs import Run, entry_of, runs_of
 from modelblaster.engine.workload.spelling import spell_launch
 from modelblaster.targets.device import DeviceKind
@@ -38,14 +38,29 @@ def with_capture(found: Found, evidence: Evidence, kind: DeviceKind, annotations
             return replace(infer(reading.runs), captured=(note,))
         except NeedsInputError as error:
             raise NeedsInputError(f"{note}. Without it, {error}", *error.lines) from None
-    rest = infer([run for run in reading.runs if run.sites and run not in reading.covered])
-    if annotations.workloads[0].line:
-        with suppress(NeedsInputError):
-            rest = infer(reading.runs)
+    rest = _besides(reading, infer)
     left_out = (f"some launches are left out, as {why}" for why in reading.objections)
-    notes = dict.fromkeys((found.summary, *reading.notes, *left_out))
-    requires = tuple(dict.fromkeys((*rest.requires, *reading.limits)))
-    return replace(rest, cases=(*reading.cases, *rest.cases), requires=requires, captured=tuple(notes))
+    most = max(each.weight for each in reading.cases)
+    return replace(
+        rest,
+        cases=(*(replace(each, weight=each.weight / most) for each in reading.cases), *rest.cases),
+        requires=tuple(dict.fromkeys((*rest.requires, *reading.limits))),
+        captured=tuple(dict.fromkeys((found.summary, *reading.notes, *left_out))),
+        other_builds=reading.builds.others,
+    )
+
+
+def _besides(reading: "_Reading", infer: Infer) -> Subject:
+    """A launch site that never ran is checked, but its time does not count."""
+    if reading.annotations.workloads[0].line:
+        with suppress(NeedsInputError):
+            return infer(reading.runs)
+    try:
+        rest = infer([run for run in reading.runs if run.sites and run not in reading.covered])
+    except NeedsInputError as error:
+        where = f"{reading.found.program} did not reach every launch of `{reading.evidence.kernel.name}`"
+        raise NeedsInputError(f"{where}, and at the others {error}", *error.lines) from None
+    return replace(rest, cases=tuple(replace(each, weight=0.0) for each in rest.cases))
 
 
 @dataclass
@@ -64,67 +79,59 @@ class _Reading:
     def runs(self) -> list[Run]:
         return runs_of(self.evidence.unit, self.evidence.kernel, self.annotations.launch)
 
+    @cached_property
+    def builds(self) -> Builds:
+        return Builds(self.found, self.evidence.flags)
+
     def read(self) -> None:
+        """Sizes that suit one build need not suit another, so only the present one's launches are taken."""
         for kernel in self.found.kernels:
-            workloads = [each for each in kernel.workloads if self._is_built_alike(kernel, each)]
+            workloads = [each for each in kernel.workloads if not self.builds.difference(kernel, each)]
             for workload in chosen(workloads):
-                self._add(kernel, workload, workloads)
-        self.objections += ["its arguments could not be seen"] * (not self.cases)
+                self._add(kernel, workload)
+            self._check(kernel, workloads)
+        if not self.cases:
+            others = [f"the program built it with {' '.join(each)}" for each in self.builds.others]
+            self.objections += [*others, "its arguments could not be seen"]
 
-    def _is_built_alike(self, kernel: recorded.Kernel, workload: recorded.Workload) -> bool:
-        """Sizes that suit one build need not suit another."""
-        now = defines_of(self.evidence.flags)
-        then, *others = (self._defines(each) for each in (workload, *kernel.workloads))
-        names = sorted({name for each in others for name in each if then.get(name) != now.get(name)})
-        if names:
-            build = " ".join(f"-D{name}={then[name]}" if name in then else f"-U{name}" for name in names)
-            self.objections.append(f"the program built it with {build}, which is not the build that is checked")
-        return not names
-
-    def _defines(self, workload: recorded.Workload) -> dict[str, str]:
-        macros = (flag for flag in workload.flags if flag.startswith(("-D", "-U")))
-        return defines_of(usable_flags(macros, self.evidence.unit.language, self.found.stored.folder))
-
-    def _add(self, kernel: recorded.Kernel, workload: recorded.Workload, every: Sequence[recorded.Workload]) -> None:
+    def _options(self, kernel: recorded.Kernel) -> dict[int, Run]:
+        """The runs that it can have been, by number. The last stands for a launch that is not in view."""
         own = self.evidence.kernel
-        blank = Run(entry_of(own), None, Origin.GUESS, own.params)
-        options = {
-            at: run for at, each in enumerate([*self.runs, blank]) if (run := as_recorded(each, own, kernel.name))
-        }
-        params = options[len(self.runs)].params
-        if why := misfit(formals_of(own, params), workload.call):
+        runs = [*self.runs, Run(entry_of(own), None, Origin.GUESS, own.params)]
+        return {at: run for at, each in enumerate(runs) if (run := as_recorded(each, own, kernel.name))}
+
+    def _check(self, kernel: recorded.Kernel, workloads: Sequence[recorded.Workload]) -> None:
+        if why := hazard(self.evidence.kernel, self.cases, self._arguments(kernel, workloads)):
+            forget = f"`modelblaster capture --forget {self.found.stored.id}` sets that launch aside"
+            raise NeedsInputError(f"{self.found.program} {why}, and no variant can be checked for that; {forget}")
+
+    def _add(self, kernel: recorded.Kernel, workload: recorded.Workload) -> None:
+        options = self._options(kernel)
+        if why := misfit(formals_of(self.evidence.kernel, options[len(self.runs)].params), workload.call):
             self.objections.append(why)
             return
-        seen = list(self._arguments(kernel, [workload], options[len(self.runs)]))
+        seen = list(self._arguments(kernel, [workload]))
         maker = CapturedCase(self.evidence, self.kind, self.annotations, seen)
         try:
             at, case = self._case(maker, options)
         except NeedsInputError as error:
-            is_cut = lacks_contents(workload.call) or "was kept" in str(error)
-            self.objections.append(
-                "its indices were not kept (see --max-size)" if is_cut else str(error).partition(";")[0]
-            )
+            why = str(error).partition(";")[0]
+            self.objections.append(NOT_KEPT if lacks_contents(workload.call) and "decide what" in why else why)
             return
         except InputError as error:
             raise InputError(f"{error}, in the capture of {self.found.program}") from None
-        if why := hazard(own, case, self._arguments(kernel, every, options[len(self.runs)])):
-            forget = f"`modelblaster capture --forget {self.found.stored.id}` sets that launch aside"
-            raise NeedsInputError(f"{self.found.program} {why}, and no variant can be checked for that; {forget}")
-        self.cases.append(case)
+        self.cases.append(replace(case, weight=workload.launches))
         self.limits += maker.limits
         self.covered += self.runs[at : at + 1]
         self.notes.append(self._describe(case, seen[0], workload))
 
-    def _arguments(
-        self, kernel: recorded.Kernel, workloads: Sequence[recorded.Workload], run: Run
-    ) -> Iterator[Arguments]:
-        own = self.evidence.kernel
+    def _arguments(self, kernel: recorded.Kernel, workloads: Sequence[recorded.Workload]) -> Iterator[Arguments]:
+        own, params = self.evidence.kernel, self._options(kernel)[len(self.runs)].params
         for workload in workloads:
-            for call in (
-                replace(each, variables=workload.call.variables) for each in (workload.call, *workload.others)
-            ):
-                if not misfit(formals_of(own, run.params), call):
-                    yield Arguments(self.found.stored, call, own, run.params, kernel.language == "opencl")
+            for each in (workload.call, *workload.others):
+                if not misfit(formals_of(own, params), each):
+                    call = replace(each, variables=workload.call.variables)
+                    yield Arguments(self.found.stored, call, own, params, kernel.language == "opencl")
 
     def _case(self, maker: CapturedCase, options: dict[int, Run]) -> tuple[int, Case]:
         """With the number of the run that it stands for."""
@@ -145,4 +152,5 @@ class _Reading:
         made_up = [name for name in (*seen.buffers, *seen.unseen) if name not in case.recording.files]
         data = f"made-up contents for {', '.join(made_up)}" if made_up else "its real data"
         unseen = f" ({', '.join(seen.unseen)}: null, or not a buffer of the device's)" * bool(seen.unseen)
-        return f"{' '.join((*workload.flags, words))}, with {data}{unseen}"
+        macros = [each for each in workload.flags if each.startswith("-D")]
+        return f"{' '.join((*macros, words))}, with {data}{unseen}"

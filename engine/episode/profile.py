@@ -39,7 +39,7 @@ class Profiler:
         estimated = self._bounds(subject, seconds)
         if work := self._work_of(subject):
             estimated |= self._causes(work, seconds)
-        launches = self._roofline.launch_seconds * len(subject.cases)
+        launches = self._roofline.launch_seconds * sum(case.weight for case in subject.cases)
         measured = {**report, "seconds": seconds, "launch_share": _ratio(launches, seconds)}
         figures = [
             (name, Metric(value, False)) for name, value in estimated.items() if _SUPERSEDED.get(name) not in report

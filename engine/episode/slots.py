@@ -8,6 +8,7 @@ import math
 from contextlib import suppress
 from pathlib import Path
 
+from modelblaster.engine.capture.finding import captured_for
 from modelblaster.engine.episode.work import estimate_work
 from modelblaster.engine.verify.roles import count_iterations
 from modelblaster.engine.workload.case import Subject
@@ -18,7 +19,9 @@ DECAY = 0.5  # for each episode that left the kernel as it was
 
 
 def promise(subject: Subject, device: Device, limits: Roofline) -> float:
-    """From the source alone: to time every kernel first would spend budgets that are not yet theirs."""
+    """From a capture or the source: to time every kernel first would spend budgets that are not yet theirs."""
+    if (found := captured_for(subject.unit, subject.kernel)) and not found.objection:
+        return found.seconds * DECAY ** _failures(subject, device)
     work = estimate_work(subject, device.kind)
     seconds = work.accessed_bytes / limits.bandwidth + work.operations / limits.flops
     if math.isnan(seconds):  # some loop's length depends on the data

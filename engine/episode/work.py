@@ -53,7 +53,10 @@ def estimate_work(subject: Subject, kind: DeviceKind, costly_stride: int = CACHE
             return _UNKNOWN
     elif subject.unit.functions:
         subject = replace(subject, kernel=_with_helpers(subject))
-    each_case = [astuple(_of_case(subject, case, kind, costly_stride)) for case in subject.cases]
+    each_case = [
+        [case.weight * count for count in astuple(_of_case(subject, case, kind, costly_stride))]
+        for case in subject.cases
+    ]
     return Work(*map(sum, zip(*each_case, strict=True)))
 
 

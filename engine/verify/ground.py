@@ -53,7 +53,7 @@ async def survey(oracle: Oracle, battery: Battery, index: int) -> Ground:
     if why := await oracle.instability(workload):
         raise _refusal(oracle, index, why, workload)
     cases = oracle.build.subject.cases
-    *earlier, own = (replace(case, scalars={}, recording=None) for case in cases[: index + 1])
+    *earlier, own = (replace(case, scalars={}, recording=None, weight=1.0) for case in cases[: index + 1])
     repeats = own in earlier
     home = await _home(oracle, battery)
     oracle.reference = oracle.reference or home or workload

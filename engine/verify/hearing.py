@@ -55,7 +55,8 @@ class Hearing:
             if isinstance(outcome, Fault):
                 fault = outcome
             else:
-                pairs.append(outcome)
+                weight = self._oracle.build.subject.cases[len(pairs)].weight
+                pairs.append([(weight * before, weight * after) for before, after in outcome])
         if fault:
             doubt = self._tour.doubt()
             return Confirmation(Verdict.DIFFERS, fault.reason + (doubt and f"; that assumes {doubt}"), fault.failure)

@@ -22,6 +22,7 @@ from modelblaster.engine.verify.ground import Ground, survey
 from modelblaster.engine.verify.hearing import Hearing
 from modelblaster.engine.verify.legality import Legality, refusal
 from modelblaster.engine.verify.oracle import Expected, Oracle
+from modelblaster.engine.verify.rebuilding import MOST_BUILDS, in_other_builds
 from modelblaster.engine.verify.results import (
     Baseline,
     Comparison,
@@ -134,6 +135,10 @@ class Judge:
                 async with self._turn:
                     started = time.monotonic()
                     confirmation = await self._confirm(candidate, deadline or math.inf, timed)
+                    if confirmation.verdict is Verdict.SAME:
+                        confirmation = await in_other_builds(
+                            confirmation, self._original, candidate, self._device.kind, self._confirm_apart
+                        )
         except TimeoutError:
             return Confirmation(Verdict.UNKNOWN, "time ran out before the checks were done: allow a larger budget")
         if confirmation.comparison is not None:
@@ -145,6 +150,10 @@ class Judge:
     def confirm_seconds(self) -> float:
         """An estimate, on the generous side, once the baseline is known."""
         return 1.25 * self._confirm_seconds
+
+    async def _confirm_apart(self, original: Subject, candidate: Subject) -> Confirmation:
+        async with Judge(original, self._device, seed=self._seed, precision=self._precision) as judge:
+            return await judge.confirm(candidate, timed=False)
 
     async def _meet_original(self) -> Baseline:
         started = time.monotonic()
@@ -169,6 +178,7 @@ class Judge:
         seconds = await (self._estimate_original if self._device.estimated else self._time_original)(build)
         # The baseline starts a worker, compiles and moves the workload once; a confirmation does each a few times.
         self._confirm_seconds = 1.5 + 1.5 * (time.monotonic() - started) + 6 * seconds
+        self._confirm_seconds *= 1 + min(len(self._original.other_builds), MOST_BUILDS)
         self._legality.calibrate(self._original, program)
         await self._count(build, seconds)
         return Baseline(seconds, self._report(build))
@@ -183,10 +193,10 @@ class Judge:
 
     async def _time_original(self, build: Build) -> float:
         seconds = 0.0
-        for ground in self._grounds:
+        for ground, case in zip(self._grounds, self._original.cases, strict=True):
             try:
                 async with rigged(self._reference, ground.workload) as rig:
-                    seconds += await quick_seconds(rig, build, TIMEOUT, None)
+                    seconds += case.weight * await quick_seconds(rig, build, TIMEOUT, None)
             except KernelError as error:
                 raise UnverifiableError(f"the original fails now and then ({error}), {ground.workload}") from None
         return seconds
@@ -260,11 +270,12 @@ class Judge:
             compared = await self._compared(build)
             return compared if isinstance(compared, Fault) else compared.after
         total = 0.0
-        for ground in self._grounds:
-            outcome = await glance(examiner, self._screener, build, ground, best - total, self._rng)
+        for ground, case in zip(self._grounds, self._original.cases, strict=True):
+            to_beat = (best - total) / case.weight if case.weight else 0.0
+            outcome = await glance(examiner, self._screener, build, ground, to_beat, self._rng)
             if isinstance(outcome, Fault):
                 return outcome
-            total += outcome
+            total += case.weight * outcome
         return total
 
     async def _confirm(self, candidate: Subject, deadline: float, timed: bool) -> Confirmation:

@@ -59,6 +59,7 @@ class Case:
     # What those sites pass for some scalars: a constant, or a function of the others. The launch may rely on it.
     passed: Mapping[str, Expr] = field(default_factory=dict)
     recording: Recording | None = None  # if it was captured
+    weight: float = 1.0  # of its time in the sum over the cases: how often it is launched, beside the commonest
 
 
 @dataclass(frozen=True)
@@ -74,3 +75,4 @@ class Subject:
     workspace: Path | None = None  # what annotations may read from
     added: bool = False  # an edit put the kernel beside the user's, so nothing calls it yet
     captured: tuple[str, ...] = ()  # what was taken from a capture, or why nothing was, in words for the user
+    other_builds: tuple[tuple[str, ...], ...] = ()  # flags to add for each other way that the program builds it

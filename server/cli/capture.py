@@ -81,7 +81,7 @@ def _show(stored: Stored) -> None:
             each.name if len(each.name) <= 60 else each.name[:57] + "...",
             _where(stored, each),
             percent(capture.share(each.seconds)),
-            duration(each.seconds),
+            duration(each.seconds) if each.seconds else "unknown",
             f"{each.launches:,}",
             str(len(each.workloads)),
         ]

@@ -2,8 +2,10 @@
 // program is linked. CUPTI's callbacks give the arguments, and its activity records the time on the device.
 #include "cuda_api.h"
 
+#include <ctype.h>
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -29,6 +31,33 @@ bool is_a_librarys(const char *name) {
     for (size_t at = 0; at < sizeof namespaces / sizeof *namespaces; at++)
         if (!strncmp(name, namespaces[at], strlen(namespaces[at]))) return true;
     return false;
+}
+
+// The hashes of the names that may be kernels in the user's files. NULL if those are not known.
+static void *own_names;
+
+static void read_own_names(void) {
+    char *path, name[256];
+    FILE *file = asprintf(&path, "%s/names", getenv("MODELBLASTER_SPOOL")) > 0 ? fopen(path, "re") : NULL;
+    while (file && fscanf(file, "%255s", name) == 1) table_put(&own_names, hash_name(name), &own_names);
+    if (file) fclose(file);
+}
+
+// A mangled name starts with its namespaces and itself, each after its length.
+static bool is_the_users(const char *symbol) {
+    const char *name = symbol;
+    size_t length = strlen(symbol);
+    if (!strncmp(symbol, "_Z", 2)) {
+        bool is_nested = symbol[2] == 'N';
+        char *at = (char *)symbol + 2 + is_nested;
+        do {
+            at += *at == 'L';
+            length = strtoul(at, &at, 10);
+            name = at;
+            at += strnlen(at, length);
+        } while (is_nested && (isdigit((unsigned char)*at) || *at == 'L'));
+    }
+    return !is_a_librarys(symbol) && (!own_names || table_get(&own_names, hash_bytes(0, name, strnlen(name, length))));
 }
 
 static Blob device_name(void) {
@@ -116,9 +145,9 @@ static Ticket record(const char *name, ExtendedLaunch call, bool per_thread) {
     cuThreadExchangeStreamCaptureMode(&mode);  // or our calls could spoil a graph that is being built
     if (cuStreamIsCapturing(stream, &in_graph)) in_graph = 1;
     launch.device = device_name();
-    if (!is_a_librarys(name)) launch.count = read_arguments(&call, arguments);
+    if (is_the_users(name)) launch.count = read_arguments(&call, arguments);
     launch.arguments = arguments;
-    launch.read = in_graph ? NULL : read_buffer;
+    launch.read = in_graph || launch.count < 0 ? NULL : read_buffer;
     launch.list_variables = list_variables;
     launch.context = &(Moment){call.function, stream};
     Ticket ticket = record_launch(&launch);
@@ -248,6 +277,7 @@ static const char *start(void) {
 EXPORT int InitializeInjection(void) {
     static bool has_started;
     if (__atomic_exchange_n(&has_started, true, __ATOMIC_SEQ_CST) || !spool_is_open()) return 1;
+    read_own_names();
     const char *trouble = start();
     if (trouble) spool_problem("CUDA launches were not recorded: %s; see `modelblaster doctor`", trouble);
     return 1;

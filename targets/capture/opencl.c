@@ -15,12 +15,14 @@ typedef struct {
 } Kernel;
 
 typedef struct { Blob source, options; } Linked;
+typedef struct { Callback *call; void *data; } Deferred;
 typedef struct { Handle queue; uint32_t waits; const Handle *wait_list; } Moment;
 
 // Never held during a call to the driver, whose own threads take it.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *kernels, *buffers, *linked_programs;
 static int unset_events, untimed;
+static __thread int callbacks;  // of the program's, that this thread is in
 
 static void *get(void **table, Handle key) {
     pthread_mutex_lock(&lock);
@@ -95,6 +97,24 @@ Status on_clSetUserEventStatus(Handle event, Status status) {
     Status result = real.clSetUserEventStatus(event, status);
     __atomic_sub_fetch(&unset_events, !result, __ATOMIC_SEQ_CST);
     return result;
+}
+
+static void call_back(Handle event, Status status, void *deferred) {
+    Deferred own = *(Deferred *)deferred;
+    free(deferred);
+    callbacks++;
+    own.call(event, status, own.data);
+    callbacks--;
+}
+
+// A callback may launch a kernel, but must not wait for the driver that called it.
+Status on_clSetEventCallback(Handle event, Status when, Callback *call, void *data) {
+    Deferred *deferred = call ? malloc(sizeof *deferred) : NULL;
+    if (!deferred) return real.clSetEventCallback(event, when, call, data);
+    *deferred = (Deferred){call, data};
+    Status status = real.clSetEventCallback(event, when, call_back, deferred);
+    if (status) free(deferred);
+    return status;
 }
 
 // A linked program has no source of its own. One of a single part takes that part's.
@@ -212,7 +232,7 @@ static Ticket record(Kernel *kernel, Moment moment, uint32_t rank, const size_t 
     Launch launch = {
         .api = "opencl", .name = kernel->name, .source = kernel->source, .options = kernel->options,
         .folder = kernel->folder, .device = kernel->device, .rank = rank, .count = kernel->count, .arguments = arguments,
-        .read = __atomic_load_n(&unset_events, __ATOMIC_SEQ_CST) ? NULL : read_buffer, .context = &moment,
+        .read = callbacks || __atomic_load_n(&unset_events, __ATOMIC_SEQ_CST) ? NULL : read_buffer, .context = &moment,
     };
     memcpy(launch.size, size, rank * sizeof *size);
     if (block) memcpy(launch.block, block, rank * sizeof *block);

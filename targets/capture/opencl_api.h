@@ -4,6 +4,7 @@
 
 typedef void *Handle;
 typedef int32_t Status;
+typedef void Callback(Handle, Status, void *);
 
 enum {
     INVALID_VALUE = -30, INVALID_OPERATION = -59,
@@ -33,7 +34,6 @@ enum {
     X(45, Status, clGetEventProfilingInfo, INFO) \
     X(48, Status, clEnqueueReadBuffer, (Handle, Handle, uint32_t, size_t, size_t, void *, WAITING)) \
     X(50, Status, clEnqueueCopyBuffer, (Handle, Handle, Handle, size_t, size_t, size_t, WAITING)) \
-    X(81, Status, clSetEventCallback, (Handle, Status, void (*)(Handle, Status, void *), void *)) \
     X(83, Status, clSetMemObjectDestructorCallback, (Handle, void (*)(Handle, void *), void *))
 
 // The same, and then the arguments.
@@ -51,6 +51,7 @@ enum {
       (Handle queue, Handle kernel, uint32_t rank, const size_t *offset, const size_t *size, const size_t *block, WAITING), \
       (queue, kernel, rank, offset, size, block, waits, wait_list, event)) \
     X(60, Status, clEnqueueTask, (Handle queue, Handle kernel, WAITING), (queue, kernel, waits, wait_list, event)) \
+    X(81, Status, clSetEventCallback, (Handle event, Status when, Callback *call, void *data), (event, when, call, data)) \
     X(82, Handle, clCreateSubBuffer, (Handle whole, uint64_t flags, uint32_t type, const void *region, Status *status), \
       (whole, flags, type, region, status)) \
     X(84, Handle, clCreateUserEvent, (Handle context, Status *status), (context, status)) \

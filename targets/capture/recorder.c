@@ -76,8 +76,10 @@ static uint64_t shape_key(const Launch *launch, bool exact) {
 
 static uint64_t launch_key(const Launch *launch) {
     uint64_t hash = geometry_key(launch);
-    for (int at = 0; at < launch->count; at++)
-        if (launch->arguments[at].kind == VALUE) hash = hash_bytes(hash, launch->arguments[at].value, launch->arguments[at].size);
+    for (int at = 0; at < launch->count; at++) {
+        const Argument *each = &launch->arguments[at];
+        hash = each->kind == VALUE ? hash_bytes(hash, each->value, each->size) : hash_bytes(hash, &each->offset, sizeof each->offset);
+    }
     return hash;
 }
 
@@ -137,12 +139,12 @@ static void print_kernel(FILE *out, const Launch *launch) {
             launch->options.text, launch->folder.text, launch->device.text);
 }
 
-static void log_launch(const Launch *launch, const Shape *shape, int sample, const Blob *contents) {
+static void log_launch(const Launch *launch, unsigned shape, int sample, const Blob *contents) {
     char *text;
     size_t length;
     FILE *out = open_memstream(&text, &length);
     if (!out) return;
-    fprintf(out, "{\"shape\":%u,\"sample\":%d,\"shared\":%zu", shape->number, sample, launch->shared);
+    fprintf(out, "{\"shape\":%u,\"sample\":%d,\"shared\":%zu", shape, sample, launch->shared);
     print_kernel(out, launch);
     print_sizes(out, "size", launch->size, launch->rank);
     print_sizes(out, "offset", launch->offset, launch->rank);
@@ -213,7 +215,8 @@ static bool is_wanted(const Launch *launch) {
     return !only || strstr(launch->name, only);
 }
 
-static Ticket record(const Launch *launch) {
+// Gives the ticket, and says whether the launch is worth a line in the log.
+static Ticket count(const Launch *launch, bool *is_news) {
     Kernel *kernel = table_get(&kernels, kernel_key(launch));
     if (!kernel && (kernel = calloc(1, sizeof *kernel))) table_put(&kernels, kernel_key(launch), kernel);
     Shape *shape = kernel ? shape_of(launch, kernel) : NULL;
@@ -221,36 +224,35 @@ static Ticket record(const Launch *launch) {
     if (++shape->launches <= SIGHTINGS || !launch->read) table_put(&by_geometry, geometry_key(launch), shape);
     uint64_t seen = launch_key(launch);
     int sample = is_wanted(launch) && is_due(launch, kernel, shape) ? (int)shape->samples++ : -1;
-    if (sample >= 0 || (seen != shape->last_seen && shape->sightings++ < SIGHTINGS)) {
-        static Blob contents[MAX_ARGUMENTS];
-        memset(contents, 0, sizeof contents);
-        if (sample >= 0) {
-            copy_buffers(launch, contents);
-            shape->has_contents = true;
-            shape->next_sample = shape->launches * 8;
-            if (threads_of(launch) > kernel->most_threads) kernel->most_threads = threads_of(launch);
-        }
-        log_launch(launch, shape, sample, contents);
+    if (sample >= 0) {
+        shape->has_contents = true;
+        shape->next_sample = shape->launches * 8;
+        if (threads_of(launch) > kernel->most_threads) kernel->most_threads = threads_of(launch);
     }
+    *is_news = sample >= 0 || (seen != shape->last_seen && shape->sightings++ < SIGHTINGS);
     shape->last_seen = seen;
     return (shape->number + 1) * 8 + sample + 1;
 }
 
+// Copying waits for the device, which may be waiting for another thread's launch, so it is done without the lock.
 Ticket record_launch(const Launch *launch) {
     if (!spool_is_open()) return 0;
+    bool is_news = false;
     pthread_mutex_lock(&lock);
-    Ticket ticket = record(launch);
+    Ticket ticket = count(launch, &is_news);
     pthread_mutex_unlock(&lock);
+    Blob *contents = is_news ? calloc(MAX_ARGUMENTS, sizeof *contents) : NULL;
+    if (contents && is_sample(ticket)) copy_buffers(launch, contents);
+    if (contents) log_launch(launch, ticket / 8 - 1, (int)(ticket % 8) - 1, contents);
+    free(contents);
     return ticket;
 }
 
 Ticket record_replay(const Launch *launch) {
-    if (!spool_is_open()) return 0;
     pthread_mutex_lock(&lock);
     Shape *shape = table_get(&by_geometry, geometry_key(launch));
-    Ticket ticket = shape ? (shape->number + 1) * 8 : record(launch);
     pthread_mutex_unlock(&lock);
-    return ticket;
+    return shape ? (shape->number + 1) * 8 : record_launch(launch);
 }
 
 bool is_sample(Ticket ticket) { return ticket % 8; }

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from modelblaster.targets.capture.building import recorder
 from modelblaster.targets.capture.cupti import cupti_libraries
 from modelblaster.targets.language import Language
 
-_FORWARDED = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
+_ENDING = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
 
 
 @contextmanager
@@ -51,13 +51,25 @@ def run_program(command: Sequence[str], environment: dict[str, str], *, output_a
         if number not in (signal.SIGINT, signal.SIGQUIT) or not _has_the_terminal():  # which has told it already
             program.send_signal(number)
 
-    before = {number: signal.signal(number, forward) for number in _FORWARDED}
-    try:
+    with handling_signals(forward):
         status = program.wait()
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
     return status if status >= 0 else 128 - status
+
+
+@contextmanager
+def handling_signals(handler: Callable[[int, object], None]) -> Iterator[None]:
+    """Those that would end us. One that is ignored, as under `nohup`, stays so, and the program inherits that."""
+    heeded = (number for number in _ENDING if signal.getsignal(number) is not signal.SIG_IGN)
+    before = {number: signal.signal(number, handler) for number in heeded}
+    try:
+        yield
+    finally:
+        for number, old in before.items():
+            signal.signal(number, old)
+
+
+def has_nvidia_driver() -> bool:
+    return any(Path(each).exists() for each in ("/dev/nvidiactl", "/dev/dxg"))
 
 
 def _has_the_terminal() -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from modelblaster.engine.capture import store
 from modelblaster.engine.capture.definitions import Locator
+from modelblaster.engine.capture.files import ProgramFiles
 from modelblaster.engine.capture.format import FORMAT, Argument, Call, Capture, Kernel, Variable, Workload
 from modelblaster.engine.workload.subject import make_subject
 from modelblaster.server.cli.inputs import open_input
@@ -38,7 +39,7 @@ class Recorder:
         self.kernels.append(Kernel(name, "cuda", 1, 1e-3, (Workload(1, 1e-3, call),)))
 
     def keep(self):
-        locator = Locator(["./program"], Path.cwd(), self.spool, self.kernels)
+        locator = Locator(ProgramFiles(["./program"], Path.cwd()), self.spool, self.kernels)
         capture = Capture(FORMAT, ("./program",), str(Path.cwd()), "2026-01-01T00:00:00+00:00", 0, ())
         return store.keep(replace(capture, kernels=tuple(map(locator.located, self.kernels))), self.spool)
 

@@ -160,4 +160,5 @@ def test_tensors_from_pytorchs_allocator_are_recorded(cli, project, nvcc):
     assert (own.launches, own.files) == (3, [str(project / "extension.cu")])
     assert x.allocation == y.allocation and x.offset != y.offset
     assert list(numbers(stored, x)[:1000]) == list(range(1000))
-    assert len(kernels) > 3 and not any(each.has_contents for each in kernels.values() if each is not own)
+    others = [one.call for each in kernels.values() if each is not own for one in each.workloads]
+    assert len(others) > 3 and all(each.arguments is None for each in others)

@@ -33,7 +33,7 @@ def test_a_c_program_gives_ranked_workloads(cli, project, built):
 
     multiply, blend, sums = (subject_of(name, "sparse.cl") for name in LAUNCHES)
     assert multiply.build_flags == ("-DGAIN=2.0f", "-cl-mad-enable")
-    assert "rows=1000 global=(1024) local=(64), with its real data" in multiply.captured[1]
+    assert "-DGAIN=2.0f rows=1000 global=(1024) local=(64), with its real data" in multiply.captured[1]
     (case,) = multiply.cases
     assert (spell_launch(case.launch, Language.OPENCL), case.aliases) == ("global=(rows) local=(64)", ())
     assert [name for name, each in case.buffers.items() if each.bounds] == ["starts", "columns"]
