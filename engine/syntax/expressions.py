@@ -149,7 +149,7 @@ class ExpressionReader:
         while chain[-1].type == "subscript_expression":
             chain.append(part(chain[-1], "argument"))
         if chain[-1].type == "identifier" and isinstance(grid := self.scope.find(self.tree.word(chain[-1])), Grid):
-            return grid.at([index for each in chain[-2::-1] for index in self.arguments(part(each, "indices"))])
+            return grid.element([index for each in chain[-2::-1] for index in self.arguments(part(each, "indices"))])
         base, indices = self.read(part(node, "argument")), self.arguments(part(node, "indices"))
         if len(indices) != 1 or not (base.type.depth or isinstance(base, ir.Member)):
             return None

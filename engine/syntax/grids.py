@@ -15,7 +15,7 @@ class Grid(OpaqueExpr):
     buffer: Name
     rows: tuple[Expr, ...]  # every extent but the first
 
-    def at(self, subscripts: Sequence[Expr]) -> Expr | None:
+    def element(self, subscripts: Sequence[Expr]) -> Expr | None:
         """An element, or a pointer to a row of them."""
         if len(subscripts) - len(self.rows) not in (0, 1):
             return None
