@@ -44,7 +44,7 @@ def over(body):
         ("floats", 8, [{"lmul": 1, "unroll": 2}]),
         ("rounding", 5, [{}]),
         ("accesses", 10, [{}, {"split": 0}]),
-        ("carries", 10, [{"axis": 1}]),
+        ("carries", 11, [{"axis": 1}]),
         ("rows", 8, [{"technique": BLOCKS, "rows": 2, "depth": 2}]),
     ],
 )
@@ -76,7 +76,7 @@ def test_the_likeliest_block_fills_the_registers_and_divides_the_rows():
         ("gray", ["vlseg3e8", "vwmaccu_vx_u16", "vuint8m2_t r = "]),
         ("qgemv", ["vwmul_vv_i16m4", "vwadd_wv_i32m8_tu"]),
         ("fir", ["vwmacc_vx_i32", "vnclip_wx_i16", "// rounds to nearest"]),
-        ("half_gemv", ["vfwmacc_vv_f32"]),
+        ("half_gemv", ["vfwmacc_vv_f32", "add_eight_f32m1("]),
         ("softmax", ["exp_nonpositive_f32m8(", "1.0f / total"]),
         ("exp_sum", ["exp_f32m8("]),  # nothing shows `top` to be the maximum
         ("rmsnorm", ["\n  // mean of the squares\n", "\n\n  // normalise and scale\n  for"]),
@@ -128,6 +128,7 @@ def test_the_plain_loops_beside_one_that_is_declined_are_vectorised():
         ("for (int i = 0; i < n; i++) { if (x[i] < 0) break; y[i] = x[i]; }", "may be left early"),
         ("const float *p = n > 3 ? x : y; for (int i = 1; i < n; i++) y[i] = p[i - 1];", "could not be followed"),
         ("for (int i = 0; i < n; i++) y[i] = cbrtf(x[i]);", "`cbrtf` has no vector form"),
+        ("for (int i = 0; i < n; i++) if (x[2 * i] < 0) { *y = i; return; }", "may not exist once the loop is left"),
         ("float p = 1; for (int i = 0; i < n; i++) p *= x[i]; *y = p;", "multiplies the lanes"),
         ("*y = *x;", "no loop"),
     ],

@@ -11,6 +11,7 @@ from modelblaster.engine.ir.expressions import Binary, Call, Expr, Index, Name
 from modelblaster.engine.vector.faults.flow import Flow, Place
 from modelblaster.engine.vector.intrinsics import decode
 
+_GROUPED = 4  # registers in a sum, from which few rows fit
 _DEPTH = 3  # loops round a contraction's innermost statement
 
 
@@ -28,7 +29,8 @@ def find(view: View) -> Iterator[Finding]:
                 "other results need it too. Keep a block of several rows' sums in vector registers, so that one "
                 "load serves them all."
             )
-            yield Finding(node, place.statement, message, f"loops {place.loops[0].statement.span}")
+            is_grouped = isinstance(node, Call) and node.type.registers >= _GROUPED
+            yield Finding(node, place.statement, message, f"loops {place.loops[0].statement.span}", is_minor=is_grouped)
 
 
 def _multiplies(node: object) -> bool:
@@ -95,7 +97,8 @@ RULE = rvv_rule(
     find,
     what="Three or more loops round one multiplication, whose operands each stay the same along another of them.",
     why="With a load for every multiply-add, the memory pipe sets the pace. A block of rows shares each loaded "
-    "vector, and its sums do not wait for one another.",
+    "vector, and its sums do not wait for one another. At LMUL 4 or 8 the hint is only information: few rows fit, "
+    "and a block may not pay.",
     quiet="the loops that finish the rows which a block left over.",
     techniques=("rvv-register-blocks",),
     supersedes=("scalar-loop",),

@@ -56,6 +56,13 @@ class MathsOp(Op):
     nonpositive: bool = False
 
 
+@dataclass(frozen=True)
+class Merge(Op):
+    """A reduction of a whole register group. `step` does the same to two vectors, lane by lane."""
+
+    step: str = ""
+
+
 def slot(element: Scalar) -> str:
     return MASK if element is Scalar.BOOL else f"{{{element}}}"
 

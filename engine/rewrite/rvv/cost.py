@@ -10,7 +10,7 @@ from modelblaster.engine.ir.expressions import Binary, Call, Index, Select
 from modelblaster.engine.ir.ranges import counted
 from modelblaster.engine.ir.statements import Assign, Block, Body, Declare, For, If, Stmt
 from modelblaster.engine.ir.walk import Tree, find, map_bodies, walk
-from modelblaster.engine.rewrite.rvv.code import MASK, Grouping, MathsOp, Op, Temp, fields_of, widest
+from modelblaster.engine.rewrite.rvv.code import MASK, Grouping, MathsOp, Merge, Op, Temp, fields_of, widest
 from modelblaster.engine.rewrite.rvv.maths import Maths
 from modelblaster.engine.rewrite.rvv.strips import Strips
 
@@ -23,13 +23,15 @@ _ROUND = 4  # a loop's own instructions
 _EACH_REGISTER = [
     (re.compile(pattern), cycles)
     for pattern, cycles in (
-        ("vf?w?red", 7),
+        ("vfw?red", 7),
+        ("vw?red", 4),
         ("vfsqrt|vfr?div", 40),
         ("vdiv|vrem", 12),
         ("vfw?(add|r?sub|mul|n?macc|n?msac|min|max)|vw|vmul|vmacc", 1),
         ("", 2),
     )
 ]
+_SAVED_BY_HALVING = {(True, 8): 30, (True, 4): 8, (False, 8): 10}  # by whether it is of floats, and LMUL
 _BY_ELEMENT = re.compile(r"v[ls](s?seg\d|se\d|[uo]xei)")
 
 
@@ -113,8 +115,15 @@ def _op_cycles(op: Op, grouping: Grouping, vlen: int) -> float:
         return Maths.recipe(op.name, op.type.scalar).cycles * max(8 * op.type.bytes / grouping.ratio, 2.5)
     if _BY_ELEMENT.match(op.name):
         return vlen / grouping.ratio * fields_of(op.name) + 1
+    if op.name.startswith("vcompress"):
+        return 2 * registers**2 + registers
     cycles = next(cycles for pattern, cycles in _EACH_REGISTER if pattern.match(op.name))
-    return 0 if is_free(op) else cycles * registers + 1 + 8 * ("red" in op.name)
+    saved = saved_by_halving(op, grouping) if isinstance(op, Merge) else 0
+    return 0 if is_free(op) else cycles * registers + 1 + 8 * ("red" in op.name) - saved
+
+
+def saved_by_halving(merge: Merge, grouping: Grouping) -> float:
+    return _SAVED_BY_HALVING.get((merge.type.is_float, int(grouping.lmul(merge.name))), 0)
 
 
 def strips_cycles(strips: Strips, sizes: Sizes, grouping: Grouping, vlen: int, merges: float = 1) -> float:

@@ -13,7 +13,7 @@ from modelblaster.engine.ir.types import Scalar, Type
 from modelblaster.engine.ir.walk import expand
 from modelblaster.engine.rewrite.rvv import conversions, integers, masks
 from modelblaster.engine.rewrite.rvv.code import MathsOp, is_vector, slot
-from modelblaster.engine.rewrite.rvv.elements import ROUNDINGS, bits, converted, sized
+from modelblaster.engine.rewrite.rvv.elements import ROUNDINGS, bits, converted, is_float, sized
 from modelblaster.engine.rewrite.rvv.maths import Maths
 from modelblaster.engine.rewrite.techniques.cheaper_maths import NORMAL_DIVISORS
 
@@ -74,6 +74,8 @@ def _product(lanes: Lanes, expr: Expr, own: Scalar) -> Binary | None:
     if not lanes.rounding.free and (isinstance(expr, Alias) or not lanes.rounding.fuses):
         return None
     inner = expand(expr)
+    if isinstance(inner, Binary) and inner.op == "/" and lanes.rounding.free and lanes.varies(inner):
+        inner = _by_reciprocal(lanes, inner, inner.type.scalar) or inner
     return inner if isinstance(inner, Binary) and inner.op == "*" and inner.type.scalar is own else None
 
 
@@ -114,16 +116,21 @@ def fused(lanes: Lanes, total: Expr, a: Expr, b: Expr, kind: str) -> tuple[str, 
     return f"vf{kind}_v{lanes.form(first)}", (total, first, lanes.vector(b, own))
 
 
+def _by_reciprocal(lanes: Lanes, quotient: Binary, own: Scalar) -> Binary | None:
+    """As a product, if every lane has the same divisor."""
+    bottom, constant = quotient.right, try_evaluate(quotient.right)
+    exact = constant is not None and abs(math.frexp(constant)[0]) == 0.5 and 2**-10 <= abs(constant) <= 2**10
+    if lanes.varies(bottom) or not is_float(own) or not (exact or (lanes.rounding.free and own is not Scalar.F16)):
+        return None
+    lanes.assumptions += [NORMAL_DIVISORS] * (constant is None and bottom.type.is_float)
+    return Binary("*", quotient.left, Binary("/", number(1, Type(own)), bottom))
+
+
 def _quotient(lanes: Lanes, expr: Binary, own: Scalar) -> Expr:
     top, bottom = expr.left, expr.right
-    if not lanes.varies(bottom):
-        constant = try_evaluate(bottom)
-        exact = constant is not None and abs(math.frexp(constant)[0]) == 0.5 and 2**-10 <= abs(constant) <= 2**10
-        if exact or (lanes.rounding.free and own is not Scalar.F16):
-            lanes.assumptions += [NORMAL_DIVISORS] * (constant is None and bottom.type.is_float)
-            inverse = Binary("/", number(1, Type(own)), lanes.guarded(bottom))
-            return lanes.op("vfmul_vf", own, lanes.vector(top, own), inverse, label="quotient")
-    elif lanes.rounding.free and (inverse_of := _inverse(lanes, expand(bottom), own)):
+    if product := _by_reciprocal(lanes, expr, own):
+        return lanes.op("vfmul_vf", own, lanes.vector(top, own), lanes.guarded(product.right), label="quotient")
+    if lanes.varies(bottom) and lanes.rounding.free and (inverse_of := _inverse(lanes, expand(bottom), own)):
         if try_evaluate(top) == 1:
             return inverse_of
         return lanes.binary("vfmul", own, lanes.operand(top, own), inverse_of, "product")

@@ -11,7 +11,7 @@ from modelblaster.engine.ir.statements import Assign, If, Stmt
 from modelblaster.engine.ir.types import SIZE, Scalar, Type
 from modelblaster.engine.ir.walk import expand, names_in
 from modelblaster.engine.rewrite.rvv import floats, integers, masks, modular
-from modelblaster.engine.rewrite.rvv.code import MASK, Op, Temp, slot
+from modelblaster.engine.rewrite.rvv.code import MASK, Merge, Op, Temp, slot
 from modelblaster.engine.rewrite.rvv.elements import Bounds, bits, converted, for_sign, is_float, unsigned
 from modelblaster.engine.rewrite.rvv.lanes import Lanes
 
@@ -145,10 +145,9 @@ def _merged(lanes: Lanes, stem: str, shares: Temp, first: Expr) -> Expr:
     element = shares.type.scalar
     one, (f, x) = f"{element}m1", ("f", "f") if is_float(element) else ("", "x")
     seed = lanes.code.op(f"v{f}mv_s_{x}_{one}", element, first, 1, label="first", shape=one)
-    stem = "usum" if f and stem == "sum" else stem
-    merged = lanes.code.op(
-        f"v{f}red{stem}_vs_{shares.shape}_{one}", element, shares, seed, lanes.vl, label="merged", shape=one
-    )
+    name = f"v{f}red{'usum' if f and stem == 'sum' else stem}_vs_{shares.shape}_{one}"
+    step = f"v{f}{'add' if stem == 'sum' else stem}"
+    merged = lanes.code.let(Merge(name, (shares, seed, lanes.vl), step, of=Type(element)), "merged", one)
     return Op(f"v{f}mv_{x}_s_{one}_{element}", (merged,), of=Type(element))
 
 

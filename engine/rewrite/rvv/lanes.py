@@ -53,6 +53,7 @@ class Lanes:
     seen: dict[tuple[Expr, int], tuple[Scope, memory.Place | None]] = field(default_factory=dict)  # for `place_of`
     separate: frozenset[str] = frozenset()  # the buffers that no other argument overlaps
     has_modes: bool = True  # fixed-point intrinsics take a rounding mode
+    runs_ahead: bool = False  # the loop may be left before a later lane, whose elements then need not exist
     has_stored: bool = False  # and so may have changed those elements
     assumptions: list[str] = field(default_factory=list)
 
@@ -152,6 +153,8 @@ class Lanes:
             if not isinstance(part, Index) or part.type.depth or self.varies(part) or memory.exists(self, part):
                 return None
             assert self.active is not None
+            if self.runs_ahead:
+                raise DeclinedError(f"`{show(part)}` may not exist once the loop is left")
             some = Op("vfirst_m_{b}", (self.active, self.vl), of=LONG) >= 0
             return self.code.let(Select(some, part, number(0, part.type)), f"{memory.label_of(part)}_value", "")
 

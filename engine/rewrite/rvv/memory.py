@@ -224,6 +224,10 @@ def load(lanes: Lanes, element: Index) -> Expr:
     reached = {place.shifted(n - part.number) for n in range(part.of)} if place and part else {place}
     mask = [] if reached <= lanes.places.existing else _mask(lanes, element)
     stem, where = _access(lanes, element, "l", part)
+    if lanes.runs_ahead:  # only the first lane may fault. A later one shortens the vector.
+        if not stem.startswith("vle"):
+            raise DeclinedError(f"`{show(element)}` may not exist once the loop is left")
+        stem, where = stem.replace("_v", "ff_v"), [*where, Unary("&", lanes.vl)]
     label = f"v{name}" if len(name) == 1 else f"{name}_v"
     value = lanes.code.op(f"{stem}_{shape}" + "_m" * len(mask), own, *mask, *where, lanes.vl, label=label, shape=shape)
     if (buffer := _buffer(lanes, element)) and not reads_memory(element.index):

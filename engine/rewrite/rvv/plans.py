@@ -18,6 +18,7 @@ from modelblaster.engine.rewrite.rvv.lanes import Rounding
 from modelblaster.engine.rewrite.rvv.maxima import row_maxima
 from modelblaster.engine.rewrite.rvv.opening import opened, tables_in
 from modelblaster.engine.rewrite.rvv.reading import read
+from modelblaster.engine.rewrite.rvv.searches import as_search
 from modelblaster.engine.rewrite.rvv.sites import Numbered, Site, Surroundings, numbered, side_by_side, sites_in
 from modelblaster.engine.rewrite.rvv.straighten import makes_whole
 from modelblaster.engine.rewrite.rvv.strips import Strips, Task, strip_mined
@@ -59,7 +60,7 @@ class Loops:
         self.homes: dict[int, int] = {}  # for each of those, the loop round which its accumulators are kept
         self._groupings: dict[int, list[Grouping]] = {}
         self._cycles: dict[int, float] = {}
-        self._strips: dict[tuple[For, Range, Rounding, int], Strips] = {}
+        self._strips: dict[tuple[For, Range, Rounding, bool, int], Strips] = {}
         self._interiors: dict[For, Interior | None] = {}
         self._rows: dict[int, Freedom | None] = {}
         reasons = []
@@ -72,7 +73,7 @@ class Loops:
             raise DeclinedError(self.reading.obstacle or (max(reasons)[1] if reasons else "it has no loop"))
 
     def _try(self, number: int, site: Site) -> None:
-        loop = opened(site.loop, self._tables)
+        loop = opened(as_search(site.loop) or site.loop, self._tables)
         span, freedom = side_by_side(loop, site.around, self.reading)
         maxima = frozenset() if any(find(loop.body, For)) else row_maxima(span, site.earlier, site.around.scope)
         task = Task(
@@ -126,7 +127,7 @@ class Loops:
         return {each: cost.strips_cycles(strips, sizes, each, self.vlen, merges) for each in self.groupings(strips)}
 
     def strips(self, task: Task, copies: int) -> Strips:
-        key = (task.loop, task.span, task.rounding, copies)
+        key = (task.loop, task.span, task.rounding, task.continues, copies)
         if key not in self._strips:
             self._strips[key] = strip_mined(task, copies)
         return self._strips[key]
@@ -138,6 +139,10 @@ class Loops:
             Plan(lanes): cycles for cycles, lanes in (self._best(self.body, self.top, each) for each in self.tasks)
         }
         return sorted(found, key=lambda plan: (found[plan], sorted(plan.lanes)))
+
+    @cached_property
+    def least_cycles(self) -> float:
+        return min(self._best(self.body, self.top, each)[0] for each in self.tasks)
 
     def _best(self, body: Body, around: Surroundings, forced: int) -> tuple[float, frozenset[int]]:
         total, lanes = 0.0, frozenset[int]()
@@ -187,6 +192,8 @@ class Loops:
         loop = self.sites[number].loop
         inner = [each for each in plan.lanes if number in self.sites[each].outer]
         guards = [guard for each in inner for guard in self.tasks[each].freedom.guards]
+        if any(self.tasks[each].searches for each in inner):
+            return False
         if self.row_freedom(number) is None or names_in(guards) & declared(loop):
             return False
         counter = next(find(loop.init, Declare)).name

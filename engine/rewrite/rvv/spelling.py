@@ -12,8 +12,10 @@ from modelblaster.engine.ir.statements import Body, Declare, Stmt
 from modelblaster.engine.ir.style import Style
 from modelblaster.engine.ir.unit import Unit
 from modelblaster.engine.ir.walk import find, map_bodies, substitute_body, transform, transform_body
-from modelblaster.engine.rewrite.rvv.code import Grouping, MathsOp, Op, Temp
+from modelblaster.engine.rewrite.rvv import cost
+from modelblaster.engine.rewrite.rvv.code import Grouping, MathsOp, Merge, Op, Temp
 from modelblaster.engine.rewrite.rvv.elements import ROUNDINGS
+from modelblaster.engine.rewrite.rvv.halves import Halves
 from modelblaster.engine.rewrite.rvv.maths import Maths
 from modelblaster.engine.rewrite.rvv.straighten import VERSION, authors_name
 from modelblaster.engine.rewrite.rvv.tidy import joined, named
@@ -31,19 +33,21 @@ class Unspelled(Stmt):
 
     code: Body
     grouping: Grouping
+    halves: bool = False  # whether large groups are folded before they are reduced
 
 
 def finished(body: Body, subject: Subject, naming: Naming) -> tuple[Body, tuple[str, ...]]:
     """The function's new body, and the includes and helpers that go above it."""
     unit, kernel = subject.unit, subject.kernel
     maths, style = Maths(naming, unit, kernel), Style.of(unit, kernel)
+    halves = Halves(naming, unit, kernel)
     printer = Printer(dialect_of(Language.RVV), style, spelled=kernel.spelled)
 
     def fill(part: Body) -> Body:
         done: list[Stmt] = []
         for statement in part:
             if isinstance(statement, Unspelled):
-                done += _spelled(statement.code, statement.grouping, naming, maths)
+                done += _spelled(statement, naming, maths, halves)
             else:
                 done.append(map_bodies(statement, fill))
         return tuple(done)
@@ -56,10 +60,12 @@ def finished(body: Body, subject: Subject, naming: Naming) -> tuple[Body, tuple[
         joined(_legal(_without_tables(fill(body))), fits),
         {*unit.macros, *functions, *(each.id for each in kernel.params)},
     )
-    return body, (*_headers(unit, body), *maths.preamble)
+    return body, (*_headers(unit, body), *maths.preamble, *halves.preamble)
 
 
-def _spelled(body: Body, grouping: Grouping, naming: Naming, maths: Maths) -> Body:
+def _spelled(part: Unspelled, naming: Naming, maths: Maths, halves: Halves) -> Body:
+    grouping = part.grouping
+
     def rule(expr: Expr) -> Expr | None:
         if isinstance(expr, Temp) and expr.shape:
             if (of := type_for(grouping.fill(expr.shape))) is None:
@@ -70,9 +76,14 @@ def _spelled(body: Body, grouping: Grouping, naming: Naming, maths: Maths) -> Bo
         args = [transform(each, rule) for each in expr.args]
         if isinstance(expr, MathsOp):
             return maths.call(expr.name, *args, nonpositive=expr.nonpositive)
+        if isinstance(expr, Merge) and part.halves and cost.saved_by_halving(expr, grouping):
+            one, vl = f"{expr.type.scalar}m1", args[2] // int(grouping.lmul(expr.name))
+            return naming.call(
+                f"{expr.name.partition('_')[0]}_vs_{one}_{one}", halves.folded(expr.step, args[0], vl), args[1], vl
+            )
         return naming.call(grouping.fill(expr.name), *args)
 
-    return transform_body(body, rule)
+    return transform_body(part.code, rule)
 
 
 def _without_tables(body: Body) -> Body:

@@ -12,7 +12,7 @@ from modelblaster.engine.ir.ranges import counted
 from modelblaster.engine.ir.statements import Assign, Block, Body, Declare, Empty, For, If, Stmt
 from modelblaster.engine.ir.types import Scalar, common_type
 from modelblaster.engine.ir.walk import expand, find, names_in
-from modelblaster.engine.rewrite.rvv import carries, floats, integers, masks, memory, modular
+from modelblaster.engine.rewrite.rvv import carries, floats, integers, masks, memory, modular, searches
 from modelblaster.engine.rewrite.rvv.code import Temp
 from modelblaster.engine.rewrite.rvv.elements import bits, converted, is_signed
 from modelblaster.engine.rewrite.rvv.folds import Fold, keeping
@@ -46,6 +46,8 @@ class Statements:
                 carries.keep(self.lanes, plain)
             case carries.Pack():
                 carries.pack(self.lanes, plain)
+            case searches.Stop():
+                searches.stop(self.lanes, plain)
             case Declare():
                 self._declare(plain)
             case Assign():

@@ -24,6 +24,7 @@ from modelblaster.engine.rewrite.rvv.jam import STORED, jammed
 from modelblaster.engine.rewrite.rvv.lanes import Lanes, Rounding
 from modelblaster.engine.rewrite.rvv.memory import Place, Places
 from modelblaster.engine.rewrite.rvv.pointers import with_pointers
+from modelblaster.engine.rewrite.rvv.searches import Stop
 from modelblaster.engine.rewrite.rvv.statements import Statements
 
 NAN_CLAMPED = "a NaN may be dropped where values are compared to choose one"
@@ -49,6 +50,10 @@ class Task:
     @cached_property
     def reductions(self) -> tuple[Reduction, ...]:
         return reductions_beside(self.body, self.span.name)
+
+    @property
+    def searches(self) -> bool:
+        return any(isinstance(each, Stop) for each in self.loop.body)
 
     @property
     def is_ordered(self) -> bool:
@@ -114,7 +119,7 @@ def has_room(span: Range, step: Expr) -> Expr:
 def strip_mined(task: Task, copies: int) -> Strips:
     """Raises `DeclinedError` if something in the loop has no vector form."""
     counter, body = task.span.name, task.body
-    length = counter.type.value
+    length = SIZE if task.searches else counter.type.value
     vl = Temp.new("vl", length, changes=True)
     vlmax = Temp.new("vlmax", replace(SIZE if length.is_unsigned else length, const=True), changes=True)
     folds = [Fold(each, vlmax) for each in task.reductions]
@@ -140,7 +145,7 @@ def _translated(task: Task, body: Body, vl: Temp, folds: list[Fold]) -> tuple[Bo
     chosen = straighten.single_assignments(straighten.with_selects(body, varying, declared(body)), varying)
     body = with_extremes(chosen, varying, by_name.keys())
     lanes = Lanes(counter, vl, varying, scope_for(body, replace(task.scope, changing=frozenset())), task.rounding)
-    lanes.separate, lanes.has_modes = task.separate, task.is_current
+    lanes.separate, lanes.has_modes, lanes.runs_ahead = task.separate, task.is_current, task.searches
     lanes.places = Places(task.is_current, task.freedom.in_order or bool(task.freedom.guards))
     lanes.maxima = frozenset(each for each in task.maxima if not names_in(each[1]) & assigned(body))
     lanes.assumptions += [NAN_CLAMPED] * (_float_choices(body) < _float_choices(chosen))

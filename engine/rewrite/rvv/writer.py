@@ -11,7 +11,7 @@ from modelblaster.engine.ir.ranges import counted
 from modelblaster.engine.ir.statements import Assign, Body, Declare, For, Stmt
 from modelblaster.engine.ir.walk import find, map_bodies
 from modelblaster.engine.rewrite.rvv import cost
-from modelblaster.engine.rewrite.rvv.code import Grouping, MathsOp, Op, Temp
+from modelblaster.engine.rewrite.rvv.code import Grouping, MathsOp, Merge, Op, Temp
 from modelblaster.engine.rewrite.rvv.jam import jammed
 from modelblaster.engine.rewrite.rvv.plans import Loops, Plan
 from modelblaster.engine.rewrite.rvv.sites import Numbered, Surroundings
@@ -19,6 +19,7 @@ from modelblaster.engine.rewrite.rvv.spelling import Unspelled, finished
 from modelblaster.engine.rewrite.rvv.strips import Strips, Task, has_room
 from modelblaster.engine.rewrite.technique import Params, Rewrite
 
+_WORTH_A_HELPER = 0.015  # of the function's cycles
 _LONGEST_EDGE = 24  # statements
 _MOST_UNROLLED = 28  # operations in a round
 
@@ -121,7 +122,10 @@ class Writer:
                 own = (map_bodies(statement, partial(self._write, around=inside)),)
             if any(self.loops.homes[each] == number for each in self.plan.lanes):
                 last = self.choices[-1]
-                own = (Unspelled(last.strips.opening, last.grouping), *own, Unspelled(last.strips.after, last.grouping))
+                saved = sum(cost.saved_by_halving(each, last.grouping) for each in find(last.strips.after, Merge))
+                halves = saved * around.runs > _WORTH_A_HELPER * self.loops.least_cycles
+                ending = Unspelled(last.strips.after, last.grouping, halves)
+                own = (Unspelled(last.strips.opening, last.grouping), *own, ending)
             done += _introduced(own, statement) if number else own
             around = around.past(statement)
         return tuple(done)
@@ -155,6 +159,11 @@ class Writer:
         task = self.loops.tasks[loop.number]
         rounding = replace(task.rounding, free=False, refines=False) if self.setting.exact else task.rounding
         task, span = replace(task, loop=loop, scope=around.scope, rounding=rounding), task.span
+        if task.searches:
+            own = self.loops.sites[loop.number].loop
+            skipping = self._vectorised(replace(task, continues=True), loop.number, around)
+            remark = "// Only the iteration that leaves the loop remains, if there is one."
+            return *own.init, skipping, For((), own.condition, own.step, own.body, comments=(remark,))
         inside = around.inside(loop)
         interior = self.loops.interior(task, inside.sizes) if self.setting.split else None
         # The edges keep the author's short loops, unless they are for several rows.
@@ -202,7 +211,14 @@ class Writer:
         ops = [each for each in find(choice.strips.strip, Op) if not cost.is_free(each)]
         light = len(ops) * copies <= _MOST_UNROLLED and not any(isinstance(each, MathsOp) for each in ops)
         rounds = trips * choice.grouping.ratio / self.loops.vlen / max(copies, 1)
-        if not copies or not light or rounds < 2 or task.freedom.guards or (task.is_ordered and copies > 1):
+        if (
+            not copies
+            or task.searches
+            or not light
+            or rounds < 2
+            or task.freedom.guards
+            or (task.is_ordered and copies > 1)
+        ):
             return choice
         strips = self.loops.strips(task, copies)
         return Choice(strips, choice.grouping) if choice.grouping in self.loops.groupings(strips) else choice

@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <string.h>
 
-// @workload n=70 x[n+8] w[n] b[n+8] y[5*n] z[4*n] kept[n] at[n] last[4]
+// @workload n=70 x[n+8] w[n] b[n+8] y[5*n] z[4*n] kept[n] at[n] last[5]
 void carries(const float *x, const uint32_t *w, const uint8_t *b, float *y, uint32_t *z, float *kept, int *at,
              float *last, int n)
 {
@@ -49,4 +49,9 @@ void carries(const float *x, const uint32_t *w, const uint8_t *b, float *y, uint
         memcpy(&y[3 * n + i], &bits, sizeof(float));
     }
     for (int i = 0; i < n; i++) y[4 * n + i] = x[i] > 0 ? powf(x[i], 0.4f) : atan2f(x[i], x[i + 1]);
+
+    int same;
+    for (same = 0; same < n; same++)
+        if (b[same] > 250 || b[same] < 3) break;
+    last[4] = same;
 }
