@@ -14,6 +14,7 @@ class Style:
     margin: str = ""  # before the kernel itself, as inside an indented namespace
     brace_on_next_line: bool = False
     width: int = 120
+    shows_indent: bool = False  # if not, the body is on one line, and `indent` is only our habit
 
     @staticmethod
     def of(unit: Unit, kernel: Kernel) -> Style:
@@ -24,4 +25,4 @@ class Style:
         first = re.search(r"\n([ \t]+)[^\s#]", body)
         indent = first[1].removeprefix(margin) if first else ""
         own_line = len(re.findall(r"^\s*\{\s*$", body, re.MULTILINE))
-        return Style(indent or Style.indent, margin, own_line > body.count("{") / 2)
+        return Style(indent or Style.indent, margin, own_line > body.count("{") / 2, shows_indent=bool(indent))

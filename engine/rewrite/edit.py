@@ -15,6 +15,7 @@ from modelblaster.engine.ir.unit import Kernel, Launcher, Unit
 from modelblaster.engine.ir.walk import expand, find, transform
 from modelblaster.engine.rewrite.beside import add_beside, new_header
 from modelblaster.engine.rewrite.comments import keep_comments
+from modelblaster.engine.rewrite.formatting import formatted
 from modelblaster.engine.rewrite.images import parameter_patch
 from modelblaster.engine.rewrite.orphans import pruned, without_orphans
 from modelblaster.engine.rewrite.preamble import bound_patches, preamble_patches
@@ -115,6 +116,7 @@ def _edit(subject: Subject, rewrite: Rewrite) -> Subject:
     if rewrite.bound_block or (launch and kernel.block_bound):
         patches += bound_patches(unit, kernel, launch.block if launch else _known_block(subject), rewrite.min_blocks)
     text = without_orphans(unit, patched(unit.text, patches))
+    text = formatted(unit.text, text, unit.path, Style.of(unit, kernel))
     launchers = _launchers(subject, launch)
     if (text, launchers) == (unit.text, unit.launchers):
         raise DeclinedError("it changes nothing")
@@ -137,7 +139,8 @@ def _launchers(subject: Subject, launch: Launch | None) -> tuple[Launcher, ...]:
 
     def edited(file: Launcher) -> Launcher:
         patches = SiteEditor(subject, launch, file.path).patches()
-        return replace(file, text=pruned(file.text, patched(file.text, patches), is_header=True)) if patches else file
+        text = pruned(file.text, patched(file.text, patches), is_header=True) if patches else file.text
+        return replace(file, text=formatted(file.text, text, file.path))
 
     return tuple(map(edited, subject.unit.launchers))
 

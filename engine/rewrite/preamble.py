@@ -9,7 +9,15 @@ from modelblaster.engine.ir.expressions import Alias, Expr, Span
 from modelblaster.engine.ir.printer import dialect_of, show
 from modelblaster.engine.ir.style import Style
 from modelblaster.engine.ir.unit import Kernel, Unit
-from modelblaster.engine.rewrite.splice import code_only, declaration_start, insertion, line_end, line_start, realigned
+from modelblaster.engine.rewrite.splice import (
+    code_only,
+    declaration_start,
+    insertion,
+    line_end,
+    line_start,
+    realigned,
+    squeezed,
+)
 from modelblaster.engine.rewrite.technique import Patch, Rewrite
 from modelblaster.targets.language import Language
 
@@ -18,13 +26,13 @@ _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(include|if|endif).*\n|[{]", re.MULTILIN
 
 def preamble_patches(unit: Unit, kernel: Kernel, rewrite: Rewrite) -> list[Patch]:
     top = _top_of(unit, kernel)
-    above = " ".join(unit.text[:top].split())
-    wanted = [item.strip("\n") for item in dict.fromkeys(rewrite.preamble) if " ".join(item.split()) not in above]
+    above = squeezed(unit.text[:top])
+    wanted = [item.strip("\n") for item in dict.fromkeys(rewrite.preamble) if squeezed(item) not in above]
     includes = "".join(f"{item}\n" for item in wanted if item.startswith("#include"))
     constants = []
     for name, value in rewrite.constants.items():
         declaration = dialect_of(unit.language).constant.format(name=name, value=value) + ";"
-        if declaration not in above:
+        if squeezed(declaration) not in above:
             if name in unit.identifiers:
                 raise DeclinedError(f"the name `{name}` is taken")
             constants.append(declaration)

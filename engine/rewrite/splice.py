@@ -41,6 +41,11 @@ def code_only(text: str) -> str:
     return _NOT_CODE.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), text)
 
 
+def squeezed(text: str) -> str:
+    """Without comments and white space, so the same however it is laid out."""
+    return "".join(_NOT_CODE.sub(lambda match: "" if match[0][0] == "/" else match[0], text).split())
+
+
 def line_start(text: str, at: int) -> int:
     return text.rfind("\n", 0, at) + 1
 

@@ -7,6 +7,7 @@ from modelblaster.engine.ir.expressions import Expr
 from modelblaster.engine.ir.printer import dialect_of
 from modelblaster.engine.ir.types import Type
 from modelblaster.engine.ir.walk import find
+from modelblaster.engine.rewrite.splice import squeezed
 from modelblaster.engine.rewrite.technique import Rewrite
 from modelblaster.engine.syntax.builtin_types import builtin_types
 from modelblaster.engine.syntax.tokens import WORD
@@ -31,7 +32,7 @@ def with_type_guards(subject: Subject, rewrite: Rewrite) -> Rewrite:
         why = f"Vector code in this file takes {name} to be {meant}"
         guards.append(_GUARDS[language].format(name=name, size=of.stored_bytes, why=why))
         assumptions.append(f"`{name}` is {meant}, as it is built now")
-    guards = [each for each in guards if each.rpartition("\n")[2] not in subject.unit.text]
+    guards = [each for each in guards if squeezed(each) not in squeezed(subject.unit.text)]
     return replace(rewrite, preamble=(*guards, *rewrite.preamble), assumptions=(*rewrite.assumptions, *assumptions))
 
 

@@ -14,6 +14,7 @@ from modelblaster.engine.ir.printer import Printer
 from modelblaster.engine.ir.statements import Body
 from modelblaster.engine.ir.style import Style
 from modelblaster.engine.ir.types import INT, VOID, Scalar, Space, Type
+from modelblaster.engine.rewrite.splice import squeezed
 from modelblaster.engine.workload.case import Subject
 from modelblaster.targets.opencl.spellings import OPENCL
 
@@ -65,7 +66,9 @@ class Library:
         for number in count(1):
             name = wanted if number == 1 else f"{wanted}_{number}"
             text = text_for(name)
-            free = name not in unit.identifiers or text in unit.text[: self.subject.kernel.span.start]
+            free = name not in unit.identifiers or squeezed(text) in squeezed(
+                unit.text[: self.subject.kernel.span.start]
+            )
             if free and self._texts.setdefault(name, text) == text:
                 break
         return name

@@ -11,6 +11,7 @@ from modelblaster.engine.ir.expressions import Alias, Binary, Call, Expr, Name, 
 from modelblaster.engine.ir.statements import Evaluate
 from modelblaster.engine.ir.types import VOID, Space
 from modelblaster.engine.rewrite.gpu.merge import Team, absorb, variables_of
+from modelblaster.engine.rewrite.splice import squeezed
 from modelblaster.engine.rewrite.technique import Context, Patch
 from modelblaster.targets.language import Language
 
@@ -34,7 +35,7 @@ template <typename T> __device__ T cluster_read(T &own, int) { return own; }
 
 def has_clusters(context: Context) -> bool:
     unit, digits = context.subject.unit, context.device.architecture.removeprefix("sm_").rstrip("af")
-    names_are_free = PREAMBLE in unit.text or unit.identifiers.isdisjoint(_WORDS)
+    names_are_free = squeezed(PREAMBLE) in squeezed(unit.text) or unit.identifiers.isdisjoint(_WORDS)
     return unit.language is Language.CUDA and digits.isdigit() and int(digits) >= _FIRST_ARCHITECTURE and names_are_free
 
 
