@@ -55,8 +55,9 @@ def _splits(view: View, gap: Value, is_order: bool, dim: int, loop: Loop | None)
         size = abs(loop.step.constant // step.constant) or None  # a loop that threads share steps by their number
     if gap.varies & IN_BLOCK != bit and not rest.without(IN_BLOCK).varies & RUNTIME:
         return False  # a flattened index against a constant: it depends on the whole shape
+    pitch_of_loop = loop.step.symbol if loop and loop.is_shared_out and loop.step else None
     return not all(
-        _is_whole_blocks(view, term, dim, size and size * abs(step.constant))
+        pitch_of_loop in term[0] or _is_whole_blocks(view, term, dim, size and size * abs(step.constant))
         for term in rest.without(IN_BLOCK).terms.items()
     )
 

@@ -31,7 +31,7 @@ _LAUNCH = {
     Language.OPENCL: {"global=(": "work-items in all", "local=(": "work-items in a group"},
     Language.CUDA: {"grid=(": "blocks", "block=(": "threads in a block", "shared=": "bytes of dynamic shared memory"},
 }
-_ANNOTATION = re.compile(r"[ \t]*(?://[/!]*|/\*[*!]*|\*)[ \t]*@(\w*)(.*?)(\w*)")
+_ANNOTATION = re.compile(r"[ \t]*(?://[/!]*|/\*[*!]*|\*)[ \t]*@(\w*)(.*?)([^\W\d][\w.]*|\w*)")
 _SUPPRESSION = re.compile(r"modelblaster:\s*(ignore(?:-file)?\[(?:[\w-]*[\s,]+)*)?([\w-]*)$")
 _Kind = types.CompletionItemKind
 _Choice = tuple[str, str, _Kind]  # the text, and what it is
@@ -77,8 +77,8 @@ def _choices(analysis: Analysis, typed: str, at: int) -> tuple[str, list[_Choice
 def _within(tag: str, before: str, reading: Reading, source: str) -> Iterator[_Choice]:
     is_open = sum(map(before.count, "([")) > sum(map(before.count, ")]"))
     starts_item = not is_open and bool(re.search(r"(?:^|[\w)\]])[\s,]+$", before))
-    given = set(re.findall(r"(\w+)\s*[=\[]", before))
-    params = reading.kernel.params
+    given = set(re.findall(r"([\w.]+)\s*[=\[]", before))
+    params = reading.kernel.inputs
     if tag == "build":
         names = reading.kernel.undefined if before.endswith(("-", "-D")) else ()
         yield from _all({f"{'D' * before.endswith('-')}{name}=": "not in this file" for name in names}, _Kind.Constant)

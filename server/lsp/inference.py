@@ -1,14 +1,17 @@
 """What an episode would take for a kernel's workload. It reads the host code too, so it is done only when asked for."""
 
+import logging
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from modelblaster.engine.errors import InputError, NeedsInputError
+from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.syntax.mending import mended
 from modelblaster.engine.workload.case import Buffer, Case, Fill, Origin, Subject
 from modelblaster.engine.workload.spelling import spell, spell_launch
 from modelblaster.server.lsp.analysis import Analysis
+from modelblaster.server.lsp.footprint import name_of
 from modelblaster.server.lsp.launchers import Texts, launched
 from modelblaster.server.lsp.reading import Found
 from modelblaster.targets.device import DeviceKind
@@ -29,11 +32,10 @@ def infer(analysis: Analysis, kernel: Found, opened: Texts) -> Inference:
     """Empty if an annotation is malformed. Where the device is not known, there are sizes for a CPU and for a GPU."""
     from modelblaster.engine.workload.subject import make_subject  # slow to load
 
-    setup, text = analysis.setup, mended(analysis.text.source)
+    setup = analysis.setup
     assert setup
     try:
-        unit = launched(setup, analysis.whole if text == analysis.text.source else setup.read(text), opened)
-        own = next((each for each in unit.kernels if each.name_span == kernel.name_span), None)
+        unit, own = _in_context(analysis, kernel, opened)
         if own is None:
             return Inference()
         subject = make_subject(unit, own, analysis.kind or DeviceKind.CPU, setup.workspace, setup.flags)
@@ -41,10 +43,24 @@ def infer(analysis: Analysis, kernel: Found, opened: Texts) -> Inference:
         return Inference()
     except NeedsInputError as error:
         return Inference(items_in(error.lines), missing=str(error))
+    except Exception:  # a fault of ours must not cost the hover, or the other actions
+        logging.getLogger(__name__).exception("cannot infer the workload of %s", kernel.name)
+        return Inference()
     on_gpu = None
     with suppress(InputError, NeedsInputError):
         on_gpu = None if analysis.kind else make_subject(unit, own, DeviceKind.GPU, setup.workspace, setup.flags)
     return Inference(_items(subject, on_gpu), subject.guesses, subject.cases[0].recording is not None)
+
+
+def _in_context(analysis: Analysis, kernel: Found, opened: Texts) -> tuple[Unit, Kernel | None]:
+    """Only CUDA has host code in the kernel's file, and so needs all of it."""
+    setup, text = analysis.setup, analysis.text.source
+    assert setup
+    if setup.language is not Language.CUDA:
+        unit = kernel.reading.alone()
+        return unit, next((each for each in reversed(unit.kernels) if name_of(each) == kernel.name), None)
+    unit = launched(setup, analysis.whole if (whole := mended(text)) == text else setup.read(whole), opened)
+    return unit, next((each for each in unit.kernels if each.name_span == kernel.name_span), None)
 
 
 def items_in(lines: tuple[str, ...]) -> Items:

@@ -68,12 +68,16 @@ class Reading:
             self._memo[work, args] = work(self, *args)
         return cast(T, self._memo[work, args])
 
+    def alone(self) -> Unit:
+        """A unit of its own, so that it does not matter which kernels were read with it. Raises `InputError`."""
+        around = self.surroundings
+        return self.unit if self.is_alone else around.setup.read(joined(self.current)[0] + around.builds)
+
     @cached_property
     def footprint(self) -> str | None:
-        """From a unit of its own, so that it does not matter which kernels were read with it."""
         around = self.surroundings
         try:
-            unit = self.unit if self.is_alone else around.setup.read(joined(self.current)[0] + around.builds)
+            unit = self.alone()
         except InputError:  # a header has changed since
             return None
         return footprint(unit, name_of(self.kernel), (*around.setup.flags, around.builds, *around.headers))

@@ -8,7 +8,6 @@ from lsprotocol import types
 
 from modelblaster.engine.errors import BLANKS
 from modelblaster.engine.ir.expressions import Span
-from modelblaster.engine.syntax.tokens import WORD
 from modelblaster.engine.workload.lines import Line, lines_in, lines_of
 from modelblaster.server.lsp.analysis import Analysis
 from modelblaster.server.lsp.editor import Change
@@ -18,7 +17,7 @@ from modelblaster.server.lsp.session import Session
 from modelblaster.server.lsp.standing import Standing
 from modelblaster.targets.language import Language
 
-_GIVEN = re.compile(r"(?<![^\s,])(\w+)(?=\s*[=\[])(\s*\[[^\]]*\])?(\s*=)?")
+_GIVEN = re.compile(r"(?<![^\s,])([\w.]+)(?=\s*[=\[])(\s*\[[^\]]*\])?(\s*=)?")
 _BLANK = re.compile(rf"(?<![\w-])({'|'.join(BLANKS)})\b(?![=\[])")
 _NUMBER = re.compile(r"(?<=\w=)-?[\d.][\w.+-]*")
 
@@ -27,7 +26,7 @@ def may_lack_facts(kernel: Found) -> bool:
     """Without inferring: whether its annotations and launches leave a parameter or the launch unsaid."""
     unit, own = kernel.reading.unit, kernel.reading.kernel
     lines, is_launched = lines_of(unit, own), bool(unit.sites_of(own))
-    said = {word for line in lines if line.tag == "workload" for word in WORD.findall(line.text)}
+    said = {each[1] for line in lines if line.tag == "workload" for each in _GIVEN.finditer(line.text)}
     wanted = {each.id for each in own.params if each.type.depth or not (is_launched and said)}
     has_launch = is_launched or unit.language is Language.RVV or any(line.tag == "launch" for line in lines)
     return not kernel.reading.faults and not (has_launch and wanted <= said)

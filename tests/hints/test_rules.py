@@ -60,8 +60,9 @@ def test_stride_advice_reverses_between_gpus_and_cpus():
         (cuda("b[i] = powf(a[i], 2);"), "`a[i] * a[i]`"),
         (cuda("b[i] = 0;", block="dim3(10, 10)"), "A block of 100 threads takes up 128 lanes, so 22% of them idle"),
         (cuda("__shared__ float t[16][16]; b[i] = t[me][threadIdx.y];"), "8 of them queue for each bank"),
+        (cuda("for (int at = s[i]; at < n; at++) b[i] += at;", "__device__ int s[9];"), "`n - s[i]` iterations"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_cost_is_told_in_the_kernels_terms(text, words):
     assert any(words in hint.message for hint in hints(text, Language.CUDA))
@@ -79,6 +80,10 @@ def test_a_cost_is_told_in_the_kernels_terms(text, words):
         (opencl("b[i] *= 0.7;"), "accidental-double", "0.7"),
         (opencl("b[i] = 0.7 * a[i];"), "accidental-double", "0.7 * a[i]"),
         (opencl("b[i] = f(a[i]);", "float f(float x) { x *= 0.7; return x; }"), "accidental-double", "f(a[i])"),
+        (opencl("b[i] = 0.5 + 3.0 * i / n;"), "accidental-double", "0.5 + 3.0 * i / n"),
+        (opencl("atomic_inc(count + i % n);"), "contended-atomic", "atomic_inc(count + i % n)"),
+        (opencl("float c = a[i]; for (int d = 0; d < 5; d++) c *= a[i + d]; b[i] = c;"), "stencil-rereads", "a[i + d]"),
+        (opencl("float w[9]; for (int d=0; d<9; d++) w[d] = a[i + d]; b[i] = w[4];"), "stencil-rereads", "a[i + d]"),
         (opencl("b[i] = pow(a[i], -1.5f);"), "costly-pow", "pow(a[i], -1.5f)"),
         (opencl("if (a[i] > 0.0f) atomic_inc(count);"), "contended-atomic", "atomic_inc(count)"),
         (opencl("atomic_inc(count + i / n);"), "contended-atomic", "atomic_inc(count + i / n)"),
@@ -165,3 +170,12 @@ def test_variables_that_are_defined_by_one_another_do_not_blow_up():
     assert found(opencl(f"int x = i; {steps} b[x] = 0.7 * a[x]; if (x) barrier(CLK_LOCAL_MEM_FENCE);")) == [
         ("accidental-double", "0.7 * a[x]")
     ]
+
+
+def test_a_double_outside_the_loops_of_a_tuned_kernel_is_no_warning():
+    def severity(body):
+        return next(each.severity for each in hints(cuda(body), Language.CUDA) if each.rule == "accidental-double")
+
+    summed = "float s = __shfl_xor_sync(~0u, a[i], 1);"
+    assert severity(summed + "b[i] = s + 1e-6;") is Severity.INFORMATION
+    assert severity(summed + "for (int j = 0; j < n; j++) s += a[j] * 0.3; b[i] = s;") is Severity.WARNING

@@ -1,13 +1,32 @@
 """Offers that edit launches in other files."""
 
+import shutil
+import subprocess
+
 import pytest
 
 from modelblaster.server.lsp import store
 from tests.lsp.client import APPLY, PLUGIN, ServerError
 from tests.lsp.launched import BINDING, FILES, HOST, offer_in, read
-from tests.project.workspaces import RUN
+from tests.project.workspaces import RUN, lay_out
+from tests.targets.kernels import device_or_skip
 
 OFFER, TORN = "faster-variant", "half-applied"
+PROGRAM = f"""#include "sum.cuh"
+{RUN}
+int main()
+{{
+    const int m = 301, n = 1003;
+    float *a, *b;
+    cudaMallocManaged(&a, m * n * sizeof(float));
+    cudaMallocManaged(&b, m * sizeof(float));
+    for (int i = 0; i < m * n; i++) a[i] = i / n;
+    run(a, b, m, n);
+    if (cudaDeviceSynchronize()) return 2;
+    for (int r = 0; r < m; r++)
+        if (b[r] != r * n) return 1;
+}}
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -78,6 +97,22 @@ async def test_a_stored_offer_is_one_edit_to_all_its_files(editor, tmp_path):
     editor.apply((await kernel.actions("row_sum", ["quickfix"]))["quickfix"]["edit"])
     assert (binding.text, editor.buffers[host.uri].text) == (preview["others"][0]["before"], HOST.replace("\n", "\r\n"))
     await kernel.until_codes(1, OFFER)
+
+
+async def test_on_a_gpu_an_episode_edits_an_unsaved_launch_and_the_program_still_works(editor, tmp_path):
+    await device_or_skip("cuda:0")
+    if not shutil.which("nvcc"):
+        pytest.skip("no nvcc")
+    path = lay_out(tmp_path, {"sum.cuh": FILES["sum.cuh"], "main.cu": "// Not saved yet.\n"})
+    await editor.start(PLUGIN)
+    kernel, host = editor.open(path, FILES["sum.cuh"]), editor.open("main.cu", PROGRAM)
+    await kernel.optimize(technique="share-rows", max_evals=1, budget=100)
+    assert "a verified variant" in (await editor.message("^row_sum"))["message"]
+    host.replace("int main", "// Typed since.\nint main")
+    await kernel.command("apply")
+    assert "(m + threads - 1) / threads" not in host.text
+    lay_out(tmp_path, {"sum.cuh": kernel.text, "main.cu": host.text})
+    subprocess.run(["nvcc", "-arch=native", "main.cu", "--run"], cwd=tmp_path, check=True)
 
 
 async def test_an_offer_may_change_only_other_files(editor, tmp_path):

@@ -116,7 +116,7 @@ class Evaluator:
         if not isinstance(field, ir.Member):
             return self.value(field)
         record = self._address(field.base) if isinstance(field.base, ir.Index) else self.value(field.base)
-        is_argument = isinstance(field.base, Name) and any(each.id == field.base.id for each in self.kernel.params)
+        is_argument = isinstance(field.base, Name) and any(each.id == field.base.id for each in self.kernel.formals)
         space = record.target.space if record.target else Space.GLOBAL if is_argument else Space.PRIVATE
         start = unknown(record.varies | v.UNKNOWN) if record.varies & ~v.RUNTIME else v.ZERO
         return pointing(Target(Name(field.name, of=field.type), space, size_of(field.type)), start)

@@ -36,6 +36,7 @@ class _Scanner(Evaluator):
         super().__init__(kernel)
         self._helpers = helpers
         self._results: list[list[Value]] = []  # what each helper that is being read returns
+        self._unnamed: dict[Symbol, Expr | None] = {}  # how each was written before a variable took it
 
     def body(self, body: Body) -> None:
         outer = self.place
@@ -122,6 +123,7 @@ class _Scanner(Evaluator):
 
     def _set(self, name: Name, value: Value) -> None:
         if (symbol := value.symbol) and symbol.op not in ("index", "size") and not isinstance(symbol.node, Name):
+            self._unnamed[symbol] = symbol.node
             symbol.node = name  # messages use the author's word for it
         self.variables[name.id] = value
         for loop in self.place.loops:
@@ -194,6 +196,9 @@ class _Scanner(Evaluator):
         trip = of_symbol(Symbol(loop.bit, None, "index"))
         counters = [e.target.id for e in loop.node.step if isinstance(e, ir.Assign) and isinstance(e.target, Name)]
         for name, old in before.items():
+            symbol = old.symbol
+            if symbol and symbol in self._unnamed and isinstance(symbol.node, Name) and symbol.node.id == name:
+                symbol.node = self._unnamed.pop(symbol)  # that word is about to mean something else
             bump = changed[name]
             if bump and not old.is_float and self._is_steady(bump[0], changed):
                 step = v.ZERO.plus(self.value(bump[0]), bump[1])

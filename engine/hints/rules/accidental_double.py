@@ -7,7 +7,7 @@ from modelblaster.engine.hints.borrowing import rewrite_by, within
 from modelblaster.engine.hints.rule import ALL_LANGUAGES, Finding, Fix, Hint, Rule
 from modelblaster.engine.hints.view import View
 from modelblaster.engine.ir.evaluate import try_evaluate
-from modelblaster.engine.ir.expressions import Binary, Call, Expr, Literal, Select, Unary
+from modelblaster.engine.ir.expressions import Binary, Call, Expr, Literal, Name, Select, ThreadId, Unary
 from modelblaster.engine.ir.statements import Assign, Declare, Stmt
 from modelblaster.engine.ir.types import Scalar
 from modelblaster.engine.ir.walk import children, expand, walk
@@ -25,7 +25,9 @@ def find(view: View) -> Iterator[Finding]:
         for expr in () if _is_double(_destination(statement)) else children(statement):
             for region in _double_regions(expr) if isinstance(expr, Expr) else ():
                 if message := _describe(view, region, statement, is_whole=region is expr):
-                    yield Finding(region, place.anchor, f"In `{place.call.name}`, {message}" if place.call else message)
+                    message = f"In `{place.call.name}`, {message}" if place.call else message
+                    is_rare = (view.cooperates or view.is_deliberate) and not place.long_loop
+                    yield Finding(region, place.anchor, message, is_minor=is_rare)
 
 
 def mend(view: View, hint: Hint) -> Iterator[Fix]:
@@ -42,6 +44,8 @@ def _needs_double(expr: Expr) -> bool:
     match expr:
         case Literal(value):
             return abs(value) >= _LARGE
+        case Binary() if not _has_float(expr) and _varies(expr):
+            return True  # an integer may have more digits than a float
         case Binary("-", left, right):
             return any(_is_double(each) and try_evaluate(each) is None for each in (left, right))
         case Binary("/", left, right):
@@ -62,6 +66,8 @@ def _describe(view: View, region: Expr, statement: Stmt, is_whole: bool) -> str 
         return None  # a variable or a cast: the author means it
     literals = [node for node in doubles if isinstance(node, Literal)]
     count = sum(isinstance(node, Binary | Call) and _has_float(node) for node in doubles)
+    if not count and (kept := _destination(statement)) is not None and kept.type.scalar is Scalar.F32 and is_whole:
+        count = sum(isinstance(node, Binary | Call) and _varies(node) for node in doubles)  # from integers to a float
     if is_whole and isinstance(statement, Assign) and statement.op and statement.target.type.scalar is Scalar.F32:
         count += 1
     if not literals or not count:
@@ -99,6 +105,10 @@ def _is_double(expr: Expr | None) -> bool:
 
 def _has_float(expr: Expr) -> bool:
     return any(isinstance(n, Expr) and n.type.scalar is Scalar.F32 and not isinstance(n, Literal) for n in walk(expr))
+
+
+def _varies(expr: Expr) -> bool:
+    return any(isinstance(each, Name | ThreadId) and each.type.is_integer for each in walk(expr))
 
 
 def _fits_float(value: float) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from modelblaster.engine.hints.distances import is_dense, is_still
 from modelblaster.engine.hints.flow.facts import Touch
-from modelblaster.engine.hints.flow.values import DATA, THREADS
+from modelblaster.engine.hints.flow.values import DATA, GROUP, THREADS, Value
 from modelblaster.engine.hints.rule import Finding, Rule
 from modelblaster.engine.hints.view import View
 from modelblaster.engine.ir.access import Use
@@ -35,9 +35,22 @@ def find(view: View) -> Iterator[Finding]:
                 f"{who} the same element of `{name}`, one at a time. "
                 f"Combine the values {place} first, and update it once for each {view.group}."
             )
+        elif period := _period(touch):
+            message = (
+                f"All the {view.thread}s update just {view.amount(period, 'a few')} elements of `{name}`, and those "
+                f"that meet wait in turn. Let each sum many values first, or combine them {place}."
+            )
         else:
             continue
         yield Finding(touch.node, touch.place.anchor, message, name)
+
+
+def _period(touch: Touch) -> Value | None:
+    """`n`, if the index is only `i % n`, for an `i` that goes on from block to block."""
+    index = touch.offset.over(touch.width)
+    symbol = index.symbol if index else None
+    is_wrapped = symbol and symbol.op == "%" and symbol.varies & GROUP[0] and not symbol.operands[1].varies & THREADS
+    return symbol.operands[1] if symbol and is_wrapped else None
 
 
 def _is_merge(view: View, touch: Touch) -> bool:
@@ -49,7 +62,7 @@ def _is_merge(view: View, touch: Touch) -> bool:
 RULE = Rule(
     "contended-atomic",
     find,
-    what="A global atomic on one address, or on one that the data choose.",
+    what="A global atomic on one address, on a few, or on one that the data choose.",
     why="Updates of one address queue up, however many threads there are. Combining them within a group first "
     "leaves one global update for each group.",
     quiet="atomics whose result is used, as by a queue or a lock; kernels that combine privately first.",

@@ -12,16 +12,20 @@ from modelblaster.targets.device import DeviceKind
 
 VECTOR_BYTES = {DeviceKind.GPU: 16, DeviceKind.CPU: 32}
 MANY_ACCESSES = 4
+CHANNELS = 4  # a loop of up to this many trips is over a pixel
 
 
 def find(view: View) -> Iterator[Finding]:
     touches = view.hot_touches
     if view.is_vectorised or view.cooperates or view.flow.is_partial or view.flow.arrays:
         return
-    if any(not loop.is_shared_out for loop in view.flow.loops):
-        return
+    loops = [loop for loop in view.flow.loops if not loop.is_shared_out and (loop.trips or CHANNELS + 1) > CHANNELS]
     dense = [touch for touch in touches if _is_streamed(touch) and not touch.member and touch.target.buffer.type.bytes]
-    if not any(touch.use is Use.WRITE for touch in dense) or not all(_is_streamed(t) or is_still(t) for t in touches):
+    if loops:  # each thread goes down a column, and what it stores afterwards matters little
+        dense = [touch for touch in dense if touch.width <= 2 and _goes_down(touch) and not view.is_deliberate]
+    elif not any(touch.use is Use.WRITE for touch in dense):
+        return
+    if not dense or not all(_is_streamed(each) or is_still(each) or _is_subsampled(each) for each in touches):
         return
     narrowest = min(dense, key=lambda touch: touch.width)
     width = narrowest.width
@@ -37,6 +41,18 @@ def find(view: View) -> Iterator[Finding]:
     yield Finding(narrowest.node, narrowest.place.anchor, message, "reuse")
 
 
+def _goes_down(touch: Touch) -> bool:
+    loop = touch.place.long_loop
+    step = touch.offset.step(loop.bit) if loop else None
+    return step is not None and step.constant is None
+
+
+def _is_subsampled(touch: Touch) -> bool:
+    """As an image's colour planes are, at `x / 2`."""
+    moving = [symbol for monomial in touch.offset.terms for symbol in monomial if symbol.varies & X]
+    return touch.use is Use.READ and all(each.op == "/" and each.operands[1].constant for each in moving)
+
+
 def _is_streamed(touch: Touch) -> bool:
     """Densely, or as one channel of a pixel."""
     step = touch.offset.step(X)
@@ -49,7 +65,8 @@ RULE = Rule(
     what="An elementwise kernel that moves one or two bytes at a time, or four bytes in four or more accesses.",
     why="A load instruction costs the same whether it brings 1 byte or 16, and a thread can have only so many "
     "outstanding. Vector accesses move the same data with fewer of them.",
-    quiet="short streams of floats such as saxpy, which have little to gain; kernels with loops, arrays or strides.",
+    quiet="short streams of floats such as saxpy, which have little to gain; floats in loops; kernels with "
+    "arrays or strides.",
     techniques=("coalesce", "cpu-vector-lanes"),
     severity=Severity.INFORMATION,
     slow="""

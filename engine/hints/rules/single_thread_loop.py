@@ -27,7 +27,7 @@ def find(view: View) -> Iterator[Finding]:
                 f"One {view.thread} goes through {view.amount(loop.extent)} elements of `{touch.name}` while the rest "
                 f"of its {view.group} waits. Give each {view.thread} a part, and merge the parts in a tree."
             )
-            yield Finding(loop.node.condition, loop.place.call or loop.node, message)
+            yield Finding(loop.node.condition, loop.place.call or loop.node, message, is_minor=view.uses_collectives)
 
 
 def _whole_block(view: View) -> Iterator[Finding]:
