@@ -243,6 +243,7 @@ class Worker:
             "grid": [int(size) for size in launch.grid],
             "block": None if launch.block is None else [int(size) for size in launch.block],
             "shared": int(launch.shared),
+            "offset": launch.offset,
             "machine": astuple(launch.machine),
             "extents": launch.extents,
             "symbols": {entry: self._argument(argument) for entry, argument in launch.symbols},

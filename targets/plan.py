@@ -115,6 +115,7 @@ class Launch:
     extents: tuple[int, ...] = ()  # for a fence: the bytes that each argument may reach, or 0 for all of its buffer
     # CUDA variables to set first, by their entries. One that is given a buffer takes its contents, and gives them back.
     symbols: tuple[tuple[str, Argument], ...] = ()
+    offset: tuple[int, ...] = ()  # OpenCL: where the global ids start
 
 
 @dataclass(frozen=True)

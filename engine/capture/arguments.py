@@ -112,6 +112,11 @@ class Arguments:
         return {name: each for name, each in self.memory.items() if each.argument.kind == "buffer"}
 
     @property
+    def nulls(self) -> frozenset[str]:
+        pointers = ((param, each) for param, each in self._pairs if param.id in self.unseen)
+        return frozenset(p.id for p, each in pointers if each.kind != "unknown" and not each.value.strip("0"))
+
+    @property
     def unseen(self) -> list[str]:
         """The pointers that were null, or led to memory that is no buffer of the device's."""
         return [
@@ -130,7 +135,8 @@ class Arguments:
     @property
     def launch(self) -> Launch:
         call = self.call
-        rank = max((dim + 1 for dim, size in enumerate(call.size) if size > 1), default=1)
+        used = (dim for sizes, least in ((call.size, 1), (call.offset, 0)) for dim, n in enumerate(sizes) if n > least)
+        rank = max(used, default=0) + 1
         size, block = (tuple(map(as_expr, each[:rank])) for each in (call.size, call.block or ()))
         return Launch(size, block or None, in_blocks=False, shared=as_expr(call.shared) if call.shared else None)
 

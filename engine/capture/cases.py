@@ -3,7 +3,7 @@
 Its sizes are formulas, as any case's are, and all of them count as guesses: the program may run otherwise tomorrow.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,10 +14,11 @@ from modelblaster.engine.capture.formulas import Formulas, reproduces, solved
 from modelblaster.engine.capture.steering import steering
 from modelblaster.engine.errors import NeedsInputError
 from modelblaster.engine.ir.evaluate import try_evaluate
-from modelblaster.engine.ir.expressions import Expr, Literal, Span
+from modelblaster.engine.ir.expressions import Expr, Literal, Span, Thread, ThreadId
 from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.types import DOUBLE, INT
-from modelblaster.engine.ir.walk import names_in
+from modelblaster.engine.ir.unit import Kernel
+from modelblaster.engine.ir.walk import names_in, transform_body
 from modelblaster.engine.workload.annotations import Annotations, BufferNote, Given, Workload, parts_of
 from modelblaster.engine.workload.case import Buffer, Case, Fill, Origin, Recording
 from modelblaster.engine.workload.cases import CaseMaker
@@ -75,10 +76,21 @@ class CapturedCase:
     def _formulas(self) -> Formulas:
         return Formulas(self.seen, self.evidence.unit.identifiers)
 
+    @cached_property
+    def _kernel(self) -> Kernel:
+        """With the global offset added to its ids, which are otherwise taken to start from 0."""
+        kernel, offset = self.evidence.kernel, self._formulas.offset
+
+        def moved(expr: Expr) -> Expr | None:
+            is_global = isinstance(expr, ThreadId) and expr.kind is Thread.GLOBAL and expr.dim < len(offset)
+            return expr + offset[expr.dim] if isinstance(expr, ThreadId) and is_global else None
+
+        return replace(kernel, body=transform_body(kernel.body, moved)) if offset else kernel
+
     def at(self, run: Run) -> Case | None:
         """None unless this launch site or `@launch` line starts the threads that were recorded."""
         own = self.seen[0]
-        if (launch := run.launch or run.open_launch) is None:
+        if (launch := run.launch or run.open_launch) is None or any(own.call.offset):
             return None
         stated = {name: try_evaluate(each.expr) for name, each in self.annotations.workloads[0].scalars.items()}
         values = {
@@ -113,7 +125,11 @@ class CapturedCase:
         case, unread = self._symbolic(run, values, {})
         if unread & own.buffers.keys():
             suspects = steering(self.evidence.unit, self.evidence.kernel)
-            ranges = {name: self._range(name) for name, e in own.buffers.items() if name in suspects and e.has_integers}
+            ranges = {
+                name: self._range(name, unread)
+                for name, e in own.buffers.items()
+                if name in suspects and e.has_integers
+            }
             notes = {name: BufferNote(_NO_LINE, fill=Fill.INTS, bounds=each) for name, each in ranges.items() if each}
             case, _ = self._symbolic(run, values, notes)
         buffers = {name: self._with_fractions(name, each) for name, each in case.buffers.items()}
@@ -127,7 +143,7 @@ class CapturedCase:
         files = {name: each.file for name, each in own.buffers.items() if each.file and each.stored >= counts[name]}
         if any(buffers[name].bounds and name not in files for name in own.buffers):
             raise NeedsInputError(NOT_KEPT)
-        recording = Recording(counts, files, own.aliases, unread=frozenset(unread))
+        recording = Recording(counts, files, own.aliases, frozenset(unread), own.nulls, self._formulas.offset)
         return replace(case, buffers=buffers, aliases=_merged([*run.aliases, *own.aliases]), recording=recording)
 
     def _symbolic(
@@ -137,9 +153,10 @@ class CapturedCase:
         own, evidence = self.seen[0], self.evidence
         sizes = _OnDemand(list(own.memory), self._formulas.elements)
         seen = Sighting(sizes=sizes, ranges=_OnDemand(list(own.buffers), self._range))
-        witness = _Seen(evidence.unit, evidence.kernel, evidence.workspace, evidence.flags, seen)
-        maker = CaseMaker(evidence.unit, evidence.kernel, self.kind, self.annotations, evidence=witness)
-        wanted = names_in([*parts_of(run.launch), *(each for note in notes.values() for each in note.bounds or ())])
+        witness = _Seen(evidence.unit, self._kernel, evidence.workspace, evidence.flags, seen)
+        maker = CaseMaker(evidence.unit, self._kernel, self.kind, self.annotations, evidence=witness)
+        bounds = (each for note in notes.values() for each in note.bounds or ())
+        wanted = names_in([*parts_of(run.launch), *self._formulas.offset, *bounds])
         case = maker.make(self._workload(values, wanted, notes), run)
         if self._formulas.invented.keys() & case.scalars.keys() - wanted:  # these came up on the way
             case = maker.make(self._workload(values, set(case.scalars), notes), run)
@@ -153,9 +170,9 @@ class CapturedCase:
         given = {n: Given(Literal(v, of=DOUBLE if isinstance(v, float) else INT), _NO_LINE) for n, v in numbers.items()}
         return Workload(stated | given, notes)
 
-    def _range(self, name: str) -> tuple[Expr, Expr] | None:
+    def _range(self, name: str, among: Iterable[str] = ()) -> tuple[Expr, Expr] | None:
         spread = self.seen[0].buffers[name].spread(self.seen[0].room(name), self._limit)
-        return self._formulas.range(name, spread) if spread else None
+        return self._formulas.range(name, spread, among) if spread else None
 
     @property
     def _limit(self) -> int:

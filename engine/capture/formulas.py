@@ -6,7 +6,7 @@ Each formula is a guess that holds for every launch that was seen. Failing one, 
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 
 from modelblaster.engine.capture.arguments import Arguments, Spread
 from modelblaster.engine.capture.format import Call
@@ -15,6 +15,7 @@ from modelblaster.engine.ir.evaluate import UnknownValueError, try_evaluate
 from modelblaster.engine.ir.expressions import Expr, Name, as_expr
 from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.types import INT
+from modelblaster.engine.ir.walk import names_in
 from modelblaster.engine.workload.spelling import ceiling
 
 _LEAST_SIZE = 16  # a smaller number is taken for part of the layout, and stays as it is
@@ -44,34 +45,55 @@ class Formulas:
             return as_expr(count) if count % self._block_threads == 0 else next(holding, as_expr(count))
         return next(holding, None) or self._own(f"{name}_size", max(count, 1))
 
-    def range(self, name: str, spread: Spread) -> tuple[Expr, Expr]:
-        """Of indices. They seldom reach the very end of what they select from."""
+    def range(self, name: str, spread: Spread, among: Iterable[str] = ()) -> tuple[Expr, Expr]:
+        """Of indices. They seldom reach the very end of what they select from, which may be a buffer in `among`."""
         low, high = int(spread.least // 1), int(spread.most) + 1
         scalars = self._seen[0].scalars
         near = (each for each in reversed(self._names) if max(high, _LEAST_SIZE) <= scalars[each.id] <= high * 1.25)
         ends = (each + 1 for each in self._names if scalars[each.id] + 1 == high > _LEAST_SIZE)
-        limit = next(itertools.chain(near, ends), None) or self._own(f"{name}_limit", high)
+        room = self._seen[0].room
+        targets = (self.elements(each) for each in sorted(among, key=room) if room(each) >= high)
+        limit = next(itertools.chain(near, ends, targets), None) or self._own(f"{name}_limit", high)
         return as_expr(low if low < _LEAST_SIZE else 0), limit
+
+    @cached_property
+    def offset(self) -> tuple[Expr, ...]:
+        own = self._seen[0]
+        starts = own.call.offset[: len(own.launch.size)] if any(own.call.offset) else ()
+        return tuple(self._own(f"offset_{'xyz'[dim]}", each, is_shared=False) for dim, each in enumerate(starts))
 
     def launch(self, model: Launch | None = None) -> Launch | None:
         """The recorded one, with the sizes of `model` if that is given. None if they do not account for it."""
         call = self._seen[0].call
         rank = len(self._seen[0].launch.size)
-        sizes = []
+        sizes: list[Expr] = []
         for dim in range(max(rank, len(model.size) if model else 0)):
-            options = _roundings(model, dim, call, self._seen[0].scalars) if model else self._sizes(dim)
-            size = next((each for each in options if self._starts(each, dim)), None)
-            if size is None and model:
+            if (size := self._modelled(model, dim) if model else self._fitted(dim, names_in(sizes))) is None:
                 return None
-            sizes.append(size or self._threads(dim))
+            sizes.append(size)
         block = tuple(as_expr(_along(call.block, dim)) for dim in range(len(sizes))) if call.block else None
         return Launch(tuple(sizes), block, in_blocks=False, shared=self._shared() if call.shared else None)
 
-    def _sizes(self, dim: int) -> Iterator[Expr]:
-        block = _along(self._seen[0].call.block, dim)
-        exact = (e for e in self._products if try_evaluate(e, self._seen[0].scalars) == _along(self._size, dim))
-        yield from (*exact, *self._products, *(each * block for each in self._products))
-        yield from (ceiling(each, as_expr(share)) for share in _POWERS[:4] for each in self._products)
+    def _modelled(self, model: Launch, dim: int) -> Expr | None:
+        size = model.size[dim] if dim < len(model.size) else as_expr(1)
+        if model.in_blocks and model.block and dim < len(model.block):
+            size *= model.block[dim]
+        if (value := try_evaluate(size, self._values(self._seen[0]))) is None:  # no scalar of the kernel's says it
+            return self._threads(dim)
+        return next(
+            (each for each in _roundings(size, int(value), dim, self._seen[0].call) if self._starts(each, dim)), None
+        )
+
+    def _fitted(self, dim: int, used: set[str]) -> Expr:
+        """Of equal scalars, one that no earlier dimension took."""
+        own = self._seen[0]
+        products = sorted(self._products, key=lambda each: bool(names_in(each) & used))
+        exact = (each for each in products if try_evaluate(each, own.scalars) == _along(own.call.size, dim))
+        by_block = (each * _along(own.call.block, dim) for each in products)
+        shared_out = (ceiling(each, as_expr(share)) for share in _POWERS[:4] for each in products)
+        options = itertools.chain(exact, products, by_block, shared_out)
+        is_single = _along(own.call.size, dim) == 1
+        return next((each for each in options if not is_single and self._starts(each, dim)), None) or self._threads(dim)
 
     @property
     def _block_threads(self) -> int:
@@ -105,7 +127,13 @@ class Formulas:
     def _holds(self, expr: Expr, test: Callable[[Arguments, float], bool], buffer: str | None = None) -> bool:
         block = self._seen[0].call.block
         alike = (each for each in self._seen if each.call.block == block and (buffer is None or buffer in each.memory))
-        return all((value := try_evaluate(expr, each.scalars)) is not None and test(each, value) for each in alike)
+        return all(
+            (value := try_evaluate(expr, self._values(each))) is not None and test(each, value) for each in alike
+        )
+
+    def _values(self, seen: Arguments) -> dict[str, float]:
+        starts = zip(self.offset, seen.call.offset, strict=False)
+        return seen.scalars | {each.id: start for each, start in starts if isinstance(each, Name)}
 
     def _own(self, wanted: str, value: int, is_shared: bool = True) -> Expr:
         """Equal numbers share a scalar, since they may well be one quantity."""
@@ -138,17 +166,14 @@ def solved(launch: Launch, call: Call) -> dict[str, int]:
     return {each.id: value for each, value in (*pairs, (launch.shared, call.shared)) if isinstance(each, Name)}
 
 
-def _roundings(model: Launch, dim: int, call: Call, scalars: Mapping[str, float]) -> Iterator[Expr]:
+def _roundings(size: Expr, value: int, dim: int, call: Call) -> Iterator[Expr]:
     """The ways in which hosts turn a count of work into a count of threads."""
-    size = model.size[dim] if dim < len(model.size) else as_expr(1)
-    if model.in_blocks and model.block and dim < len(model.block):
-        size *= model.block[dim]
     yield size
     if not call.block:
         yield from (ceiling(size, as_expr(unit)) * unit for unit in _POWERS)
     yield size + 1  # as in `n / 256 + 1` blocks
-    if 0 < (spare := _along(call.size, dim) - (try_evaluate(size, scalars) or 0)) <= _POWERS[-1]:
-        yield size + int(spare)
+    if -_LEAST_SIZE <= (spare := _along(call.size, dim) - value) <= _POWERS[-1]:
+        yield size + spare if spare > 0 else size - -spare
 
 
 def _along(sizes: Sequence[int] | None, dim: int) -> int:

@@ -16,8 +16,8 @@ def hazard(kernel: Kernel, cases: Sequence[Case], launches: Iterable[Arguments])
     written = _written(kernel)
     tried = [set(group) for case in cases for group in case.aliases]
     for seen in launches:
-        if any(seen.call.offset):
-            return f"launches `{kernel.name}` with a global offset"
+        if any(seen.call.offset) and not any(case.recording and case.recording.offset for case in cases):
+            return f"gives `{kernel.name}` a global offset in a launch that cannot be repeated"
         spans = {name: _span(name, seen, next(iter(cases), None)) for name in seen.buffers}
         for (a, (home, start, end)), (b, (other, first, last)) in itertools.combinations(spans.items(), 2):
             if not (written & {a, b} and home == other and start < last and first < end):

@@ -110,7 +110,7 @@ def _kernel(language: str, symbol: str, source: str, device: str, workloads: lis
     merged: dict[object, Workload] = {}
     for each in sorted(workloads, key=lambda each: -each.seconds):  # as several processes may have made them
         call = each.call
-        buffers = tuple((one.size, *one.address) for one in call.arguments or () if one.kind == "buffer")
+        buffers = tuple((one.size, *one.address) if one.kind == "buffer" else None for one in call.arguments or ())
         twin = merged.setdefault(key := (each.flags, replace(call, arguments=None, variables=()), buffers), each)
         if twin is not each:
             others = _distinct(twin.call, (*twin.others, call, *each.others))

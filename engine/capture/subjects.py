@@ -33,10 +33,13 @@ def with_capture(found: Found, evidence: Evidence, kind: DeviceKind, annotations
         reading.read()
     if not reading.cases:
         why = found.objection or reading.objections[0]
-        note = f"the capture of {found.program} is set aside, as {why}; run `modelblaster capture` again"
+        again = "; run `modelblaster capture` again" * bool(found.objection or why == NOT_KEPT)
+        note = f"the capture of {found.program} is set aside, as {why}{again}"
         try:
             return replace(infer(reading.runs), captured=(note,))
         except NeedsInputError as error:
+            if why in str(error):
+                raise
             raise NeedsInputError(f"{note}. Without it, {error}", *error.lines) from None
     rest = _besides(reading, infer)
     left_out = (f"some launches are left out, as {why}" for why in reading.objections)
@@ -102,7 +105,7 @@ class _Reading:
 
     def _check(self, kernel: recorded.Kernel, workloads: Sequence[recorded.Workload]) -> None:
         if why := hazard(self.evidence.kernel, self.cases, self._arguments(kernel, workloads)):
-            forget = f"`modelblaster capture --forget {self.found.stored.id}` sets that launch aside"
+            forget = f"`modelblaster capture --forget {self.found.stored.id}` deletes the capture"
             raise NeedsInputError(f"{self.found.program} {why}, and no variant can be checked for that; {forget}")
 
     def _add(self, kernel: recorded.Kernel, workload: recorded.Workload) -> None:
@@ -148,9 +151,10 @@ class _Reading:
         )
         instance = case.entry if "<" in case.entry else ""
         words = " ".join(filter(None, (instance, scalars, spell_launch(seen.launch, self.evidence.unit.language))))
+        words += f" offset=({','.join(map(str, seen.call.offset))})" * any(seen.call.offset)
+        words += "".join(f" {name}=NULL" for name in sorted(seen.nulls))
         assert case.recording
-        made_up = [name for name in (*seen.buffers, *seen.unseen) if name not in case.recording.files]
+        made_up = [name for name in (*seen.buffers, *seen.unseen) if name not in {*case.recording.files, *seen.nulls}]
         data = f"made-up contents for {', '.join(made_up)}" if made_up else "its real data"
-        unseen = f" ({', '.join(seen.unseen)}: null, or not a buffer of the device's)" * bool(seen.unseen)
         macros = [each for each in workload.flags if each.startswith("-D")]
-        return f"{' '.join((*macros, words))}, with {data}{unseen}"
+        return f"{' '.join((*macros, words))}, with {data}"

@@ -10,20 +10,21 @@ _ENOUGH = 0.9  # of a kernel's time
 
 
 def chosen(workloads: Sequence[Workload]) -> list[Workload]:
-    """Those that an episode times: the ones that take nearly all the time, and one for each way of sharing buffers."""
+    """Those that an episode times: the ones that take nearly all the time, and one of each manner."""
     usable = sorted((each for each in workloads if each.call.arguments is not None), key=lambda each: -each.seconds)
     taken: list[Workload] = []
     for each in usable:
         is_short = sum(one.seconds for one in taken) < _ENOUGH * sum(one.seconds for one in usable)
-        is_new = all(_sharing(each.call) != _sharing(one.call) for one in taken)
+        is_new = all(_manner(each.call) != _manner(one.call) for one in taken)
         if is_new or (is_short and len(taken) < MOST_TIMED):
             taken.append(each)
     return taken
 
 
-def _sharing(call: Call) -> list[int]:
-    addresses = [each.address if each.kind == "buffer" else at for at, each in enumerate(call.arguments or ())]
-    return [addresses.index(each) for each in addresses]
+def _manner(call: Call) -> list[object]:
+    """What a variant may get wrong whatever the sizes: shared buffers, null pointers and a global offset."""
+    addresses = [each.address if each.kind == "buffer" else None for each in call.arguments or ()]
+    return [any(call.offset), *(each and addresses.index(each) for each in addresses)]
 
 
 def size_of(blob: str) -> int:

@@ -78,7 +78,9 @@ def launch_of(build: Build, trial: Trial, buffers: Mapping[str, Buffer]) -> Laun
     sizes = {name: array.count * array.itemsize for array in trial.arrays for name in array.params}
     extents = tuple(sizes.get(name, 0) for name in (*names, RETURNED)[: len(arguments)]) if build.machine.fence else ()
     shared, symbols = shared * (1 + build.wide), _symbols(build, trial, buffers)
-    return Launch(build.program, entry, arguments, threads, block, shared, build.machine, extents, symbols)
+    moved = case.recording.offset if case.recording and case.launch_origin is Origin.GUESS else ()
+    offset = tuple(int(evaluate(each, trial.scalars)) for each in moved)
+    return Launch(build.program, entry, arguments, threads, block, shared, build.machine, extents, symbols, offset)
 
 
 def _symbols(build: Build, trial: Trial, buffers: Mapping[str, Buffer]) -> tuple[tuple[str, Argument], ...]:
@@ -131,7 +133,7 @@ def _argument(build: Build, trial: Trial, param: Name, name: str, buffers: Mappi
         each = of.bytes * (2 if widened else 1) or (of.record.layout(build.wide).size if of.record else 0)
         return Local(max(int(elements), 1) * each)
     if of.depth:
-        return buffers[name]
+        return Value(bytes(POINTER_BYTES)) if name in trial.nulls else buffers[name]
     number = float(storage.encode("f32", trial.scalars[name])) if widened else trial.scalars[name]
     return Value(storage.value("f64" if widened else of.scalar, number).raw * lanes_of(of))
 

@@ -10,7 +10,7 @@ from modelblaster.engine.errors import NeedsInputError
 from modelblaster.engine.verify import values
 from modelblaster.engine.verify.arguments import contents
 from modelblaster.engine.verify.battery import Battery
-from modelblaster.engine.verify.oracle import Expected, Oracle, Undefined, finite_share
+from modelblaster.engine.verify.oracle import ENDLESS, Expected, Oracle, Undefined, finite_share
 from modelblaster.engine.verify.results import UnverifiableError
 from modelblaster.engine.verify.trial import Trial
 from modelblaster.engine.workload.case import Fill, Origin
@@ -73,12 +73,14 @@ async def _home(oracle: Oracle, battery: Battery) -> Trial | None:
                     shapes.granules[name] = granule
             return home
     shapes.granules, shapes.related = {}, False
-    return None
+    return await _home(oracle, battery) if battery.borrow_indices() else None
 
 
 async def _sound(oracle: Oracle, battery: Battery) -> Trial | None:
     for trial in filter(None, (battery.home(), battery.home())):
         expected = await oracle.expected(trial)
+        if expected == Undefined(ENDLESS) and battery.borrow_indices():  # drawn links go round in circles
+            return await _sound(oracle, battery)
         if not isinstance(expected, Expected) or await oracle.instability(trial):
             break
         if expected.outputs:
@@ -127,7 +129,7 @@ async def _workload(oracle: Oracle, battery: Battery, index: int) -> tuple[Trial
         expected = await oracle.expected(trial)
         if isinstance(expected, Undefined):
             refusal = refusal or _refusal(oracle, index, expected.why, trial)
-            if battery.ordinary is values.POSITIVE or expected.why == "does not finish":
+            if battery.ordinary is values.POSITIVE or expected.why == ENDLESS:
                 break
         elif expected.outputs and finite_share(trial, expected) > 0.999:
             return trial, expected

@@ -12,7 +12,7 @@ from modelblaster.engine.verify.examiner import Fault, fault_of
 from modelblaster.engine.verify.grid import grid_limits
 from modelblaster.engine.verify.ground import Ground
 from modelblaster.engine.verify.oracle import Expected
-from modelblaster.engine.verify.replaying import ONLY_AS_CAPTURED, REAL_DATA
+from modelblaster.engine.verify.replaying import ONLY_AS_CAPTURED, REAL_DATA, as_borrowed
 from modelblaster.engine.verify.results import Confirmation, Failure, Verdict
 from modelblaster.engine.verify.rig import rigged
 from modelblaster.engine.verify.sanitizing import Inspection, Inspector
@@ -64,6 +64,7 @@ class Hearing:
         self._assumptions += untried_state(self._oracle.build.subject) + untried_state(self._candidate.subject)
         totals = [(sum(a for a, _ in each), sum(b for _, b in each)) for each in zip(*pairs, strict=False)]
         self._assumptions += grid_limits(self._oracle.build.subject, self._candidate.subject)
+        self._assumptions += as_borrowed([name for ground in self._grounds for name in ground.battery.borrowed])
         self._assumptions += [ONLY_AS_CAPTURED] * all(trial.is_captured for trial in self._passed)
         return Confirmation(
             Verdict.SAME,

@@ -24,6 +24,7 @@ from modelblaster.targets.language import Language
 from modelblaster.targets.scalars import FLOATS, decode
 
 SEGMENT = 1 << 16  # elements that are probed, and compared, at a time
+ENDLESS = "does not finish"
 
 _COLD_SECONDS = 60.0  # a first launch may compile
 _WARM_SECONDS = 3.0
@@ -77,7 +78,7 @@ class Oracle:
             try:
                 self._expected[trial] = await self._observe(trial)
             except WorkerTimeoutError:
-                self._expected[trial] = Undefined("does not finish")
+                self._expected[trial] = Undefined(ENDLESS)
             except KernelError as error:
                 self._expected[trial] = Undefined(f"fails ({error})")
         return self._expected[trial]

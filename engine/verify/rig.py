@@ -47,7 +47,7 @@ class Rig:
         """`reseed` gives other values of the same kind."""
         for array in self.trial.arrays:
             seeded = replace(array, seed=array.seed + reseed)
-            if self.trial.is_large and (array.file, array.dump, array.leaf) == (None, None, None) and not array.order:
+            if self.trial.is_large and array.is_drawn and array.leaf is None:
                 await self.worker.fill(self.buffers[array.name], self._scalar(array), nudge.scaled(array), seeded.seed)
                 continue
             stored = self.filled[array.name] = nudge.applied(seeded, contents(seeded))

@@ -59,6 +59,11 @@ class Array:
         return paths or [""]
 
     @property
+    def is_drawn(self) -> bool:
+        """Its distribution and its seed say all."""
+        return (self.file, self.dump, self.preset) == (None, None, None) and not self.order
+
+    @property
     def itemsize(self) -> int:
         return STORAGE[self.scalar].itemsize
 
@@ -80,6 +85,7 @@ class Trial:
     optional: bool = False  # others of its kind remain, so it may be left out when time is short
     has_empty_size: bool = False  # if the original then does nothing, nobody launches it so
     is_captured: bool = False  # its sizes are those of a real launch
+    nulls: frozenset[str] = frozenset()  # pointers that are passed as null
 
     @property
     def elements(self) -> int:

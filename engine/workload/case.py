@@ -42,6 +42,8 @@ class Recording:
     files: Mapping[str, Path]  # the raw bytes that they held, where those were kept
     aliases: tuple[tuple[str, ...], ...] = ()
     unread: frozenset[str] = frozenset()  # those that the kernel indexes in ways that could not be followed
+    nulls: frozenset[str] = frozenset()
+    offset: tuple[Expr, ...] = ()  # OpenCL: where the global ids start, in every trial that keeps this launch
 
 
 @dataclass(frozen=True)

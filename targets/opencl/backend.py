@@ -123,7 +123,7 @@ class OpenclBackend:
                 else:
                     kernel.set_arg(index, argument.view if isinstance(argument, Memory) else argument)
             block = None if call.block is None else tuple(call.block)
-            return cl.enqueue_nd_range_kernel(self._queue, kernel, tuple(call.grid), block)
+            return cl.enqueue_nd_range_kernel(self._queue, kernel, tuple(call.grid), block, tuple(call.offset) or None)
         except cl.Error as error:
             if error.code in _NO_MEMORY:
                 raise WorkerMemoryError(f"the device is out of memory ({error})") from error

@@ -35,6 +35,7 @@ class Call(Generic[Memory]):
     machine: Machine = Machine()  # noqa: RUF009 - frozen
     extents: Sequence[int] = ()
     symbols: Mapping[str, Memory | bytes | Struct[Memory]] = field(default_factory=dict)
+    offset: Sequence[int] = ()
 
 
 class Backend(Protocol[Memory]):

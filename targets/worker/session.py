@@ -90,7 +90,8 @@ class Session:
         arguments = [self._argument(argument) for argument in launch["arguments"]]
         machine, extents = Machine(*launch["machine"]), launch["extents"]
         symbols = {entry: self._argument(argument) for entry, argument in launch.get("symbols", {}).items()}
-        return Call(launch["key"], launch["entry"], arguments, grid, block, launch["shared"], machine, extents, symbols)
+        shared, offset = launch["shared"], launch.get("offset", ())
+        return Call(launch["key"], launch["entry"], arguments, grid, block, shared, machine, extents, symbols, offset)
 
     def _argument(self, argument: Message) -> Any:
         if "buffer" in argument:
