@@ -1,38 +1,70 @@
-"""The macros that a program built a kernel with. It may build one file in several ways."""
+"""The options that a program built a file with. It may build one file in several ways."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
 
-from modelblaster.engine.capture.finding import Found
+from modelblaster.engine.capture.finding import file_of, resolved
 from modelblaster.engine.capture.fitting import usable_flags
 from modelblaster.engine.capture.format import Kernel, Workload
+from modelblaster.engine.capture.store import Stored, captures
 from modelblaster.engine.workload.flags import defines_of
 
+Flags = tuple[str, ...]
 
-@dataclass(frozen=True)
-class Builds:
-    found: Found
-    flags: Sequence[str]  # those that the kernel was read with
 
-    def difference(self, kernel: Kernel, workload: Workload) -> tuple[str, ...]:
-        """The flags that turn the present build into that workload's. None if it is the same."""
-        now, then = defines_of(self.flags), self._defines(kernel, workload)
-        names = (name for name in self._names if then.get(name) != now.get(name))
-        return tuple(f"-D{name}={then[name]}" if name in then else f"-U{name}" for name in names)
+def captured_flags(path: Path, text: str, workspace: Path) -> Flags:
+    """Of several builds, those of the one whose kernels took longest."""
+    return usable_flags(next(iter(_builds(path, text)), ()), None, workspace)
 
-    @property
-    def others(self) -> tuple[tuple[str, ...], ...]:
-        """By time, most first."""
-        differences = (self.difference(kernel, each) for kernel in self.found.kernels for each in kernel.workloads)
-        return tuple(filter(None, dict.fromkeys(differences)))
 
-    @cached_property
-    def _names(self) -> list[str]:
-        every = (self._defines(kernel, each) for kernel in self.found.kernels for each in kernel.workloads)
-        return sorted({name for each in every for name in each})
+def other_builds(path: Path | None, text: str, flags: Sequence[str]) -> tuple[Flags, ...]:
+    """For each build that `flags` are not, the flags to add to make it."""
+    return tuple(filter(None, dict.fromkeys(differences(_builds(path, text), flags))))
 
-    def _defines(self, kernel: Kernel, workload: Workload) -> dict[str, str]:
-        in_front = (flag for each in kernel.definitions if each.file == self.found.file for flag in each.flags)
-        macros = (flag for flag in (*workload.flags, *in_front) if flag.startswith(("-D", "-U")))
-        return defines_of(usable_flags(macros, None, self.found.stored.folder))
+
+def differences(builds: Sequence[Flags], flags: Sequence[str]) -> list[Flags]:
+    """What turns `flags` into each of the builds, as far as the macros of any of those go."""
+    now, macros = defines_of(flags), [defines_of(_macros(each)) for each in builds]
+    names = sorted({name for each in macros for name in each})
+    return [
+        tuple(
+            f"-D{name}={then[name]}" if name in then else f"-U{name}"
+            for name in names
+            if then.get(name) != now.get(name)
+        )
+        for then in macros
+    ]
+
+
+def build_of(kernel: Kernel, workload: Workload, file: str | None) -> Flags:
+    """With the macros that the program put in front of that file."""
+    return *workload.flags, *(flag for each in kernel.definitions if each.file == file for flag in each.flags)
+
+
+def _builds(path: Path | None, text: str) -> list[Flags]:
+    """In the newest capture that knows the file; by time, most first."""
+    file = resolved(path)
+    for stored in captures():
+        seconds: dict[Flags, float] = defaultdict(float)
+        for kernel in (each for each in stored.capture.kernels if _is_from(stored, each, file, text)):
+            for workload in kernel.workloads:
+                seconds[build_of(kernel, workload, file)] += workload.seconds
+        if seconds:
+            return sorted(seconds, key=lambda each: -seconds[each])
+    return []
+
+
+def _is_from(stored: Stored, kernel: Kernel, file: str | None, text: str) -> bool:
+    """The text may also be a copy of what the program gave its driver."""
+    if any(file_of(stored, kernel, each) == file for each in kernel.definitions):
+        return True
+    with suppress(OSError):
+        if kernel.bare_name in text and (source := stored.source(kernel)):
+            return source.read_text(errors="replace").split() == text.split()
+    return False
+
+
+def _macros(flags: Iterable[str]) -> Flags:
+    return usable_flags((each for each in flags if each.startswith(("-D", "-U"))), None, Path())

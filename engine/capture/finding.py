@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modelblaster.engine.capture import format as recorded
-from modelblaster.engine.capture.fitting import change, fingerprint, usable_flags
+from modelblaster.engine.capture.fitting import change, fingerprint
 from modelblaster.engine.capture.store import Stored, captures
 from modelblaster.engine.ir.unit import Kernel, Unit
 
@@ -53,11 +53,11 @@ def captured_for(unit: Unit, kernel: Kernel) -> Found | None:
 
 
 def _matches(unit: Unit, kernel: Kernel) -> Iterator[tuple[Found, bool]]:
-    name, file = kernel.qualified_name or kernel.name, _resolved(unit.path)
+    name, file = kernel.qualified_name or kernel.name, resolved(unit.path)
     overloads = [each for each in unit.kernels if (each.qualified_name or each.name) == name and each is not kernel]
     for stored in captures():
         named = [each for each in stored.capture.kernels if each.language == unit.language and each.is_called(name)]
-        pairs = [(each, one) for each in named for one in each.definitions if _file(stored, each, one) == file]
+        pairs = [(each, one) for each in named for one in each.definitions if file_of(stored, each, one) == file]
         is_own = bool(pairs)
         if named and not is_own:
             text = fingerprint(unit, kernel)
@@ -68,35 +68,11 @@ def _matches(unit: Unit, kernel: Kernel) -> Iterator[tuple[Found, bool]]:
             yield Found(stored, (orphans[0][0],), change(orphans[0][1], kernel)), is_own
 
 
-def captured_flags(path: Path, text: str, workspace: Path) -> tuple[str, ...]:
-    """What the program built this file with: of several ways, that of the launches that took longest."""
-    file = _resolved(path)
-    for stored in captures():
-        builds = [
-            (workload.seconds, (*workload.flags, *one.flags))
-            for each in stored.capture.kernels
-            for one in each.definitions
-            if _file(stored, each, one) == file or (one.file is None and _is_source(stored, each, text))
-            for workload in each.workloads
-        ]
-        if builds:
-            return usable_flags(max(builds, key=lambda each: (each[0], len(each[1])))[1], None, workspace)
-    return ()
+def file_of(stored: Stored, kernel: recorded.Kernel, definition: recorded.Definition) -> str:
+    return definition.file or resolved(stored.source(kernel)) or "nowhere"
 
 
-def _file(stored: Stored, kernel: recorded.Kernel, definition: recorded.Definition) -> str:
-    return definition.file or _resolved(stored.source(kernel)) or "nowhere"
-
-
-def _is_source(stored: Stored, kernel: recorded.Kernel, text: str) -> bool:
-    """Whether the text is a copy of what the program gave its driver."""
-    with suppress(OSError):
-        if kernel.bare_name in text and (source := stored.source(kernel)):
-            return source.read_text(errors="replace").split() == text.split()
-    return False
-
-
-def _resolved(path: Path | None) -> str | None:
+def resolved(path: Path | None) -> str | None:
     with suppress(OSError, RuntimeError, ValueError):
         return str(path.resolve()) if path else None
     return None

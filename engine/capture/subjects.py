@@ -7,7 +7,7 @@ from functools import cached_property
 
 from modelblaster.engine.capture import format as recorded
 from modelblaster.engine.capture.arguments import Arguments
-from modelblaster.engine.capture.builds import Builds
+from modelblaster.engine.capture.builds import build_of, differences
 from modelblaster.engine.capture.cases import NOT_KEPT, CapturedCase
 from modelblaster.engine.capture.finding import Found
 from modelblaster.engine.capture.fitting import formals_of, misfit
@@ -49,7 +49,6 @@ def with_capture(found: Found, evidence: Evidence, kind: DeviceKind, annotations
         cases=(*(replace(each, weight=each.weight / most) for each in reading.cases), *rest.cases),
         requires=tuple(dict.fromkeys((*rest.requires, *reading.limits))),
         captured=tuple(dict.fromkeys((found.summary, *reading.notes, *left_out))),
-        other_builds=reading.builds.others,
     )
 
 
@@ -82,19 +81,17 @@ class _Reading:
     def runs(self) -> list[Run]:
         return runs_of(self.evidence.unit, self.evidence.kernel, self.annotations.launch)
 
-    @cached_property
-    def builds(self) -> Builds:
-        return Builds(self.found, self.evidence.flags)
-
     def read(self) -> None:
         """Sizes that suit one build need not suit another, so only the present one's launches are taken."""
+        every = [(kernel, each) for kernel in self.found.kernels for each in kernel.workloads]
+        apart = differences([build_of(*each, self.found.file) for each in every], self.evidence.flags)
         for kernel in self.found.kernels:
-            workloads = [each for each in kernel.workloads if not self.builds.difference(kernel, each)]
+            workloads = [each for (own, each), flags in zip(every, apart, strict=True) if own is kernel and not flags]
             for workload in chosen(workloads):
                 self._add(kernel, workload)
             self._check(kernel, workloads)
         if not self.cases:
-            others = [f"the program built it with {' '.join(each)}" for each in self.builds.others]
+            others = (f"the program built it with {' '.join(each)}" for each in apart if each)
             self.objections += [*others, "its arguments could not be seen"]
 
     def _options(self, kernel: recorded.Kernel) -> dict[int, Run]:

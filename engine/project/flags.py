@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from modelblaster.engine.capture.finding import captured_flags
+from modelblaster.engine.capture.builds import captured_flags
 from modelblaster.engine.project.database import recorded_flags
 from modelblaster.engine.project.sources import INCLUDE, Sources, nearest, period, text_of
+from modelblaster.engine.project.switches import vector_switches
 from modelblaster.engine.syntax.headers import Headers
+from modelblaster.engine.syntax.source import C_SUFFIXES
 
 # A project's file of the same name is not what these mean.
 _SYSTEM = re.compile(
@@ -29,8 +31,10 @@ def file_flags(path: Path, text: str, workspace: Path | None, given: Sequence[st
     flags = (*recorded_flags(path, workspace), *captured_flags(path, text, workspace), *given)
     folders = tuple(flag[2:] for flag in flags if flag.startswith("-I"))
     stated = tuple(re.findall(r"(?<!\S)-I\s*(\S+)", " ".join(re.findall(r"@build\b.*", text))))
-    found = _missing_folders(path, _includes(text), stated, folders, workspace, period())
-    return (*flags, *(f"-I{each}" for each in found))
+    found, headers = _missing_folders(path, _includes(text), stated, folders, workspace, period())
+    is_c = path.suffix.lower() in C_SUFFIXES
+    switches = vector_switches({**headers, path: text}, flags) if is_c else []
+    return (*flags, *(f"-I{each}" for each in found), *switches)
 
 
 def _includes(text: str) -> tuple[_Include, ...]:
@@ -40,10 +44,10 @@ def _includes(text: str) -> tuple[_Include, ...]:
 @lru_cache(maxsize=64)
 def _missing_folders(
     path: Path, own: Sequence[_Include], stated: Sequence[str], folders: Sequence[str], workspace: Path, period: int
-) -> list[str]:
-    """For each header that is not in a known folder, that of the one nearest file of its name."""
+) -> tuple[list[str], dict[Path, str]]:
+    """For each header that is not in a known folder, that of the one nearest file of its name. Also every header."""
     added: list[str] = []
-    headers, seen, pending = Headers(path, stated, folders), set[Path](), [(path, own)]
+    headers, seen, pending = Headers(path, stated, folders), dict[Path, str](), [(path, own)]
     while pending and len(seen) < _MOST_HEADERS:
         includer, includes = pending.pop()
         for mark, name in includes:
@@ -52,9 +56,9 @@ def _missing_folders(
                 added.append(str(header.parents[len(Path(name).parts) - 1]))
                 headers = Headers(path, stated, [*folders, *added])
             if header and header not in seen:
-                seen.add(header)
-                pending.append((header, _includes(text_of(header))))
-    return list(dict.fromkeys(added))
+                seen[header] = text_of(header)
+                pending.append((header, _includes(seen[header])))
+    return list(dict.fromkeys(added)), seen
 
 
 def _sought(path: Path, mark: str, name: str, workspace: Path) -> Path | None:

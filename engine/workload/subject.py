@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
+from modelblaster.engine.capture.builds import other_builds
 from modelblaster.engine.capture.finding import captured_for
 from modelblaster.engine.errors import RECORD, InputError, NeedsInputError
 from modelblaster.engine.ir.unit import Kernel, Unit
@@ -62,7 +63,8 @@ def _inferred(evidence: Evidence, kind: DeviceKind, annotations: Annotations, ru
     cases = [maker.make(workload, run) for workload in annotations.workloads for run in runs]
     distinct = tuple(case for at, case in enumerate(cases) if case not in cases[:at])
     requires = (*(each.expr for each in annotations.requires), *dict.fromkeys(maker.limits))
-    return Subject(unit, kernel, distinct, requires, flags, tuple(dict.fromkeys(maker.guesses)), evidence.workspace)
+    guesses, others = tuple(dict.fromkeys(maker.guesses)), other_builds(unit.path, unit.text, flags)
+    return Subject(unit, kernel, distinct, requires, flags, guesses, evidence.workspace, other_builds=others)
 
 
 def make_candidate(original: Subject, text: str, entry: str | None = None) -> Subject:

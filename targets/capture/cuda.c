@@ -10,7 +10,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { ACTIVITY_BYTES = 1 << 18, IN_FLIGHT = 1 << 18, MAX_DEVICES = 64 };
+enum { ACTIVITY_BYTES = 1 << 18, IN_FLIGHT = 1 << 18, MAX_DEVICES = 64, EAGER_WAITS = 256 };
 
 #define AS_POINTER(name, parameters) static Status(*name) parameters;
 DRIVER(AS_POINTER)
@@ -209,9 +209,12 @@ static void flush(void) {
 // CUPTI keeps times until it is asked for them, and a crash would lose those.
 static void after_waiting(void) {
     static time_t flushed;
+    static uint64_t waits;
     time_t now = time(NULL);
-    bool is_late = __atomic_exchange_n(&flushed, now, __ATOMIC_RELAXED) != now;
-    if ((__atomic_exchange_n(&has_new_sample, false, __ATOMIC_RELAXED) || is_late) && spool_is_open()) cuptiActivityFlushAll(0);
+    bool is_due = __atomic_exchange_n(&flushed, now, __ATOMIC_RELAXED) != now;
+    is_due |= __atomic_exchange_n(&has_new_sample, false, __ATOMIC_RELAXED);
+    is_due |= __atomic_add_fetch(&waits, 1, __ATOMIC_RELAXED) <= EAGER_WAITS;
+    if (is_due && spool_is_open()) cuptiActivityFlushAll(0);
 }
 
 static const uint32_t launches[] = {LAUNCH, LAUNCH_PER_THREAD, COOPERATIVE, COOPERATIVE_PER_THREAD, EXTENDED, EXTENDED_PER_THREAD, 0};

@@ -72,7 +72,7 @@ def recorded(ran):
     print(ran.status, ran.out, ran.err, cupti_libraries())
     (stored,) = captures()
     for kernel in stored.capture.kernels:
-        print(kernel)
+        print(str(kernel)[:1500])
     assert not stored.capture.warnings
     return stored, {each.name: each for each in stored.capture.kernels}
 
@@ -110,44 +110,6 @@ def test_a_symbol_gives_the_kernels_name(symbol, name):
     assert demangled(symbol) == name
 
 
-@pytest.mark.parametrize(
-    ("options", "words", "status"),
-    [("-cudart=static", [], 0), ("-cudart=shared --default-stream=per-thread", ["die"], 137)],
-    ids=["static", "shared-and-killed"],
-)
-def test_a_cuda_program_is_recorded(cli, project, nvcc, options, words, status):
-    libraries = ":".join(f"{toolkit}/{part}" for toolkit in TOOLKITS for part in ("lib64", "lib"))
-    nvcc("solver.cu", "-o", "solver", *options.split(), f"-Xlinker=-rpath={libraries}")
-    ran = cli("capture", "--", "./solver", *words)
-    stored, kernels = recorded(ran)
-    assert (ran.status, ran.out) == (status, "right: no error\n")
-    once = dict.fromkeys(["raise_by<int, 2>", "raise_by<double, 3>", "smooth", "block_sums", "gather", "product"], 1)
-    assert {name: each.launches for name, each in kernels.items()} == once | {"sparse::multiply": 100, "replayed": 5}
-    assert all(each.files == [str(project / "solver.cu")] and len(each.workloads) == 1 for each in kernels.values())
-    assert all(each.seconds > 0 for name, each in kernels.items() if not (words and name == "replayed"))
-    calls = {name: each.workloads[0].call for name, each in kernels.items()}
-    starts, _, _, x, y, rows = calls["sparse::multiply"].arguments
-    assert list(numbers(stored, starts, "i4")[:3]) == [0, 2, 5]
-    assert (x.address, y.address, numbers(stored, x)[1]) == ((3, 4 * 8192), (3, 8 * 8192), 8193)
-    assert rows.value == struct.pack("i", 5000).hex()
-    assert (calls["product"].size, calls["product"].block) == ((768, 640, 1), (16, 16, 1))
-    assert [each.inside for each in calls["gather"].arguments] == [None, None, (0, 8), (0, 16)]
-    assert calls["block_sums"].shared == 512
-    assert [(each.name, list(numbers(stored, each))) for each in calls["smooth"].variables] == [
-        ("taps", [0.25, 0.5, 0.25])
-    ]
-
-
-def test_cuda_kernels_are_checked_on_their_captured_launches(cli, project, nvcc):
-    nvcc("solver.cu", "-o", "solver")
-    recorded(cli("capture", "--", "./solver"))
-    ran = cli("verify", "solver.cu", "solver.cu", "--json")
-    print(ran.out, ran.err)
-    assert {each["verdict"] for each in ran.json["kernels"]} == {"same"}
-    real = {each["name"] for each in ran.json["kernels"] if "the captured data" in each["checks"]}
-    assert real == {"multiply", "raise_by", "smooth", "block_sums", "gather", "product"}
-
-
 def test_tensors_from_pytorchs_allocator_are_recorded(cli, project, nvcc):
     if not importlib.util.find_spec("torch"):
         pytest.skip("no PyTorch")
@@ -162,3 +124,43 @@ def test_tensors_from_pytorchs_allocator_are_recorded(cli, project, nvcc):
     assert list(numbers(stored, x)[:1000]) == list(range(1000))
     others = [one.call for each in kernels.values() if each is not own for one in each.workloads]
     assert len(others) > 3 and all(each.arguments is None for each in others)
+
+
+@pytest.mark.parametrize(
+    ("options", "words", "status"),
+    [("-cudart=static", [], 0), ("-cudart=shared --default-stream=per-thread", ["die"], 137)],
+    ids=["static", "shared-and-killed"],
+)
+def test_a_cuda_program_is_recorded(cli, project, nvcc, options, words, status):
+    libraries = ":".join(f"{toolkit}/{part}" for toolkit in TOOLKITS for part in ("lib64", "lib"))
+    nvcc("solver.cu", "-o", "solver", *options.split(), f"-Xlinker=-rpath={libraries}")
+    ran = cli("capture", "--", "./solver", *words)
+    stored, kernels = recorded(ran)
+    assert (ran.status, ran.out) == (status, "right: no error\n")
+    once = dict.fromkeys(["raise_by<int, 2>", "raise_by<double, 3>", "smooth", "block_sums", "gather", "product"], 1)
+    assert {name: each.launches for name, each in kernels.items()} == once | {"sparse::multiply": 100, "replayed": 5}
+    assert all(each.files == [str(project / "solver.cu")] and len(each.workloads) == 1 for each in kernels.values())
+    assert all(each.seconds > 0 for each in kernels.values())
+    calls = {name: each.workloads[0].call for name, each in kernels.items()}
+    starts, _, _, x, y, rows = calls["sparse::multiply"].arguments
+    assert list(numbers(stored, starts, "i4")[:3]) == [0, 2, 5]
+    assert (x.address, y.address, numbers(stored, x)[1]) == ((3, 4 * 8192), (3, 8 * 8192), 8193)
+    assert rows.value == struct.pack("i", 5000).hex()
+    assert (calls["product"].size, calls["product"].block) == ((768, 640, 1), (16, 16, 1))
+    assert [each.inside for each in calls["gather"].arguments] == [None, None, (0, 8), (0, 16)]
+    assert calls["block_sums"].shared == 512
+    assert [(each.name, list(numbers(stored, each))) for each in calls["smooth"].variables] == [
+        ("taps", [0.25, 0.5, 0.25])
+    ]
+
+
+def test_a_cuda_program_still_passes_its_checks_with_our_edit(cli, project, nvcc):
+    nvcc("solver.cu", "-o", "solver")
+    assert cli("capture", "--", "./solver").status == 0
+    ran = cli("optimize", "solver.cu", "--kernel", "product", "--max-evals", "3", "--in-place", "--json")
+    (kernel,) = ran.json["kernels"]
+    print(ran.out, ran.err)
+    assert "m=768 n=640 k=512 grid=(48,40) block=(16,16), with its real data" in kernel["captured"]
+    assert "the captured data" in kernel["checks"] or kernel["status"] == "unchanged"
+    nvcc("solver.cu", "-o", "solver")
+    assert subprocess.run(["./solver"], capture_output=True).stdout == b"right: no error\n"

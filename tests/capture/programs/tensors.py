@@ -1,10 +1,12 @@
 """A model-written program that launches a kernel of its own on tensors from PyTorch's allocator."""
 
 import ctypes
+import faulthandler
 import sys
 
 import torch
 
+faulthandler.dump_traceback_later(30, exit=True)  # says where, if it hangs
 library = ctypes.CDLL(sys.argv[1])
 earlier = torch.ones(300, device="cuda")
 x = torch.arange(1000, dtype=torch.float32, device="cuda")
