@@ -10,7 +10,7 @@ from modelblaster.engine.syntax.preprocess import preprocess
 from modelblaster.targets.language import Language
 
 _INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"\n]+)"', re.MULTILINE)
-_TELLING = re.compile(r"\bv(?:setvl(?:max)?_e\d|(?:float|u?int)\d+mf?\d(?:x\d)?_t\b)")
+_TELLING = re.compile(r"\bv(?:setvl(?:max)?(?:_e\d|\b)|(?:float|u?int)\d+mf?\d(?:x\d)?_t\b)")
 
 
 def uses_vectors(text: str, path: Path | None) -> bool:

@@ -9,7 +9,7 @@ _AXIS = r"(_?([hwdxyz]|height|width|size|len))?"
 _WINDOW = re.compile(rf"(kernel|filter|window|pool|k){_AXIS}(?<!^k)|radius|taps")
 _PADDING = re.compile(rf"(pad(ding)?|dilation){_AXIS}")
 _STEP = re.compile(rf"stride{_AXIS}")
-_UNIT = re.compile(r"inc[a-z]?|[a-z]_inc")
+_UNIT = re.compile(r"inc(_?[a-z])?|[a-z]_inc")
 _OFFSET = re.compile(r"off[a-z]?|offset[a-z\d]?")
 _TINY = re.compile(r"eps(ilon)?")
 

@@ -14,6 +14,9 @@ _FLOAT_TYPES = {"float16_t": "_Float16", "float32_t": "float", "float64_t": "dou
 STAND_IN = "".join(
     f"#include <{name}.h>\n" for name in ("assert", "float", "math", "riscv_vector", "stddef", "stdint", "string")
 )
+# For a header that counts on what its build would have included, under a macro for the operating system.
+_SYSTEM = STAND_IN + "".join(f"#include <{name}.h>\n" for name in ("pthread", "sched", "stdio", "stdlib", "unistd"))
+_UNPREPARED = re.compile(r"^\S+\.h:\d+:\d+: error: call to undeclared (?:library )?function '[^v]", re.MULTILINE)
 _LIBRARY_CONFIGURATION = "bits/c++config.h"  # without it, the C++ headers that clang has found are the host's
 
 
@@ -22,13 +25,14 @@ class Shim:
 
     def __init__(self) -> None:
         self.absent: list[str] = []  # headers
+        self._needs_system = False
         self._types: set[str] = set()
         self._macros: dict[str, list[str]] = {}  # for each old name, the definitions that have not failed
 
     @property
     def text(self) -> str:
         types = (f"typedef {_FLOAT_TYPES[name]} {name};\n" for name in sorted(self._types))
-        return "".join([*types, *(each[0] for each in self._macros.values())])
+        return "".join([_SYSTEM * self._needs_system, *types, *(each[0] for each in self._macros.values())])
 
     @property
     def flags(self) -> list[str]:
@@ -45,6 +49,7 @@ class Shim:
         """Whether there is something new to try."""
         before = self.text, len(self.absent)
         self.absent += [name for name in _NO_HEADER.findall(log) if name not in self.absent]
+        self._needs_system |= bool(_UNPREPARED.search(log))
         self._types.update(_NO_TYPE.findall(log))
         names = [name for name in _UNDECLARED.findall(log) if name not in self._macros]
         self._macros |= {name: definitions(name) for name in names}

@@ -45,6 +45,7 @@ def over(body):
         ("rounding", 5, [{}]),
         ("accesses", 10, [{}, {"split": 0}]),
         ("carries", 11, [{"axis": 1}]),
+        ("records", 3, [{}]),
         ("rows", 8, [{"technique": BLOCKS, "rows": 2, "depth": 2}]),
     ],
 )

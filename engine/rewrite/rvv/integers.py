@@ -12,7 +12,7 @@ from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Name, S
 from modelblaster.engine.ir.types import Scalar
 from modelblaster.engine.ir.walk import expand
 from modelblaster.engine.rewrite.rvv import bit_counts, conversions, division, masks, modular, packing, saturation
-from modelblaster.engine.rewrite.rvv.code import MASK, slot
+from modelblaster.engine.rewrite.rvv.code import MASK, Op, slot
 from modelblaster.engine.rewrite.rvv.elements import (
     ROUNDINGS,
     bits,
@@ -113,7 +113,11 @@ def resized(lanes: Lanes, value: Expr, element: Scalar) -> Expr:
     own = value.type.scalar
     while bits(own) > bits(element):
         own = sized(own, bits(own) // 2)
-        value = lanes.op("vncvt_x_x_w", own, value, label="narrow")
+        made = lanes.code.definition(value)
+        if isinstance(made, Op) and made.name.startswith(("vzext_vf2", "vsext_vf2")):
+            value = made.args[0]
+        else:
+            value = lanes.op("vncvt_x_x_w", own, value, label="narrow")
     if (factor := bits(element) // bits(own)) > 1:
         stem, own = "vsext" if is_signed(own) else "vzext", sized(own, bits(element))
         value = lanes.op(f"{stem}_vf{factor}", own, value, label="wide")

@@ -16,6 +16,7 @@ from modelblaster.engine.ir.walk import find, rebuild
 from modelblaster.engine.rewrite.local.facts import Facts
 from modelblaster.engine.rewrite.rvv.copies import without_copies
 from modelblaster.engine.rewrite.rvv.extremes import in_one_type
+from modelblaster.engine.rewrite.rvv.records import as_numbers
 from modelblaster.engine.rewrite.rvv.reshape import reshaped
 from modelblaster.engine.vector.intrinsics import intrinsics_in
 from modelblaster.engine.vector.lift import lifted
@@ -49,6 +50,7 @@ def read(subject: Subject) -> Reading:
         body, assumed = normalised_function(unit, _with_helpers(unit, scalar, taken), taken, subject.requires)
         if scalar is not kernel:
             body = without_copies(body, {each.id for each in find(kernel.body, Name) if not each.type.lmul})
+        body = as_numbers(body, kernel.params, taken)
         body = in_one_type(narrow_folds(reshaped(body, taken)))
         assumptions, obstacle = (*relied_on, *assumed), None
     except DeclinedError as reason:  # the plain loops in it can still be vectorised

@@ -17,6 +17,7 @@ from modelblaster.engine.rewrite.rvv.code import Grouping, MathsOp, Merge, Op, T
 from modelblaster.engine.rewrite.rvv.elements import ROUNDINGS
 from modelblaster.engine.rewrite.rvv.halves import Halves
 from modelblaster.engine.rewrite.rvv.maths import Maths
+from modelblaster.engine.rewrite.rvv.records import as_fields
 from modelblaster.engine.rewrite.rvv.straighten import VERSION, authors_name
 from modelblaster.engine.rewrite.rvv.tidy import joined, named
 from modelblaster.engine.vector.naming import Naming
@@ -57,7 +58,7 @@ def finished(body: Body, subject: Subject, naming: Naming) -> tuple[Body, tuple[
 
     functions = {*unit.functions, *(each.name for each in unit.kernels)}
     body = named(
-        joined(_legal(_without_tables(fill(body))), fits),
+        joined(_legal(_without_tables(as_fields(fill(body), kernel.params))), fits),
         {*unit.macros, *functions, *(each.id for each in kernel.params)},
     )
     return body, (*_headers(unit, body), *maths.preamble, *halves.preamble)
