@@ -60,6 +60,13 @@ class Function(Statements):
             self._run_body(self.tree.root.children[0], args, names[len(template_args) :])
         return self.frame.returned
 
+    def instantiate(self) -> None:
+        """In the frame of an explicit instantiation: calls that function, with no arguments known."""
+        item = self.frame.definition.item
+        if (opening := next((at for at in range(item.first, item.last) if self.words[at] == "<"), None)) is not None:
+            name, template_args = self._named_in(opening - 1, closing_angle(self.words, opening) or opening)
+            self._invoke(Routine(name), [], template_args)
+
     def _run_body(self, function: Syntax, args: Sequence[Cell], deduced: Sequence[str] = ()) -> None:
         head = function.child_by_field_name("declarator")
         args = self._told_apart(args)
@@ -140,7 +147,9 @@ class Function(Statements):
         return Cell("argument", value=self.value(node))
 
     def _named(self, node: Syntax) -> tuple[str, TemplateArgs]:
-        first, last = self.tree.range(node)
+        return self._named_in(*self.tree.range(node))
+
+    def _named_in(self, first: int, last: int) -> tuple[str, TemplateArgs]:
         opening = next((at for at in range(first, last) if self.words[at] == "<"), None)
         if opening is None or closing_angle(self.words, opening) is None:
             return self.words[last - (self.words[last] == ")")], ()

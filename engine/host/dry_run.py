@@ -16,6 +16,7 @@ from modelblaster.engine.host.program import Program
 from modelblaster.engine.host.sources import Source, host_sources
 from modelblaster.engine.host.state import ExhaustedError, Quantity, SeenLaunch, State
 from modelblaster.engine.ir.unit import Unit
+from modelblaster.engine.syntax.tree import MisreadError
 
 
 @dataclass(frozen=True)
@@ -41,4 +42,7 @@ def _run(sources: tuple[Source, ...], flags: tuple[str, ...]) -> Findings:
     for entry in state.program.entries():
         with suppress(ExhaustedError, RecursionError, InputError):
             Function.of(state, entry).enter([])
+    for instance in state.program.instances:
+        with suppress(ExhaustedError, RecursionError, InputError, MisreadError):
+            Function.of(state, instance).instantiate()
     return Findings(tuple(state.launches), state.quantities, tuple(state.build_options))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from modelblaster.engine.syntax.builtin_types import builtin_types
@@ -46,24 +46,37 @@ class Definition:
         return Tree(code, item.params, item.last, self.scope(), prefix="void _")
 
 
+@lru_cache(maxsize=8)
+def _definitions(path: Path | None, text: str, flags: tuple[str, ...]) -> tuple[Definition, ...]:
+    """Kept, since many kernel files share the file with their `main`."""
+    file = File(preprocess(text, Language.CUDA, path, defines_of(flags), flags))
+    items = list(split_items(file.code))
+    for item in items:
+        if item.shape is Shape.DECLARATION and item.head & _TYPE_WORDS:
+            declare_all(file, [item])
+    return tuple(Definition(file, item, path) for item in items)
+
+
 class Program:
     def __init__(self, texts: Sequence[tuple[Path | None, str]], flags: Sequence[str]) -> None:
         self.functions: dict[str, list[Definition]] = {}
         self.variables: dict[str, Definition] = {}
         self.kernels: set[str] = set()
+        self.instances: list[Definition] = []  # `template void run<float>(...);`
         for path, text in texts:
-            self._add(File(preprocess(text, Language.CUDA, path, defines_of(flags), flags)), path)
+            for each in _definitions(path, text, tuple(flags)):
+                self._add(each)
 
-    def _add(self, file: File, path: Path | None) -> None:
-        for item in split_items(file.code):
-            if item.shape is Shape.FUNCTION and is_kernel(file.code, item):
-                self.kernels.add(item.names[0])
-            elif item.shape is Shape.FUNCTION:
-                self.functions.setdefault(item.names[0], []).append(Definition(file, item, path))
-            elif item.shape is Shape.DECLARATION and item.head & _TYPE_WORDS:
-                declare_all(file, [item])
-            elif item.shape is Shape.DECLARATION and "extern" not in item.head:
-                self.variables |= {name: Definition(file, item, path) for name in item.names}
+    def _add(self, definition: Definition) -> None:
+        item, code = definition.item, definition.file.code
+        if item.shape is Shape.FUNCTION and is_kernel(code, item):
+            self.kernels.add(item.names[0])
+        elif item.shape is Shape.FUNCTION:
+            self.functions.setdefault(item.names[0], []).append(definition)
+        elif code.words[item.first] == "template" and not item.is_template:
+            self.instances.append(definition)
+        elif item.shape is Shape.DECLARATION and not item.head & {*_TYPE_WORDS, "extern"}:
+            self.variables |= dict.fromkeys(item.names, definition)
 
     @cached_property
     def _named(self) -> dict[str, set[str]]:

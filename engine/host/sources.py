@@ -13,6 +13,7 @@ _SUFFIXES = frozenset({".c", ".cc", ".cpp", ".cxx", ".cu"})
 _MAX_LEVELS = 2  # of folders above the kernel's own
 _MAX_FILES = 4
 _MAX_LENGTH = 300_000  # of one
+_MAX_CALLER = 50_000
 _MAIN = re.compile(r"\bmain\s*\(")
 _DEFINED = re.compile(r"^(?![ \t#/])[^\n(){};]*?\b(\w+)\s*\([^{};]{0,2000}\)\s*\{", re.MULTILINE)
 
@@ -41,6 +42,8 @@ def host_sources(unit: Unit, kernel: str, workspace: Path | None) -> tuple[Sourc
         if (caller := _caller(found, texts)) is None:
             break
         found.append(caller)
+    if not any(_MAIN.search(texts[each]) for each in found):  # a library, whose sizes are its users' to choose
+        found = found[:1] + [each for each in found[1:2] if len(texts[each]) <= _MAX_CALLER]
     return tuple((each, texts[each]) for each in found)
 
 

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Expr, Thread, ThreadId, as_expr
 from modelblaster.engine.ir.polynomial import Poly
-from modelblaster.engine.ir.statements import Declare
+from modelblaster.engine.ir.statements import Body, Declare
 from modelblaster.engine.ir.types import INT, Space
-from modelblaster.engine.ir.unit import Kernel
 from modelblaster.engine.ir.walk import find
 from modelblaster.engine.workload.reach import Reach
 
@@ -16,13 +15,14 @@ _MAX_THREADS = 1024
 _USUAL = {1: 256, 2: 16, 3: 4}  # along each dimension, by their number
 
 
-def implied_block(kernel: Kernel, reaches: list[Reach], rank: int) -> tuple[Expr, ...] | None:
-    """From `group * 16 + local`, or a shared array with an element for each thread. Any, if the kernel asks for it."""
-    asked = {each.dim for each in find(kernel.body, ThreadId) if each.kind is Thread.LOCAL_SIZE}
-    own = {each.dim for each in find(kernel.body, ThreadId) if each.kind in (Thread.LOCAL, Thread.GLOBAL)}
+def implied_block(code: Body, reaches: list[Reach], rank: int) -> tuple[Expr, ...] | None:
+    """From `group * 16 + local`, or a shared array with an element for each thread. Else any that it can take."""
+    asked = {each.dim for each in find(code, ThreadId) if each.kind is Thread.LOCAL_SIZE}
+    asked |= set(range(rank)) - {each.dim for each in find(code, ThreadId) if each.kind in (Thread.LOCAL, Thread.GROUP)}
+    own = {each.dim for each in find(code, ThreadId) if each.kind in (Thread.LOCAL, Thread.GLOBAL)}
     sides = []
     for dim in range(rank):
-        side = next(_spacings(reaches, dim), None) or min(_extents(kernel, reaches, dim), default=None)
+        side = next(_spacings(reaches, dim), None) or min(_extents(code, reaches, dim), default=None)
         sides.append(side or (_USUAL[len(own)] if dim in asked & own else 0 if dim in own else 1))
     return tuple(map(as_expr, sides)) if own and 0 < math.prod(sides) <= _MAX_THREADS else None
 
@@ -34,8 +34,8 @@ def _spacings(reaches: list[Reach], dim: int) -> Iterator[int]:
             yield side.constant or 0
 
 
-def _extents(kernel: Kernel, reaches: list[Reach], dim: int) -> Iterator[int]:
-    shapes = {each.name.id: each.shape for each in find(kernel.body, Declare) if each.name.type.space is Space.LOCAL}
+def _extents(code: Body, reaches: list[Reach], dim: int) -> Iterator[int]:
+    shapes = {each.name.id: each.shape for each in find(code, Declare) if each.name.type.space is Space.LOCAL}
     local = Poly.of(ThreadId(Thread.LOCAL, dim, of=INT))
     for reach in reaches:
         for subscript, extent in zip(reach.access.subscripts, shapes.get(reach.buffer, ()), strict=False):

@@ -69,7 +69,8 @@ class Evidence:
     @cached_property
     def macros(self) -> dict[str, str]:
         """Those of the host's first build that defines any. A bare `-DNAME` has an empty value."""
-        return next(filter(None, (dict(_DEFINE.findall(each)) for each in self._findings.build_options)), {})
+        options = self._findings.build_options if self.unit.language is Language.OPENCL else ()
+        return next(filter(None, (dict(_DEFINE.findall(each)) for each in options)), {})
 
     def instantiated(self, run: Run) -> list[Run]:
         """Once for each set of template arguments that was seen, for a launch that leaves them to its callers."""

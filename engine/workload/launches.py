@@ -9,11 +9,11 @@ from modelblaster.engine.errors import RECORD, NeedsInputError
 from modelblaster.engine.ir.access import Use
 from modelblaster.engine.ir.build import fresh_name
 from modelblaster.engine.ir.evaluate import try_evaluate
-from modelblaster.engine.ir.expressions import Expr, Name, Thread, ThreadId, as_expr
+from modelblaster.engine.ir.expressions import Call, Expr, Name, Thread, ThreadId, as_expr
 from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.polynomial import Monomial, Poly
 from modelblaster.engine.ir.ranges import counted
-from modelblaster.engine.ir.statements import Barrier
+from modelblaster.engine.ir.statements import Barrier, Body
 from modelblaster.engine.ir.types import INT
 from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.ir.walk import find, names_in
@@ -53,7 +53,7 @@ class LaunchGuesser:
         if self._rank == 0 and not is_passed_on:
             return Launch((as_expr(1),), (as_expr(1),), in_blocks=False)
         is_implied = not self._is_free and not _dynamic(self.unit, self.kernel)
-        block = required or (implied_block(self.kernel, self.reaches, self._rank) if is_implied else None)
+        block = required or (implied_block(self._code, self.reaches, self._rank) if is_implied else None)
         if self._rank == 0 or (block is None and not self._is_free):
             fact = (
                 f"what `{self.kernel.name}` computes depends on how it is launched, which no host code in reach shows"
@@ -76,7 +76,7 @@ class LaunchGuesser:
     def _folded(self) -> Launch | None:
         """For a guarded index that runs on through the grid's rows. There are two, so that a variant must do so too."""
         across = [_atom(Thread.GROUP, 1)[0], _atom(Thread.GROUP_COUNT, 0)[0]]
-        if self._rank != 2 or any(each.kind is Thread.LOCAL and each.dim for each in find(self.kernel.body, ThreadId)):
+        if self._rank != 2 or any(each.kind is Thread.LOCAL and each.dim for each in find(self._code, ThreadId)):
             return None
 
         def in_first_row(poly: Poly) -> Poly:
@@ -89,12 +89,22 @@ class LaunchGuesser:
         return size and Launch((ceiling(size, as_expr(2)), as_expr(2)), (as_expr(*_BLOCKS[1]), as_expr(1)), False)
 
     @cached_property
+    def _code(self) -> Body:
+        """The kernel's statements, and those of the helpers that it calls."""
+        code, met = list(self.kernel.body), set[str]()
+        for statement in code:
+            for name in sorted({each.name for each in find(statement, Call)} & self.unit.functions.keys() - met):
+                met.add(name)
+                code += self.unit.functions[name].body
+        return tuple(code)
+
+    @cached_property
     def _bounds(self) -> Bounds:
         return Bounds(self.scalars, None, lambda _: None)
 
     @cached_property
     def _rank(self) -> int:
-        return max((each.dim + 1 for each in find(self.kernel.body, ThreadId)), default=0)
+        return max((each.dim + 1 for each in find(self._code, ThreadId)), default=0)
 
     @cached_property
     def _is_free(self) -> bool:
@@ -103,7 +113,7 @@ class LaunchGuesser:
 
     @cached_property
     def _cooperates(self) -> bool:
-        return any(True for _ in find(self.kernel.body, Barrier)) or _dynamic(self.unit, self.kernel)
+        return any(True for _ in find(self._code, Barrier)) or _dynamic(self.unit, self.kernel)
 
     @cached_property
     def _is_guarded(self) -> bool:
@@ -112,7 +122,7 @@ class LaunchGuesser:
 
     @cached_property
     def _strides(self) -> bool:
-        counts = (each.kind in (Thread.GLOBAL_SIZE, Thread.GROUP_COUNT) for each in find(self.kernel.body, ThreadId))
+        counts = (each.kind in (Thread.GLOBAL_SIZE, Thread.GROUP_COUNT) for each in find(self._code, ThreadId))
         return any(counts) and not self._folded
 
 
@@ -172,8 +182,9 @@ def _guarded(dim: int, reaches: list[Reach], bounds: Bounds, block: tuple[Expr, 
         for fact in [*reach.facts, *(scope.poly(span.stop) - scope.poly(span.start) - 1 for span in spans)]:
             parts = bounds.split(fact)
             group = next((factor for each, factor in parts.items() if _atom(Thread.GROUP, dim)[0] in each), None)
-            dims = {atom.dim if isinstance(atom, ThreadId) else -1 for each in parts for atom in each}
-            if group is None or dims != {dim} or bounds.is_positive(group):
+            groups = {each.dim for each in fact.atoms if isinstance(each, ThreadId) and each.kind is Thread.GROUP}
+            is_eased = any(each and bounds.is_positive(factor) for each, factor in parts.items())
+            if group is None or groups != {dim} or is_eased:
                 continue
             count = (parts.get((), Poly()) + group * -1).expr() // (group * -1).expr()
             per_group = block[dim] if block and _atom(Thread.GROUP, dim) in parts else 1

@@ -262,3 +262,19 @@ def test_fields_and_constant_variables_take_the_hosts_values():
         GPU,
     ).cases[0]
     assert case.scalars == {"g.nx": 3000, "g.ny": 2001, "skip.x": 0, "skip.y": 3000, "rate": 0.125}
+
+
+def test_a_library_is_taken_with_the_types_that_it_instantiates():
+    subject = subject_of(
+        """
+        template <typename T> __global__ void negate(T *x, int n) {
+            int i = blockIdx.x * blockDim.x + threadIdx.x;
+            if (i < n) x[i] = -x[i];
+        }
+        template <typename T> void run(T *x, int n) { negate<T><<<(n + 255) / 256, 256>>>(x, n); }
+        template void run<float>(float *, int);
+        template void run<double>(double *, int);
+        """,
+        GPU,
+    )
+    assert [case.entry for case in subject.cases] == ["negate<float>", "negate<double>"]

@@ -184,3 +184,14 @@ def test_an_index_that_runs_through_the_grids_rows_is_launched_with_two():
         }
     """)
     assert launch_text(subject) == "grid=(cdiv(cdiv(n,2),256),2) block=(256,1)"
+
+
+def test_a_helper_that_asks_for_the_threads_place_shapes_the_launch():
+    subject = subject_of("""
+        void copy(__global const float *x, __global float *y, int n) {
+            int i = get_global_id(0);
+            if (i < n) y[get_group_id(1) * n + i] = x[i];
+        }
+        __kernel void repeat(__global const float *x, __global float *y, int n) { copy(x, y, n); }
+    """)
+    assert launch_text(subject) == "global=(n,threads_y) local=(256,1)"
