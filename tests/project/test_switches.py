@@ -25,7 +25,7 @@ void twice(float *x, long n) {
 }
 """,
     "all.h": '#ifdef ON_RISCV\n#include "cpu/riscv.h"\n#endif\nstatic inline void rest(void) { sched_yield(); }\n',
-    "cpu/riscv.h": "#if defined(BOARD) || defined(RVV_WIDE)\n#include <riscv_vector.h>\n#endif\n#define V(x) __riscv_##x\n",
+    "cpu/riscv.h": "#if BOARD || defined(RVV_WIDE)\n#include <riscv_vector.h>\n#endif\n#define V(x) __riscv_##x\n",
 }
 
 
