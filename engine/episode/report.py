@@ -5,7 +5,7 @@ from collections import Counter
 from modelblaster.engine.episode.advised import AdvisedSearch
 from modelblaster.engine.episode.profile import nearest_limit
 from modelblaster.engine.episode.results import OtherFile, Profile, Result, Status
-from modelblaster.engine.episode.search import Search
+from modelblaster.engine.episode.search import CLOSE, Search
 from modelblaster.engine.episode.states import NEAR_LIMIT, state_of
 from modelblaster.engine.episode.tree import Design
 from modelblaster.engine.verify.results import Confirmation
@@ -52,6 +52,12 @@ def _changes(design: Design) -> tuple[str, ...]:
     summary = by.proposal and by.proposal.summary
     author = by.model or "a language model in an earlier search"
     return (f'Written by {author}, which says: "{summary}"' if summary else f"Written by {author}.",)
+
+
+def unfinished(search: Search | None) -> tuple[str, ...]:
+    if search is None or (lead := search.unchecked_lead) <= CLOSE:
+        return ()
+    return (f"time ran out before a variant that seemed {lead:.1f}x faster still was checked: give a larger budget",)
 
 
 def model_trouble(search: Search | None) -> tuple[str, ...]:

@@ -104,6 +104,7 @@ class Episode:
 
     def _completed(self, result: Result, search: Search | None) -> Result:
         faults = search.workshop.faults if search else {}
+        met = (f"{name} met {fault}" for name, fault in faults.items())
         return replace(
             result,
             entry=result.entry or result.kernel,
@@ -113,7 +114,7 @@ class Episode:
             history=tuple(search.history.values()) if search else (),
             declined=report.declined(search) if search else (),
             profile=report.profile(search, self.limits) if search else None,
-            warnings=(*(f"{name} met {fault}" for name, fault in faults.items()), *report.model_trouble(search)),
+            warnings=(*met, *report.unfinished(search), *report.model_trouble(search)),
             usage=self.author.client.usage if self.author else None,
         )
 

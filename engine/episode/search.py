@@ -55,6 +55,7 @@ class Search:
         self.rejected: list[Design] = []
         self.exhausted = False  # nothing was left to try, as opposed to no time or evaluations
         self.first_gain_at: float | None = None
+        self.unchecked_lead = 0.0  # over the winner, of a design whose confirmation the budget cut short
         self._winner: tuple[Design, Confirmation] | None = None
         self._evaluation_seconds = 0.0  # what the latest took
 
@@ -102,13 +103,18 @@ class Search:
         is_neater = design.is_simpler_than(held) or (design.slips, design.lines) < (held.slips, held.lines)
         return design.speedup > held.speedup * MARGIN or is_neater
 
+    def _lead(self, design: Design) -> float:
+        return design.speedup / held[0].speedup if (held := self.winner) and held[0].speedup else 0.0
+
     def _spare(self, *, settling: bool = False) -> float:
         """The seconds that can be spent before a confirmation must start."""
         confirmation, budget = self.judge.confirm_seconds(), self.clock.budget
         if self.tree.leader is self.tree.root:
             return self.clock.left - min(confirmation, budget / 4)  # nothing to confirm yet
-        for_runner_up = 0 if self.winner else min(confirmation, budget / 6)
-        return self.clock.left - confirmation - for_runner_up - (0 if settling else budget / 10)
+        # A confirmation may fail, or take longer than the last. Only with as good a winner in hand is that no loss.
+        held = self.winner and (self.experience.device.estimated or self._lead(self.tree.leader) <= CLOSE)
+        reserve = 0 if held else min(confirmation, budget / 6)
+        return self.clock.left - confirmation - reserve - (0 if settling else budget / 10)
 
     def _has_time(self, *, settling: bool = False) -> bool:
         """For one more evaluation like the last. With nothing to offer yet, any time at all is worth using."""
@@ -212,7 +218,10 @@ class Search:
 
     async def _confirm(self, design: Design, deadline: float) -> bool:
         self._report("checking the best variant in full")
+        self.unchecked_lead = self._lead(design)
         confirmation = await self.judge.confirm(_subject(design), deadline)
+        if confirmation.verdict is not Verdict.UNKNOWN or self.clock.left > 0:
+            self.unchecked_lead = 0.0
         comparison = confirmation.comparison
         if confirmation.verdict is not Verdict.SAME or comparison is None or not comparison.is_faster:
             self._reject(design, confirmation)

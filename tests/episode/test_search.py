@@ -166,6 +166,7 @@ async def test_the_first_clear_gain_stands_if_a_later_confirmation_never_ends():
     result, judge = await search(TILE, hill, judge=Tiring)
     assert design_of(result) == judge.screened[0]
     assert (result.first_gain_at, len(result.history) > 1) == (2.0, True)
+    assert "faster still was checked: give a larger budget" in result.warnings[-1]
 
 
 async def test_a_confirmed_design_that_later_fails_is_not_offered():
