@@ -1,5 +1,6 @@
 """The kernel with independent threads that computes what a cooperating one does."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 
@@ -13,10 +14,12 @@ from modelblaster.engine.forms.normalise.inline import inline_helpers
 from modelblaster.engine.forms.normalise.kernel import with_plain_control, with_plain_indices
 from modelblaster.engine.ir.effects import assigned, declared, has_opaque
 from modelblaster.engine.ir.expressions import Binary, Expr, Name, Thread, ThreadId
-from modelblaster.engine.ir.statements import Barrier, Body, For
+from modelblaster.engine.ir.statements import Barrier, Body, For, Opaque
 from modelblaster.engine.ir.types import SIZE
 from modelblaster.engine.ir.walk import find
 from modelblaster.engine.workload.case import Subject
+
+_DYNAMIC_ARRAY = re.compile(r"extern\s+(volatile\s+)?__shared__\s[\w\s]+\[\s*\]\s*;")
 
 
 def alone(subject: Subject) -> Subject:
@@ -28,7 +31,7 @@ def alone(subject: Subject) -> Subject:
     if not any(cooperates(each.body) for each in (kernel, *unit.functions.values())):
         return subject
     taken = set(unit.identifiers)
-    body = inline_helpers(unit, kernel, taken)
+    body = _without_dynamic_array(inline_helpers(unit, kernel, taken))
     if has_opaque(body) or not cooperates(body):
         return subject
     body = with_plain_control(body, subject, taken)
@@ -41,6 +44,13 @@ def alone(subject: Subject) -> Subject:
         unit = replace(unit, identifiers=frozenset(taken | declared(body)))
         return replace(subject, unit=unit, kernel=replace(kernel, body=body))
     return subject
+
+
+def _without_dynamic_array(body: Body) -> Body:
+    """Its declaration is kept as text. A second one would be another name for the same memory, and stays."""
+    found = (each for each in body if isinstance(each, Opaque) and _DYNAMIC_ARRAY.fullmatch(each.text))
+    first = next(found, None)
+    return tuple(each for each in body if each is not first)
 
 
 def _walks(body: Body) -> bool:

@@ -44,6 +44,8 @@ class Team:
         return replace(loop, init=(replace(first, value=start),), step=step)
 
     def _index(self, expr: Expr) -> Expr | None:
+        if isinstance(expr, Name) and expr == self.count:
+            return SIZE
         if not isinstance(expr, ThreadId) or expr.dim:
             return None
         if self.is_warp:

@@ -85,7 +85,7 @@ class _Inliner:
         helper = self.unit.functions.get(call.name)
         if helper is None or len(helper.params) != len(call.args) or helper.returns.depth:
             return None
-        if self.unit.language is not Language.RVV and not _is_only_definition(helper, call, self.unit.text):
+        if self.unit.language is not Language.RVV and not _is_only_definition(helper, call, self.unit):
             return None
         params = {param.id for param in helper.params}
         own = declared(helper.body) | params
@@ -129,14 +129,18 @@ def _does_no_more(statement: Stmt) -> bool:
     return is_plain and all(each.changes for each in accesses_in((statement,)))
 
 
-def _is_only_definition(helper: Function, call: Call, text: str) -> bool:
+def _is_only_definition(helper: Function, call: Call, unit: Unit) -> bool:
     """A template counts where it was read with this call's types."""
-    definitions = re.findall(rf"\b(?!if\b)\w+[\s*&]+{re.escape(helper.name)}\s*\([^;{{}}]*\)\s*{{", text)
-    head = text[helper.span.start : helper.name_span.start]
+    definition = re.compile(rf"\b(?!if\b)\w+[\s*&]+{re.escape(helper.name)}\s*\([^;{{}}]*\)\s*{{")
+    texts = (unit.text, *(text for _, text in unit.headers))
+    starts = [text[: found.start()] for text in texts for found in definition.finditer(text)]
+    if len(starts) != 1:
+        return False
+    head = starts[0][max(map(starts[0].rfind, ";}")) + 1 :]
     generic = re.search(r"\btemplate\s*<\s*(?:typename|class)\s+(\w+)\s*>", head)
     pairs = zip(helper.params, call.args, strict=True)
     is_typed = generic and any(p.type.spelling == generic[1] and p.type.value == a.type.value for p, a in pairs)
-    return len(definitions) == 1 and bool(is_typed or not re.search(r"\btemplate\b", head))
+    return bool(is_typed or not re.search(r"\btemplate\s*<", head))
 
 
 def _certain_calls(expr: Expr) -> Iterator[Call]:
