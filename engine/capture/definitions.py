@@ -9,7 +9,7 @@ from pathlib import Path
 
 from modelblaster.engine.capture.files import ProgramFiles
 from modelblaster.engine.capture.fitting import fingerprint, misfit, parameters_of, usable_flags
-from modelblaster.engine.capture.format import Definition, Kernel
+from modelblaster.engine.capture.format import Definition, Kernel, Workload
 from modelblaster.engine.capture.instances import as_instantiated
 from modelblaster.engine.errors import InputError
 from modelblaster.engine.ir import unit as ir
@@ -21,6 +21,8 @@ from modelblaster.engine.syntax.tokens import WORD
 from modelblaster.engine.workload.flags import defines_of
 from modelblaster.targets.language import Language
 
+_MOST_BUILDS = 8
+
 
 class Locator:
     def __init__(self, files: ProgramFiles, spool: Path, kernels: Sequence[Kernel]) -> None:
@@ -28,18 +30,21 @@ class Locator:
         self._units: dict[tuple[Path, Language, tuple[str, ...]], ir.Unit | None] = {}
 
     def located(self, kernel: Kernel) -> Kernel:
-        if all(each.call.arguments is None for each in kernel.workloads):
-            return kernel
+        """Each build is read by itself, since its macros may choose the types."""
+        builds: dict[tuple[str, ...], list[Workload]] = {}
+        for each in (each for each in kernel.workloads if each.call.arguments is not None):
+            builds.setdefault(each.flags, []).append(each)
+        parts = (replace(kernel, workloads=tuple(each)) for each in list(builds.values())[:_MOST_BUILDS])
+        return replace(kernel, definitions=tuple(dict.fromkeys(one for each in parts for one in self._defining(each))))
+
+    def _defining(self, kernel: Kernel) -> list[Definition]:
         built = self._read(self._spool / Path(kernel.source).stem, kernel) if kernel.source else None
-        defined = _named(built, kernel)[:1]
         found = list(self._in_files(kernel))
-        if built and defined:
-            wanted = fingerprint(built, defined[0])
-            same = [(unit, own) for unit, own in found if fingerprint(unit, own) == wanted]
-            files = [_definition(unit, own, _macros_before(unit, built)) for unit, own in self._likeliest(same)]
-            return replace(kernel, definitions=(*files, replace(_definition(built, defined[0]), file=None)))
-        fitting = [(unit, own) for unit, own in found if _may_be(own, kernel)]
-        return replace(kernel, definitions=tuple(_definition(*each) for each in self._likeliest(fitting)))
+        if not built or not (defined := _named(built, kernel)):
+            return [_definition(*each) for each in self._likeliest([e for e in found if _may_be(e[1], kernel)])]
+        same = [each for each in found if fingerprint(*each) == fingerprint(built, defined[0])]
+        files = [_definition(unit, own, _macros_before(unit, built)) for unit, own in self._likeliest(same)]
+        return [*files, replace(_definition(built, defined[0]), file=None)]
 
     def _in_files(self, kernel: Kernel) -> Iterator[tuple[ir.Unit, ir.Kernel]]:
         for path in self._mentions.get((kernel.bare_name, kernel.language), ()):

@@ -109,7 +109,7 @@ class Kernel:
 
     @property
     def files(self) -> list[str]:
-        return [each.file for each in self.definitions if each.file]
+        return list(dict.fromkeys(each.file for each in self.definitions if each.file))
 
     @property
     def has_contents(self) -> bool:

@@ -120,7 +120,9 @@ class _Reading:
             return
         except InputError as error:
             raise InputError(f"{error}, in the capture of {self.found.program}") from None
-        self.cases.append(replace(case, weight=workload.launches))
+        assert case.recording
+        recording = replace(case.recording, seconds=workload.seconds / max(workload.launches, 1), device=kernel.device)
+        self.cases.append(replace(case, recording=recording, weight=max(workload.launches, 1)))
         self.limits += maker.limits
         self.covered += self.runs[at : at + 1]
         self.notes.append(self._describe(case, seen[0], workload))

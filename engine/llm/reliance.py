@@ -57,7 +57,8 @@ def _from_workload(subject: Subject) -> Iterator[str]:
         yield STATED_SIZES
     ranged = [name for name, each in buffers if each.fill in (Fill.INTS, Fill.UNIFORM, Fill.ZEROS)]
     if ranged:
-        yield f"the values in {_listed([f'`{name}`' for name in ranged])} lie in the range that @workload gives"
+        source = "was captured" if any(case.recording for case in subject.cases) else "@workload gives"
+        yield f"the values in {_listed([f'`{name}`' for name in ranged])} lie in the range that {source}"
     if loaded := {name: each for name, each in buffers if each.fill is Fill.LOAD}:
         sizes = sorted(names_in(each.elements for each in loaded.values()))
         pinned = _listed([f"`{name}`" for name in (*loaded, *sizes)])

@@ -1,28 +1,33 @@
-"""Workloads small enough to emulate and trace.
+"""Workloads small enough to emulate and trace, and captured ones short enough to time many times.
 
 A core's model knows no caches, so once the loops are long a larger size only repeats the same cycles.
 """
 
+import math
 import random
 from collections.abc import Mapping
 from dataclasses import replace
 
-from modelblaster.engine.verify.roles import iteration_cost, product
+from modelblaster.engine.verify.roles import count_iterations, iteration_cost, product
 from modelblaster.engine.verify.shapes import Scalars, Shapes
 from modelblaster.engine.verify.trial import HOST_ELEMENTS
 from modelblaster.engine.workload.case import Subject
-from modelblaster.targets.device import Device
+from modelblaster.targets.device import Device, DeviceKind
 
 MOST_WORK = 1.2e6  # innermost iterations
+LONGEST_SECONDS = 1.2  # an episode runs the original some twenty times
+
+_BRIEF_SECONDS = 0.5
+_BEST_RATE = {DeviceKind.CPU: 2e9, DeviceKind.GPU: 1e13}  # innermost iterations in a second, for a plain kernel
 
 
 def affordable(subject: Subject, device: Device) -> Subject:
-    """The subject itself, unless its times are estimated and a workload has to shrink. A guess then says to what."""
+    """The subject itself, unless a workload has to shrink. A note then says to what."""
     if not device.estimated:
-        return subject
+        return _briefer(subject, device)
     cases, notes = list(subject.cases), []
     for index, case in enumerate(subject.cases):
-        scalars = _shrunk(Shapes(subject, index, random.Random(0), MOST_WORK / iteration_cost(subject)))
+        scalars = _shrunk(Shapes(subject, index, random.Random(0), MOST_WORK / iteration_cost(subject)), HOST_ELEMENTS)
         if changed := [name for name in scalars if scalars[name] != case.scalars[name]]:
             cases[index] = replace(case, scalars=scalars)
             old, new = (" ".join(f"{name}={each[name]}" for name in changed) for each in (case.scalars, scalars))
@@ -30,10 +35,36 @@ def affordable(subject: Subject, device: Device) -> Subject:
     return replace(subject, cases=tuple(cases), guesses=(*subject.guesses, *notes)) if notes else subject
 
 
-def _shrunk(shapes: Shapes) -> Scalars:
+def _briefer(subject: Subject, device: Device) -> Subject:
+    """Real indices hold only at their own size, so a launch that has any stays as it is."""
+    cases, notes = list(subject.cases), []
+    for index, case in enumerate(subject.cases):
+        if case.recording is None or any(each.bounds for each in case.buffers.values()):
+            continue
+        cost = count_iterations(subject, index, case.scalars)
+        is_unknown = not case.recording.seconds or case.recording.device != device.name
+        seconds = max(case.recording.seconds, cost / _BEST_RATE[device.kind] * is_unknown)
+        if seconds <= LONGEST_SECONDS:
+            continue
+        shapes = Shapes(subject, index, random.Random(0), cost * _BRIEF_SECONDS / seconds)
+        scalars = shapes.as_passed(_shrunk(shapes, math.inf))
+        if changed := " ".join(f"{name}={value}" for name, value in scalars.items() if value != case.scalars[name]):
+            recording = replace(case.recording, counts={}, files={}, seconds=_BRIEF_SECONDS, device=device.name)
+            cases[index] = replace(
+                case, scalars=scalars, recording=recording, weight=case.weight * cost / shapes.cost(scalars)
+            )
+            notes.append(f"that is too long to repeat often, so {changed} and made-up contents stand in for it")
+    if not notes:
+        return subject
+    most = max(each.weight for each in cases)
+    cases = [replace(each, weight=each.weight / most) for each in cases]
+    return replace(subject, cases=tuple(cases), captured=(*subject.captured, *notes))
+
+
+def _shrunk(shapes: Shapes, elements: float) -> Scalars:
     """Halves the longest axis in turn, which keeps the workload's proportions and its alignment."""
     scalars = dict(shapes.case.scalars)
-    while shapes.cost(scalars) > shapes.work or shapes.elements(scalars) > HOST_ELEMENTS:
+    while shapes.cost(scalars) > shapes.work or shapes.elements(scalars) > elements:
         free = (name for name in shapes.axes if name not in shapes.roles.derived and scalars[name] > 1)
         halves = (_halved(shapes, scalars, name) for name in sorted(free, key=lambda name: -scalars[name]))
         if (smaller := next(filter(shapes.allows, halves), None)) is None:

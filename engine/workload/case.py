@@ -44,6 +44,8 @@ class Recording:
     unread: frozenset[str] = frozenset()  # those that the kernel indexes in ways that could not be followed
     nulls: frozenset[str] = frozenset()
     offset: tuple[Expr, ...] = ()  # OpenCL: where the global ids start, in every trial that keeps this launch
+    seconds: float = 0.0  # of one launch; 0 if none was seen to end
+    device: str = ""  # the name of the one that it ran on
 
 
 @dataclass(frozen=True)

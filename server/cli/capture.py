@@ -80,7 +80,7 @@ def _show(stored: Stored) -> None:
         [
             each.name if len(each.name) <= 60 else each.name[:57] + "...",
             _where(stored, each),
-            percent(capture.share(each.seconds)),
+            percent(capture.share(each.seconds)) if each.seconds else "",
             duration(each.seconds) if each.seconds else "unknown",
             f"{each.launches:,}",
             str(len(each.workloads)),

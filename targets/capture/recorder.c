@@ -153,7 +153,7 @@ static void log_launch(const Launch *launch, unsigned shape, int sample, const B
         fputs(",\"arguments\":[", out);
         for (int at = 0; at < launch->count; at++) print_argument(out, launch, at, contents);
         fputc(']', out);
-        if (sample >= 0 && launch->list_variables) print_variables(out, launch);
+        if (sample >= 0 && launch->list_variables && spool_cap()) print_variables(out, launch);
     }
     fputs("}\n", out);
     if (!fclose(out)) spool_line(text, length);

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from modelblaster.engine.capture import store
 from modelblaster.targets.home import cache_dir
+from tests.capture.made_up import Recorder
 from tests.cli.conftest import cli, executable  # noqa: F401
 
 PROGRAMS = Path(__file__).with_name("programs")
@@ -37,3 +39,10 @@ def built(tmp_path_factory):
     for name, words in (("linked", linking), ("late", [f'-DLOADER="{loader or "libOpenCL.so.1"}"', "-ldl"])):
         subprocess.run(["cc", PROGRAMS / "sparse.c", "-o", folder / name, *words], check=True)
     return folder
+
+
+@pytest.fixture
+def recorder(project, monkeypatch):
+    monkeypatch.chdir(project)
+    with store.spool() as spool:
+        yield Recorder(spool)

@@ -1,4 +1,4 @@
-"""Captures as a recorder would leave them, for programs that cannot run without a GPU."""
+"""Captures as a recorder would leave them, where running a program would need a GPU or take long."""
 
 import hashlib
 from dataclasses import replace
@@ -17,7 +17,7 @@ from modelblaster.targets.device import DeviceKind
 
 class Recorder:
     def __init__(self, spool):
-        self.spool, self.kernels = spool, []
+        self.spool, self.kernels = spool, {}
 
     def blob(self, array):
         raw = np.asarray(array).tobytes()
@@ -32,16 +32,18 @@ class Recorder:
     def variable(self, name, array):
         return Variable(name, array.nbytes, self.blob(array))
 
-    def launch(self, name, grid, block, *arguments, shared=0, variables=()):
+    def launch(self, name, grid, block, *arguments, language="cuda", launches=1, flags=(), seconds=1e-3, **details):
         given = tuple(each if isinstance(each, Argument) else value(each) for each in arguments)
         size = tuple(a * b for a, b in zip(grid, block, strict=True))
-        call = Call((*size, 1, 1)[:3], (*block, 1, 1)[:3], (0, 0, 0), shared, given, variables)
-        self.kernels.append(Kernel(name, "cuda", 1, 1e-3, (Workload(1, 1e-3, call),)))
+        workload = Workload(launches, seconds, Call(size, tuple(block), arguments=given, **details), flags=flags)
+        earlier = self.kernels.get(name, Kernel(name, language, 0, 0.0, ()))
+        totals = {"launches": earlier.launches + launches, "seconds": earlier.seconds + workload.seconds}
+        self.kernels[name] = replace(earlier, workloads=(*earlier.workloads, workload), **totals)
 
     def keep(self):
-        locator = Locator(ProgramFiles(["./program"], Path.cwd()), self.spool, self.kernels)
+        locator = Locator(ProgramFiles(["./program"], Path.cwd()), self.spool, list(self.kernels.values()))
         capture = Capture(FORMAT, ("./program",), str(Path.cwd()), "2026-01-01T00:00:00+00:00", 0, ())
-        return store.keep(replace(capture, kernels=tuple(map(locator.located, self.kernels))), self.spool)
+        return store.keep(replace(capture, kernels=tuple(map(locator.located, self.kernels.values()))), self.spool)
 
 
 def value(number):

@@ -6,12 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from modelblaster.engine.capture import store
 from modelblaster.engine.errors import InputError, NeedsInputError
 from modelblaster.engine.workload.case import Origin
 from modelblaster.engine.workload.spelling import spell, spell_launch
 from modelblaster.targets.language import Language
-from tests.capture.made_up import Recorder, subject_of
+from tests.capture.made_up import subject_of
 
 N = 5000
 POOL = np.arange(3 * 8192, dtype="f4")
@@ -22,13 +21,6 @@ __global__ void shift(const float *x, float *y, int n) {
     if (i < n) y[i] = x[i] + 1.0f;
 }
 """
-
-
-@pytest.fixture
-def recorder(project, monkeypatch):
-    monkeypatch.chdir(project)
-    with store.spool() as spool:
-        yield Recorder(spool)
 
 
 def sizes(case):

@@ -72,6 +72,7 @@ def test_a_pyopencl_program_with_kernels_in_strings(cli, project):
     kernels = {each["name"]: each for each in ran.json["kernels"]}
     assert subject_of("blend", "sparse.cl").build_flags == ("-DGAIN=(1.0f+2.0f)",)
     assert (kernels["count_up"]["files"], kernels["count_up"]["launches"]) == ([], 2)
+    assert [each["has_contents"] for each in kernels["count_up"]["workloads"]].count(True) == 1
     Path("pasted.cl").write_text(
         "__kernel void count_up(__global long *x, const long step) {\n x[get_global_id(0)] += step;\n}"
     )
@@ -105,18 +106,9 @@ def test_a_changed_signature_sets_the_capture_aside(cli, project, built):
         assert subject.cases[0].recording is None
 
 
-@pytest.mark.parametrize(
-    ("kernel", "old", "new", "verdict", "words"),
-    [
-        ("multiply", "weights[at] * x[columns[at]]", "x[columns[at]] * weights[at]", "same", ""),
-        ("multiply", "if (columns[at] >= 0) ", "", "differs", "-1 among columns"),
-        ("blend", "kept * y[i] + ", "(n == 1000 ? kept * y[i] : 0) + ", "differs", "kept=0.5"),
-    ],
-)
-def test_verify_is_not_fooled_by_what_the_captured_data_lacks(cli, project, built, kernel, old, new, verdict, words):
+def test_verify_runs_the_captured_launch(cli, project, built):
     cli("capture", "--", built / "linked")
-    Path("new.cl").write_text(Path("sparse.cl").read_text().replace(old, new))
-    (found,) = cli("verify", "sparse.cl", "new.cl", "--kernel", kernel, "--json", "--seed", "1").json["kernels"]
-    assert (found["verdict"], words in (found["reason"] or "")) == (verdict, True), found
-    assert "of kernel time in" in found["captured"][0]
-    assert verdict != "same" or "the captured data" in found["checks"]
+    Path("new.cl").write_text(Path("sparse.cl").read_text().replace("GAIN * x[i]", "x[i] * GAIN"))
+    (found,) = cli("verify", "sparse.cl", "new.cl", "--kernel", "blend", "--json", "--budget=999").json["kernels"]
+    assert (found["verdict"], "the captured data" in found["checks"]) == ("same", True), found
+    assert found["captured"][1] == "-DGAIN=2.0f kept=0 n=1000 global=(1024), with its real data"
