@@ -4,55 +4,40 @@ The lanes are taken through the kernel in step. Loops that they share out come b
 their partial results leave no code: they are followed in a `Table`, whatever their style.
 """
 
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
 
 from modelblaster.engine.forms.cooperation.lanes import Team, is_shared
-from modelblaster.engine.forms.cooperation.parts import IDEMPOTENT, IDENTITIES, Part, is_identity
+from modelblaster.engine.forms.cooperation.output import Output, rereads
+from modelblaster.engine.forms.cooperation.parts import IDEMPOTENT, Part, is_identity
 from modelblaster.engine.forms.cooperation.table import Lanes, Table, cooperates, is_collective, keeps, total
 from modelblaster.engine.forms.declined import DeclinedError
-from modelblaster.engine.forms.normalise.declarations import drop_unused
-from modelblaster.engine.forms.reductions import Reduction, find_reductions
+from modelblaster.engine.forms.reductions import find_reductions
 from modelblaster.engine.ir.access import accesses_in
-from modelblaster.engine.ir.build import fresh_name, number
+from modelblaster.engine.ir.build import number
 from modelblaster.engine.ir.effects import assigned, declared, is_pure, reads_memory
-from modelblaster.engine.ir.expressions import Binary, Call, Expr, Literal, Name, Select, ThreadId, Unary, as_expr
+from modelblaster.engine.ir.expressions import Binary, Call, Expr, Name, Select, ThreadId
 from modelblaster.engine.ir.logic import all_of, conjuncts, negate
 from modelblaster.engine.ir.ranges import Range, counted
 from modelblaster.engine.ir.statements import Assign, Barrier, Block, Body, Declare, Evaluate, For, If, Stmt
-from modelblaster.engine.ir.types import Type
 from modelblaster.engine.ir.walk import expand, find, map_bodies, names_in, transform_body, walk
 
 _MOST_STEPS = 4096
 _ATOMICS: dict[str | None, str] = {"atomic_add": "+", "atomic_max": "max", "atomic_min": "min"}
 
 
-@dataclass(frozen=True)
-class _Defined(Stmt):
-    """Where a lane's own variable gets its value, and so where totals of it are gathered."""
-
-    source: str
-
-
 class Serial:
-    def __init__(self, team: Team, body: Body, taken: set[str]) -> None:
-        self._team, self._source, self._taken = team, team.over_lanes(body), taken
-        self._table = Table(team, self._total_of)
-        self._done: list[Stmt] = []
-        self._own: list[Declare] = []  # what differs between lanes is worked out again in each loop over them
-        self._totals: dict[tuple[Name, str], Name] = {}
-        self._busy = declared(loop for loop in find(self._source, For) if team.serial(loop))
+    def __init__(self, team: Team, body: Body, params: tuple[Name, ...], taken: set[str]) -> None:
+        self._team, self._source = team, team.over_lanes(body)
         self._changing = assigned(self._source)
-        found = [each for each in accesses_in(body) if not is_shared(each.buffer)]
-        self._rereads = {each.buffer for each in found if each.changes} & {e.buffer for e in found if not e.changes}
-        self._has_stored = False
+        moved = [each for each in params if each.id in self._changing]
+        busy = declared(loop for loop in find(self._source, For) if team.serial(loop)) | names_in(moved)
+        self._output = Output(team, body, taken, busy)
+        self._table = Table(team, self._output.total_of, {each.id: [each] * team.size for each in moved})
         self._steps = 0
 
-    def body(self, params: tuple[Name, ...]) -> Body:
-        for param in (each for each in params if each.id in self._changing):
-            self._busy.add(param.id)
-            self._table.private[param.id] = [param] * self._team.size
-        self._run(self._source, self._table.everyone)
-        return self._with_totals(tuple(self._done))
+    def body(self) -> Body:
+        return self._nested(self._source, self._table.everyone)
 
     def _run(self, body: Body, lanes: Lanes) -> None:
         for statement in body if lanes else ():
@@ -93,35 +78,15 @@ class Serial:
             values = [Part(own, 1 << lane, None) for lane in lanes]
         elif first := next(iter(worked), None):  # often only the first lane has what it takes
             knowing = [lane for lane, each in zip(lanes, values, strict=True) if each == first]
-            name = self._declare(place, table.code(value, knowing), Stmt() if cooperates(origin) else origin)
+            name = self._output.declare(place, table.code(value, knowing), Stmt() if cooperates(origin) else origin)
             values = [name if each == first else None if each in worked else each for each in values]
         table.write(place, lanes, values)
 
-    def _declare(self, place: Expr, value: Expr, origin: Stmt) -> Name:
-        name = self._name(place)
-        self._done.append(Declare(name, value, comments=origin.comments, trailing=origin.trailing))
-        return name
-
-    def _name(self, place: Expr, suffix: str = "") -> Name:
-        """The author's, the first time."""
-        root = next(find(place, Name))
-        wanted = root.id + (suffix or "_value" * (root is not place))
-        is_free = wanted == root.id and wanted not in self._busy
-        name = wanted if is_free else fresh_name(wanted, self._taken | self._busy)
-        self._busy.add(name)
-        self._taken.add(name)
-        return Name(name, of=place.type if place.type.depth else place.type.value)
-
     def _own_variable(self, place: Expr, value: Expr, lanes: Lanes) -> Name | None:
-        try:
-            code = self._table.code(value, lanes)
-        except DeclinedError:
-            return None
-        if len(lanes) < self._team.size:
-            return None
-        self._own.append(Declare(name := self._name(place), code))
-        self._done.append(_Defined(name.id))
-        return name
+        with suppress(DeclinedError):
+            if len(lanes) == self._team.size:
+                return self._output.declare_own(place, self._table.code(value, lanes))
+        return None
 
     def _store(self, statement: Stmt, lanes: Lanes) -> None:
         match statement:
@@ -130,21 +95,13 @@ class Serial:
                 code = self._table.settled(whole, amount.type) if isinstance(whole, Part) else None
                 if code is not None and len(set(self._table.values(pointer, lanes))) == 1:
                     once = replace(call, args=(self._table.code(pointer, lanes), code))
-                    return self._add_store(replace(statement, call=once))
+                    return self._output.add(replace(statement, call=once))
         (serial,) = self._coded((statement,), lanes)
-        if names_in(serial) & {self._team.lane.id, *declared(self._own)}:
-            if len(lanes) < self._team.size or (self._rereads and self._has_stored):
-                raise _unfollowed()
-            return self._add_store(self._over_lanes(serial))
-        found = accesses_in((serial,))
-        repeats = {each.buffer for each in found if each.changes} & {each.buffer for each in found if not each.changes}
-        if len(lanes) > 1 and (repeats or not is_pure(serial)):
+        if self._output.differs(serial) and len(lanes) == self._team.size:
+            return self._output.add_for_each_lane(serial)
+        if self._output.differs(serial) or (len(lanes) > 1 and (rereads((serial,)) or not is_pure(serial))):
             raise _unfollowed()
-        return self._add_store(serial)
-
-    def _add_store(self, statement: Stmt) -> None:
-        self._done.append(statement)
-        self._has_stored = True
+        return self._output.add(serial)
 
     def _coded(self, body: Body, lanes: Lanes) -> Body:
         if any(self._table.holds(each.target) for each in find(body, Assign)):
@@ -153,11 +110,6 @@ class Serial:
         if cooperates(serial):
             raise _unfollowed()
         return serial
-
-    def _over_lanes(self, statement: Stmt) -> For:
-        if self._team.count is None:
-            raise DeclinedError("what it computes depends on a block size that is not known")
-        return Range(self._team.lane, as_expr(0), self._team.count).loop(drop_unused((*self._own, statement)))
 
     def _branch(self, branch: If, lanes: Lanes) -> None:
         tests, table = conjuncts(branch.condition), self._table
@@ -174,7 +126,7 @@ class Serial:
         if isinstance(first, Expr) and all(each == first for each in others):
             condition = table.code(branch.condition, lanes)
             then, otherwise = self._nested(branch.then, lanes), self._nested(branch.otherwise, lanes)
-            self._done.append(replace(branch, condition=condition, then=then, otherwise=otherwise))
+            self._output.add(replace(branch, condition=condition, then=then, otherwise=otherwise))
             return self._forget(branch)
         if names_in(branch.condition) & assigned(branch) or reads_memory(branch.condition):
             raise _unfollowed()
@@ -194,12 +146,11 @@ class Serial:
 
     def _nested(self, body: Body, lanes: Lanes) -> Body:
         """The code for a block that may not run."""
-        outer, table, own = self._done, self._table, list(self._own)
-        self._done, self._table = [], table.copy()
-        self._run(body, lanes)
-        inner = self._with_totals(tuple(self._done))
-        self._done, self._table, self._own = outer, table, own
-        return inner
+        table, self._table = self._table, self._table.copy()
+        with self._output.block() as inner:
+            self._run(body, lanes)
+        self._table = table
+        return tuple(inner)
 
     def _forget(self, statement: Stmt) -> None:
         for name in assigned(statement) & self._table.private.keys():
@@ -219,23 +170,23 @@ class Serial:
             raise _unfollowed()
         self._forget(loop)
         limits = [self._table.code(each, lanes) for each in (span.start, span.stop, span.step)]
-        if names_in(limits) & {self._team.lane.id, *declared(self._own)}:
+        if self._output.differs(limits):
             raise _unfollowed()
-        counter = self._name(span.name)
+        counter = self._output.name(span.name)
         self._table.private[span.name.id] = [counter] * self._team.size
         inner = self._nested(loop.body, lanes)
-        self._done.append(replace(Range(counter, *limits).loop(inner), comments=loop.comments))
+        self._output.add(replace(Range(counter, *limits).loop(inner), comments=loop.comments))
         return None
 
     def _is_counted_out(self, loop: For, lanes: Lanes) -> bool:
         """Runs a loop whose trips are known, as a tree's are."""
-        before = self._table.copy(), len(self._done)
+        before = self._table.copy(), len(self._output.statements)
         self._run(loop.init, lanes)
         while lanes:
             values = self._table.values(loop.condition, lanes)
             if not all(isinstance(each, int) for each in values):
                 self._table = before[0]
-                del self._done[before[1] :]
+                del self._output.statements[before[1] :]
                 return False
             lanes = [lane for lane, each in zip(lanes, values, strict=True) if each]
             self._run((*loop.body, *loop.step), lanes)
@@ -247,45 +198,24 @@ class Serial:
         targets = (expand(each.target) for each in find(loop, Assign))
         places = [each for each in dict.fromkeys(targets) if table.holds(each) and not names_in(each) & own]
         starts = [table.code(each, lanes) for each in places]
-        totals = [self._declare(place, start, Stmt()) for place, start in zip(places, starts, strict=True)]
-        (loop,) = transform_body((loop,), dict(zip(places, totals, strict=True)).get)
-        outside = _without_shared_out((loop,), self._team)
+        totals = [self._output.declare(place, start, Stmt()) for place, start in zip(places, starts, strict=True)]
+        region = transform_body((loop,), dict(zip(places, totals, strict=True)).get)
+        outside = _without_shared_out(region, self._team)
         repeated = assigned(outside) - own or any(each.changes for each in accesses_in(outside))
         hidden = own | {each.id for each in totals}
         self._table = replace(table, private={key: row for key, row in table.private.items() if key not in hidden})
-        (serial,) = self._coded(_whole((loop,), self._team), lanes)
+        (serial,) = self._coded(_whole(region, self._team), lanes)
         self._table = table
-        per_lane = {self._team.lane.id, *declared(self._own)}
-        if repeated or len(lanes) < self._team.size or names_in((serial, *starts)) & per_lane:
+        if repeated or len(lanes) < self._team.size or self._output.differs((serial, *starts)):
             raise _unfollowed()
         found = {each.variable.id: each for each in find_reductions((serial,)) if not each.payload}
         for place, start, name in zip(places, starts, totals, strict=True):
             op = found[name.id].op if name.id in found else ""
             if op not in IDEMPOTENT and not is_identity(op, start):
                 raise _unfollowed()
-            self._totals[name, op] = name
+            self._output.totals[name, op] = name
             table.write(place, lanes, (Part(name, 1 << lane, op) for lane in lanes))
-        self._done.append(serial)
-        self._has_stored |= any(each.changes for each in accesses_in((serial,)))
-
-    def _total_of(self, source: Name, op: str) -> Name | None:
-        if (source, op) not in self._totals and _identity(op, source.type) is not None:
-            self._totals[source, op] = self._name(source, "_total" if op == "+" else f"_{op}" * op.isalpha() or "_all")
-        return self._totals.get((source, op))
-
-    def _with_totals(self, body: Body) -> Body:
-        done: list[Stmt] = []
-        for statement in body:
-            if not isinstance(statement, _Defined):
-                done.append(statement)
-                continue
-            for (source, op), name in self._totals.items():
-                if source.id == statement.source:
-                    if self._rereads and any(each.changes for each in accesses_in(tuple(done))):
-                        raise _unfollowed()
-                    update = Assign(name, Reduction(name, op).combine(name, source))
-                    done += Declare(name, _identity(op, name.type)), self._over_lanes(update)
-        return tuple(done)
+        self._output.add(serial)
 
 
 def _result(assign: Assign) -> Expr:
@@ -318,13 +248,6 @@ def _without_shared_out(body: Body, team: Team) -> Body:
 def _is_worked_out(value: Expr) -> bool:
     """Whether it deserves a name, being neither a constant nor a name already."""
     return not isinstance(value, Name) and (bool(names_in(value)) or any(find(value, ThreadId)))
-
-
-def _identity(op: str, of: Type) -> Expr | None:
-    if op not in ("max", "min"):
-        return number(IDENTITIES[op], of) if op in IDENTITIES else None
-    infinity = Literal(IDENTITIES["min"], "INFINITY", of=of)
-    return None if not of.is_float else infinity if op == "min" else Unary("-", infinity)
 
 
 def _unfollowed() -> DeclinedError:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from modelblaster.engine.forms.cooperation.lanes import is_shared
+from modelblaster.engine.forms.cooperation.output import rereads
+from modelblaster.engine.forms.cooperation.paths import conditions_of, follows, is_past_barriers, stage_of, visible
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.ir.access import Access, accesses_in
 from modelblaster.engine.ir.effects import assigned, declared, is_pure
@@ -14,7 +16,6 @@ from modelblaster.engine.ir.expressions import (
     Cast,
     Expr,
     Name,
-    Node,
     Select,
     Thread,
     ThreadId,
@@ -24,9 +25,9 @@ from modelblaster.engine.ir.logic import all_of, conjuncts, negate
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.printer import show
 from modelblaster.engine.ir.ranges import counted
-from modelblaster.engine.ir.statements import Assign, Barrier, Body, Declare, If, Stmt
+from modelblaster.engine.ir.statements import Assign, Barrier, Body, Declare, Stmt
 from modelblaster.engine.ir.types import Space
-from modelblaster.engine.ir.walk import Rule, Tree, find, map_bodies, names_in, transform, transform_body, walk
+from modelblaster.engine.ir.walk import Rule, find, map_bodies, names_in, transform, transform_body, walk
 
 UNWRITTEN = Name("#unwritten")  # what an element holds if its guard failed and nothing else was put there
 
@@ -38,15 +39,15 @@ def unstaged(body: Body, block: Block) -> Body:
     if any(not call.pure and not (call.op or "").startswith("atomic") for call in find(body, Call)):
         raise DeclinedError("its threads do more than copy to shared memory")
     found = accesses_in(body)
-    changed = {each.buffer for each in found if each.changes} & {each.buffer for each in found if not each.changes}
-    if any(each.buffer in changed and not _is_last(each, body) for each in _global(found)):
+    shared_out = {each for each in rereads(body) if each.type.space is not Space.PRIVATE}
+    if any(each.buffer in shared_out and not is_past_barriers(body, each.statement) for each in found):
         raise DeclinedError("its barriers may order what it does to global memory")
     changes: dict[int, Expr] = {}
     for array in dict.fromkeys(each.buffer for each in found if is_shared(each.buffer)):
         own = [each for each in found if each.buffer == array]
         copy = _Copy.of([each for each in own if each.changes], body, block)
         for read in (each for each in own if not each.changes):
-            if not _follows(body, copy.write.statement, read.statement):
+            if not follows(body, copy.write.statement, read.statement):
                 raise _not_a_copy(read)
             changes[id(read.node)] = copy.at(read)
     plain = _without_staging(transform_body(body, lambda each: changes.get(id(each))))
@@ -70,13 +71,13 @@ class _Copy:
         stores = [each.statement for each in writes if isinstance(each.statement, Assign) and not each.statement.op]
         if len(writes) not in (1, 2) or len(stores) < len(writes) or any(e.node != writes[0].node for e in writes):
             raise DeclinedError("its threads do more than copy to shared memory")
-        write, stage = writes[0], _stage_of(body, stores[0])
+        write, stage = writes[0], stage_of(body, stores[0])
         inside = {id(node) for node in walk(stage)}
         if stores[0].target != write.node or write.element.type.value != write.node.type.value or not write.subscripts:
             raise _not_a_copy(write)
-        conditions = _conditions(stage, stores[0])
+        conditions = conditions_of(stage, stores[0])
         rest = UNWRITTEN if len(stores) == 1 else _stored(stores[1])
-        if len(stores) == 2 and _conditions(stage, stores[1]) != [*conditions[:-1], *map(negate, conditions[-1:])]:
+        if len(stores) == 2 and conditions_of(stage, stores[1]) != [*conditions[:-1], *map(negate, conditions[-1:])]:
             raise _not_a_copy(write)
         value = _stored(stores[0])
         for condition in reversed(conditions):
@@ -86,7 +87,7 @@ class _Copy:
         spans = [counted(loop) for loop in write.loops if id(loop) in inside]
         counters = frozenset(span.name.id for span in spans if span)
         changing = assigned(body)
-        steady = (each for each in _visible(body, stores[0]) if each.name.id not in changing and is_pure(each))
+        steady = (each for each in visible(body, stores[0]) if each.name.id not in changing and is_pure(each))
         locals_ = {each.name.id: _stored(each) for each in steady if each.value is not None and not each.shape}
         outer = {span.name.id for loop in write.loops if (span := counted(loop))}
         copy = _Copy(write, value, locals_, counters, block)
@@ -132,7 +133,7 @@ class _Copy:
     def _largest(self, index: Poly, read: Access) -> int:
         """Of a sum of counters and thread indices, or -1 if that is not known."""
         spans = {span.name.id: span for loop in read.loops if (span := counted(loop)) and not Poly.of(span.start)}
-        values = {}
+        values: dict[Expr, Poly] = {}
         for atom in index.atoms:
             match atom:
                 case Name(name) if name in spans:
@@ -210,61 +211,6 @@ def _picks_first(condition: Expr, write: Access) -> bool:
     index = write.scope.poly(condition.left)
     is_index = index in (Poly.of(ThreadId(Thread.LOCAL, dim)) for dim in range(3))
     return is_index and not any(index.atoms & each.atoms for each in write.subscripts)
-
-
-def _holds(tree: Tree, part: Node) -> bool:
-    return any(node is part for node in walk(tree))
-
-
-def _bodies(statement: Stmt) -> list[Body]:
-    return [body for name in ("then", "otherwise", "body") if (body := getattr(statement, name, ()))]
-
-
-def _path(body: Body, part: Stmt) -> list[tuple[Body, int]]:
-    """The block and the place in it of each statement on the way down to `part`."""
-    at = next(n for n, each in enumerate(body) if _holds(each, part))
-    below = next((each for each in _bodies(body[at]) if _holds(each, part)), None)
-    return [(body, at), *(_path(below, part) if below else ())]
-
-
-def _barrier_after(body: Body, store: Stmt) -> tuple[Body, int, int]:
-    """The innermost block that has a barrier after the store, with the places of both."""
-    for block, at in reversed(_path(body, store)):
-        for later in range(at + 1, len(block)):
-            if isinstance(block[later], Barrier):
-                return block, at, later
-    raise DeclinedError("no barrier follows what it puts in shared memory")
-
-
-def _stage_of(body: Body, store: Stmt) -> Stmt:
-    block, at, _ = _barrier_after(body, store)
-    return block[at]
-
-
-def _follows(body: Body, store: Stmt, read: Stmt) -> bool:
-    block, _, barrier = _barrier_after(body, store)
-    return _holds(block[barrier:], read)
-
-
-def _conditions(stage: Stmt, store: Stmt) -> list[Expr]:
-    if not _holds(stage, store):
-        raise DeclinedError("it fills a shared array in more than one place")
-    branches = [each for block, at in _path((stage,), store) if isinstance(each := block[at], If)]
-    return [each.condition if _holds(each.then, store) else negate(each.condition) for each in branches]
-
-
-def _visible(body: Body, store: Stmt) -> list[Declare]:
-    return [each for block, at in _path(body, store) for each in block[:at] if isinstance(each, Declare)]
-
-
-def _global(found: list[Access]) -> list[Access]:
-    return [each for each in found if each.buffer.type.space not in (Space.LOCAL, Space.PRIVATE)]
-
-
-def _is_last(access: Access, body: Body) -> bool:
-    """Whether it comes after every barrier."""
-    at = _path(body, access.statement)[0][1]
-    return not any(find(body[at:], Barrier))
 
 
 def _without_staging(body: Body) -> Body:

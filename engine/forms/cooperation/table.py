@@ -155,9 +155,9 @@ class Table:
     def _collective(self, call: Call, lanes: Lanes) -> list[Value]:
         held = dict(zip(lanes, self.values(call.args[call.op not in _TEAM_TOTALS], lanes), strict=True))
         if op := _WARP_TOTALS.get(call.op) or _TEAM_TOTALS.get(call.op):
-            width = WARP if call.op in _WARP_TOTALS else self.team.size
-            totals = [total(op, map(held.get, range(at, at + width))) for at in range(0, self.team.size, width)]
-            return [totals[lane // width] for lane in lanes]
+            size = WARP if call.op in _WARP_TOTALS else self.team.size
+            totals = [total(op, map(held.get, range(at, at + size))) for at in range(0, self.team.size, size)]
+            return [totals[lane // size] for lane in lanes]
         found: list[Value] = []
         distances, widths = (self.values(each, lanes) for each in (*call.args[2:], as_expr(WARP))[:2])
         for lane, by, width in zip(lanes, distances, widths, strict=True):

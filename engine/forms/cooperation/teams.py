@@ -51,7 +51,7 @@ def _as(subject: Subject, body: Body, taken: frozenset[str], teams: set[Team]) -
 @lru_cache(maxsize=8)  # every schedule asks, and following a thousand lanes takes a while
 def _serial(text: str, body: Body, params: tuple[Name, ...], taken: frozenset[str], team: Team) -> Body:
     """`text` tells apart bodies that differ only in their comments."""
-    return drop_dead(Serial(team, body, {*taken, team.lane.id}).body(params))
+    return drop_dead(Serial(team, body, params, {*taken, team.lane.id}).body())
 
 
 def _of_teams(launch: Launch, team: Team) -> Launch:
