@@ -9,6 +9,7 @@ from pathlib import Path
 from modelblaster.engine.errors import BLANKS, InputError, NeedsInputError
 from modelblaster.engine.ir.expressions import Span
 from modelblaster.engine.ir.unit import Kernel, Unit
+from modelblaster.engine.project.launchers import with_launchers
 from modelblaster.engine.syntax.excerpts import Piece
 from modelblaster.engine.syntax.pieces import Role
 from modelblaster.engine.syntax.tokens import WORD
@@ -82,7 +83,12 @@ def _first_fault(
         return None
     if build_faults(unit.text, unit.language, unit.path, workspace):
         return None
-    return _placed(_error(unit, kernel, kind, workspace, flags), lines)
+    error = _error(unit, kernel, kind, workspace, flags)
+    if "is not a parameter" in error and unit.language is Language.CUDA and not unit.sites_of(kernel):
+        unit = with_launchers(unit, workspace, flags)  # it may be a variable of a launch in another file
+        kernel = next((each for each in unit.kernels if each.span == kernel.span), kernel)
+        error = _error(unit, kernel, kind, workspace, flags)
+    return _placed(error, lines)
 
 
 def _error(unit: Unit, kernel: Kernel, kind: DeviceKind, workspace: Path | None, flags: Sequence[str]) -> str:

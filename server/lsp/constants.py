@@ -42,11 +42,11 @@ def _renumbered(reading: Reading, holder: int, pieces: tuple[Piece, ...], around
     if not (users := _only_in_body(name, reading, holder, pieces, around)):
         return None
     value = int(new["int"]) if new["int"] else float(new["double"])
-    literal = {"value": value, "text": new["int"] or new["double"] + (new["float"] or "")}
+    written = new["int"] or new["double"] + (new["float"] or "")
 
     def renumber(node: Node) -> Node:
         if isinstance(node, Alias) and node.name == name and isinstance(node.template, Literal):
-            return replace(node, template=replace(node.template, **literal))
+            return replace(node, template=replace(node.template, value=value, text=written))
         return rebuild(node, renumber)
 
     spelled = dict(kernel.spelled)

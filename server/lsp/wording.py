@@ -10,7 +10,7 @@ from modelblaster.server.figures import duration, figure
 from modelblaster.server.lsp.record import Record
 from modelblaster.server.lsp.standing import Standing, Tear
 
-_MARKUP = re.compile(r"(`[^`]*`)|\*(?! )|<(?=[\w./])")
+_MARKUP = re.compile(r"(`[^`]*`)|(?<!\S)(?!\* )[^\s`]*?(?:\*|<(?=[\w.]))[^\s`]*?(?=[,;.]?(?:\s|$))")
 _MOST_FILES = 3  # that are named
 WAITING = "waiting for the device"
 MESSAGE_TYPES = {
@@ -135,7 +135,7 @@ def offer_text(record: Record) -> str:
 
 def as_markdown(text: str) -> str:
     """Outside backticks, `x[n*m] y[n*m]` would lose its stars, and `f<float>` its type."""
-    return _MARKUP.sub(lambda match: match[1] or f"\\{match[0]}", text)
+    return _MARKUP.sub(lambda match: match[1] or f"`{match[0]}`", text)
 
 
 def bullets(lines: Iterable[str]) -> str:

@@ -35,6 +35,7 @@ class ServerError(Exception):
 class Editor:
     def __init__(self, folder):
         self.folder = folder
+        self.process = None
         self.settings = None
         self.choice = None
         self.buffers = {}
@@ -100,6 +101,8 @@ class Editor:
         return await self.request("workspace/executeCommand", params)
 
     async def stop(self):
+        if self.process is None:
+            return
         self.process.stdin.close()
         await asyncio.wait_for(asyncio.gather(self.process.wait(), self.reader), PATIENCE)
 

@@ -42,19 +42,16 @@ def read(path):
     return analyse(Text(path.read_text(), PositionCodec()), 1, path, "cuda", Preferences(), Reader())
 
 
-def offer_in(folder, technique="share-rows", files=FILES):
+def offer_in(folder, technique="share-rows", files=FILES, name="row_sum"):
     """Gives the kernel's file too."""
     path = lay_out(folder, files)
     analysis = read(path)
     unit = launched(analysis.setup, analysis.whole, {})
-    context = Context(make_subject(unit, unit.kernels[0], GPU.kind, folder), GPU)
+    kernel = next(each for each in unit.kernels if each.name == name)
+    context = Context(make_subject(unit, kernel, GPU.kind, folder), GPU)
     step = (technique, tuple(techniques()[technique].space(context)[-1].items()))
     edited = realise(context, [Step(*step)]).subject.unit
     others = tuple(OtherFile(a.path, a.text, b.text) for a, b in zip(unit.launchers, edited.launchers, strict=True))
     times = {"seconds": 4e-3, "comparison": Comparison(4e-3, 1e-3, 4.0, (3.9, 4.1))}
-    result = Result(
-        "row_sum", Status.IMPROVED, text=edited.text, entry="row_sum", steps=(step,), others=others, **times
-    )
-    return path, record_of(
-        analysis, "row_sum", Reply(device=GPU, results=[result]), reach(analysis.whole, unit, "row_sum")
-    )
+    result = Result(name, Status.IMPROVED, text=edited.text, entry=name, steps=(step,), others=others, **times)
+    return path, record_of(analysis, name, Reply(device=GPU, results=[result]), reach(analysis.whole, unit, name))

@@ -130,7 +130,8 @@ async def test_a_missing_fact_is_named_and_the_cursor_goes_to_its_blank(editor):
 async def test_guesses_are_shown_and_written_as_tab_stops_only_when_asked_for(editor):
     await editor.start(SNIPPETS)
     buffer = editor.open("rows.opencl", SOURCE)
-    assert re.search(r"Would be guessed for a CPU:\n(\n- .*)+cols=\d+", (await buffer.hover("rows"))[1])
+    _, hover = await buffer.hover("rows")
+    assert re.search(r"Would be guessed for a CPU:\n(\n- .*)+cols=\d+.*\n.* `x\[\S+\]` y", hover)
     (action,) = await buffer.listed("rows", [WORKLOAD], triggerKind=2)
     assert not action.keys() & {"edit", "command"}
     (edit,) = (await editor.request("codeAction/resolve", action))["edit"]["documentChanges"][0]["edits"]

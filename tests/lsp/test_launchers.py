@@ -58,6 +58,23 @@ def test_the_edit_follows_other_files_and_stops_at_any_change_to_a_launch(tmp_pa
     assert others({}) is None
 
 
+def test_offers_for_two_kernels_that_one_file_launches_both_apply(tmp_path):
+    second = "    row_max<<<(m + 31) / 32, 32>>>(a, b, m, n);\n}"
+    kernels = FILES["sum.cuh"] + FILES["sum.cuh"].replace("row_sum", "row_max").replace("s +=", "s *=")
+    files = FILES | {"sum.cuh": kernels, "main.cu": HOST.replace("}", second)}
+    for path, offer in [offer_in(tmp_path, files=files, name=name) for name in ("row_sum", "row_max")]:
+        edit = offer.replayed(read(path), {}).edit
+        lay_out(tmp_path, {path: edit.text} | {each.path: each.after for each in edit.others})
+    assert (tmp_path / "main.cu").read_text().count("<<<m, ") == 2
+
+
+def test_a_workload_may_set_a_variable_of_a_launch_in_another_file(tmp_path):
+    host = HOST.replace("int threads = THREADS;", 'int threads = atoi(getenv("T"));')
+    files = {"sum.cuh": FILES["sum.cuh"].replace("rows=", "threads=64 rows="), "main.cu": host}
+    assert read(lay_out(tmp_path, files)).faults == []
+    assert read(lay_out(tmp_path, files | {"main.cu": "\n"})).faults
+
+
 async def test_a_stored_offer_is_one_edit_to_all_its_files(editor, tmp_path):
     path, offer = offer_in(tmp_path)
     store.save(path, offer)

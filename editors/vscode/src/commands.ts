@@ -50,7 +50,8 @@ export function kernelCommands(server: Server, reviews: Reviews, panel: ReportPa
       await reviews.show(preview);
     },
     async apply(target: Target) {
-      for (const { uri } of (await server.ask("preview", target)).others ?? []) await requireReadable(vscode.Uri.parse(uri));
+      for (const { uri } of (await server.ask("preview", target)).others ?? [])
+        await requireReadable(vscode.Uri.parse(uri));
       await open(target); // with the focus there, the next undo takes the edit back
       await reviews.close(target);
       const { applied } = await server.ask("apply", target);

@@ -55,9 +55,9 @@ local function show(preview)
     local name = vim.fs.basename(vim.uri_to_fname(file.uri))
     local title = file == preview and preview.title or "Launches of " .. preview.kernel
     local place = #files > 1 and (", file %d of %d"):format(number, #files) or ""
-    local help = (#files > 1 and "gt next file  " or "") .. "<CR> apply  q close "
-    side("tab", name .. ".original", file.before, "Your " .. name:gsub("%%", "%%%%") .. place)
-    side("rightbelow vertical", name .. ".variant", file.after, title:gsub("%%", "%%%%") .. "%<%= " .. help)
+    local help = "%=" .. (#files > 1 and "gt next  " or "") .. "<CR> apply  q close "
+    side("tab", name .. ".original", file.before, "Your " .. name:gsub("%%", "%%%%") .. place .. help)
+    side("rightbelow vertical", name .. ".variant", file.after, title:gsub("%%", "%%%%") .. "%<")
     vim.cmd("silent! normal! gg]c[c") -- the first change, even on line 1
   end
   vim.cmd.tabnext(first)
