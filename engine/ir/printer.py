@@ -160,13 +160,13 @@ class Printer(ExpressionPrinter):
         if declare.align:
             space, _, rest = words.partition(" ") if words.startswith("__") and " " in words else ("", "", words)
             words = f"{space} {self.dialect.aligned.format(bytes=declare.align)} {rest}".lstrip()
-        return f"{words} {self._declarator(declare)}"
+        return f"{'extern ' * (declare.shape == (ir.DYNAMIC,))}{words} {self._declarator(declare)}"
 
     def _declarator(self, declare: ir.Declare) -> str:
         of = declare.name.type
         stars = "*" * (of.depth - len(declare.shape))
         restrict = f"{self.dialect.restrict} " if stars and of.restrict else ""
-        extents = "".join(f"[{self.expr(extent)}]" for extent in declare.shape)
+        extents = "".join("[]" if extent == ir.DYNAMIC else f"[{self.expr(extent)}]" for extent in declare.shape)
         value = "" if declare.value is None else f" = {self.expr(declare.value)}"
         return f"{stars}{restrict}{declare.name.id}{extents}{value}"
 

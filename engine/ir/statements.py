@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from modelblaster.engine.ir.expressions import Expr, Name, Node
+from modelblaster.engine.ir.types import INT
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,9 @@ class Stmt(Node):
 
 
 Body = tuple[Stmt, ...]
+
+
+DYNAMIC = Name("#dynamic", of=INT)  # the extent of an `extern __shared__` array, which the launch sets
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from tree_sitter import Node as Syntax
 from modelblaster.engine.ir.effects import is_pure
 from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Alias, Construct, Expr, Name, OpaqueExpr, as_expr
-from modelblaster.engine.ir.statements import Declare
+from modelblaster.engine.ir.statements import DYNAMIC, Declare
 from modelblaster.engine.ir.types import INT, UNKNOWN, Scalar, Space, Type
 from modelblaster.engine.ir.walk import names_in
 from modelblaster.engine.syntax.aliases import constant, converted
@@ -30,7 +30,7 @@ def read_locals(reader: ExpressionReader, node: Syntax) -> list[Declare] | None:
     specifiers, declarators = read_declaration(reader.scope, reader.tree, node)
     declares = [_local(reader, specifiers, declarator) for declarator in declarators]
     stray = ATTRIBUTES.intersection(reader.code.words[declarators[0].first : reader.tree.range(node)[1]])
-    if None in declares or (stray and len(declares) > 1):
+    if None in declares or ((stray or "extern" in specifiers.words) and len(declares) > 1):
         return None
     return [declare for declare in declares if declare]
 
@@ -55,11 +55,21 @@ def _local(reader: ExpressionReader, specifiers: Specifiers, declarator: Declara
     align = _alignment(scope, specifiers, declarator)
     is_shared = "__shared__" in specifiers.words
     persists = "extern" in specifiers.words or ("static" in specifiers.words and not (of.const or is_shared))
+    if is_shared and persists and declarator.extents == (None,) and _is_only_extern(scope):
+        shape, persists = (DYNAMIC,), False
     odd_pointer = is_pointer and (is_shared or (shape and of.space is not Space.GLOBAL))
     unnamed = of.scalar is Scalar.UNKNOWN and (not of.spelling or "auto" in specifiers.words)
     if shape is None or align == 0 or persists or odd_pointer or unnamed or (declarator.value and value is None):
         return None
     return Declare(name, value, shape, align, constant="constexpr" in specifiers.words)
+
+
+def _is_only_extern(scope: Scope) -> bool:
+    """All of a launch's dynamic arrays start at one address, and one in a helper may be written out twice."""
+    item, words = scope.item, scope.file.code.words
+    is_kernel, own = "__global__" in item.head, words[item.body : item.last]
+    helpers = (each for word in set(own) for each in scope.file.functions.get(word, ()) if each.body)
+    return is_kernel and own.count("extern") == 1 and not any("extern" in words[e.body : e.last] for e in helpers)
 
 
 def initial_value(reader: ExpressionReader, node: Syntax, of: Type) -> Expr | None:

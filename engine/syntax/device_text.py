@@ -47,7 +47,7 @@ def device_text(file: File, items: Sequence[Item], dependencies: Dependencies, a
             blanks += _between_directives(code, span)
     blanks += (each for span in _skipped_host_functions(code, items) for each in _between_directives(code, span))
     constants = set(_real_constants(file, needed))
-    stand_ins = _stand_ins(code, used)
+    stand_ins = _stand_ins(code, set(code.words) if any(item.is_template for item in roots) else used)
     parts, position = [], 0
     for start, end in sorted([*blanks, *constants]):
         start = max(start, position)

@@ -15,6 +15,7 @@ from modelblaster.engine.syntax.aliases import fits, macro_alias, placed
 from modelblaster.engine.syntax.builtin_types import DIM3, builtin_fields
 from modelblaster.engine.syntax.builtins import CONSTANTS, CUDA_THREADS, builtin_call
 from modelblaster.engine.syntax.grids import Grid
+from modelblaster.engine.syntax.groups import Group, group_call
 from modelblaster.engine.syntax.macros import Use
 from modelblaster.engine.syntax.numbers import read_number
 from modelblaster.engine.syntax.pointers import element_at, through_cast
@@ -219,7 +220,9 @@ class ExpressionReader:
         return ir.Literal(of.bytes, self.code.spelling(first, last), of=SIZE) if of.bytes and not of.depth else None
 
     def _call(self, node: Syntax) -> Expr | None:
-        function = part(node, "function")
+        function, (first, last) = part(node, "function"), self.tree.range(node)
+        if self.code.language is Language.CUDA and (asked := self._group_call(node, first, last)):
+            return asked
         if (named := self.name_of(function)) is None or not named[0]:
             return None
         (name, template), args = named, self.arguments(part(node, "arguments"))
@@ -243,6 +246,18 @@ class ExpressionReader:
         if isinstance(call, ir.Call) and (written := self.tree.spelling(function)) != name:
             return replace(call, spelling=written)
         return call
+
+    def _group_call(self, node: Syntax, first: int, last: int) -> Expr | None:
+        if not any(isinstance(self.scope.local(word), Group) for word in self.code.words[first : first + 5]):
+            return None
+        args = part(node, "arguments").named_children
+
+        def argument(at: int) -> Expr:
+            if at >= len(args):
+                raise MisreadError
+            return self.read(args[at])
+
+        return group_call(self.scope, self.code.words[first : last + 1], argument)
 
     def _library_call(self, name: str, args: tuple[Expr, ...]) -> Expr | None:
         if (builtin := builtin_call(name, args, self.code.language)) is not None:

@@ -116,12 +116,15 @@ def bind_template(file: File, item: Item, given: Sequence[Meaning], args: Sequen
     return bindings
 
 
-def read_function(signature: Signature, is_kernel: bool = False) -> tuple[Function, StatementReader]:
+def read_function(
+    signature: Signature, is_kernel: bool = False, is_flat: bool = False
+) -> tuple[Function, StatementReader]:
+    """`is_flat` is for a kernel whose blocks have one dimension."""
     scope = signature.scope
     item, code = scope.item, scope.file.code
     body_span = code.span(item.body, item.last)
     reader = ExpressionReader(scope, Tree(code, item.body, item.last, scope, prefix="void _()"))
-    statements = StatementReader(reader, body_span.start, is_kernel)
+    statements = StatementReader(reader, body_span.start, is_kernel, is_flat)
     depth = scope.file.depth
     body: Body
     try:

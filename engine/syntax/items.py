@@ -142,8 +142,12 @@ def _finish(words: list[str], item: Item, outside: list[int]) -> Item:
 
 
 def _declared(words: list[str], item: Item, outside: list[int]) -> tuple[str, ...]:
-    names, in_value = [], False
+    names, in_value, angle_end = [], False, -1
     for at in outside[:-1]:
+        if words[at] == "<" and not in_value and at > angle_end:  # the `float` of `texture<float, 1> t` is not declared
+            angle_end = closing_angle(words, at) or at
+        if at <= angle_end:
+            continue
         in_value = words[at] == "=" or (in_value and words[at] != ",")
         after = (closing_bracket(words, at + 2) or at) + 1 if words[at + 1] in ATTRIBUTES else at + 1
         ends_name = words[after] in ("=", ",", ";", "[", "{", ":")

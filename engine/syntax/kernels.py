@@ -20,6 +20,7 @@ from modelblaster.engine.syntax.functions import (
     read_signature,
     template_params,
 )
+from modelblaster.engine.syntax.host import dimensions
 from modelblaster.engine.syntax.images import with_images
 from modelblaster.engine.syntax.items import Item
 from modelblaster.engine.syntax.launches import HostLaunch
@@ -52,7 +53,9 @@ def read_kernel(
     formals = _formals(signature, names)
     symbols = symbols_of(file, item, dependencies, {each.id for each in formals})
     bind_fields(signature.scope, [*formals, *(each.variable for each in symbols)])
-    function, statements = read_function(replace(signature, params=_flat(formals)), is_kernel=True)
+    function, statements = read_function(
+        replace(signature, params=_flat(formals)), True, _is_flat(code, item, launches)
+    )
     reader = statements.reader
     kernel = Kernel(
         **vars(function),
@@ -83,6 +86,15 @@ def read_kernel(
         site = replace(site, is_generic=texts is None)
         sites.append(home.placed(site) if home else site)
     return with_images(kernel, code.text), sites
+
+
+def _is_flat(code: Code, item: Item, launches: Sequence[HostLaunch]) -> bool:
+    """Whether its blocks have one dimension, for all that its body and its launches show."""
+    words = code.words[item.body : item.last]
+    if "this_thread_block" not in words or re.search(r"(threadIdx|blockDim) \. [yz]", " ".join(words)):
+        return False
+    blocks = (dimensions(each.config[1]) for each in launches if each.config[1].type.spelling == "dim3")
+    return all(block and all(try_evaluate(side) == 1 for side in block[1:]) for block in blocks)
 
 
 def _undefined(file: File, item: Item, dependencies: Dependencies) -> tuple[str, ...]:

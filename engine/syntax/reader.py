@@ -123,8 +123,10 @@ def _escaping(file: File, launches: Mapping[Item, Sequence[HostLaunch]]) -> froz
     escaping = set()
     for item, own in launches.items():
         name = item.names[0]
-        accounted = len(file.functions[name]) + len({launch.shape_tokens for launch in own if launch.editable})
-        if len(code.places(name)) > accounted or name in hidden:
+        declared = {each.name_at for each in file.functions[name]}
+        # What is followed by its arguments is a host function of the same name.
+        mentions = [at for at in code.places(name) if at not in declared and code.words[at + 1 : at + 2] != ["("]]
+        if len(mentions) > len({launch.shape_tokens for launch in own if launch.editable}) or name in hidden:
             escaping.add(name)
     return frozenset(escaping)
 

@@ -13,8 +13,8 @@ from modelblaster.engine.ir.types import INT, VOID, Space
 from modelblaster.engine.ir.walk import children, expand, find, names_in
 from modelblaster.engine.syntax.declarations import TYPE_DEFINITIONS, defined_types, enumerators, read_locals
 from modelblaster.engine.syntax.expressions import ExpressionReader, commas
+from modelblaster.engine.syntax.groups import is_block_barrier
 from modelblaster.engine.syntax.pointers import HALF_ACCESS, half_place, vector_load
-from modelblaster.engine.syntax.prologue import is_block_barrier
 from modelblaster.engine.syntax.tree import part
 
 _USUAL_BARRIERS = ("__syncthreads()", "barrier(CLK_LOCAL_MEM_FENCE)")

@@ -50,6 +50,8 @@ class _Arguments:
             if param is not None and param != without:
                 return param
             if isinstance(each, ir.Alias) and (is_local(each.name) or each.args is not None):
+                if is_open and each.args is None and each.type.is_integer and _calls_out(each.template):
+                    return self._variable(Name(each.name, of=each.type))
                 return transform(expand(each) if each.args is not None else each.template, rule)
             return self._variable(each) if is_open and isinstance(each, Name) else None
 
@@ -75,6 +77,11 @@ class _Arguments:
                 truncates = value.type.is_float and not param.type.is_float
                 values[param.id] = converted(value, param.type) if truncates else value
         return values
+
+
+def _calls_out(value: Expr) -> bool:
+    """Whether a variable is set to the result of a function that is not understood."""
+    return isinstance(value, ir.Call) and not value.op
 
 
 def _forms(arg: Expr) -> Iterator[Expr]:

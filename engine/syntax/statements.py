@@ -6,29 +6,31 @@ from tree_sitter import Node as Syntax
 
 from modelblaster.engine.ir import statements as ir
 from modelblaster.engine.ir.effects import declared
-from modelblaster.engine.ir.expressions import Literal, OpaqueExpr, Span, as_expr
+from modelblaster.engine.ir.expressions import Expr, Literal, OpaqueExpr, Span, as_expr
 from modelblaster.engine.ir.logic import negate
 from modelblaster.engine.ir.ranges import own_jumps
 from modelblaster.engine.ir.statements import Body, Stmt
 from modelblaster.engine.ir.walk import names_in, walk
 from modelblaster.engine.syntax.expressions import ExpressionReader
+from modelblaster.engine.syntax.groups import names_group
 from modelblaster.engine.syntax.layout import Layout, decorated
 from modelblaster.engine.syntax.loop_tests import Test, read_test, with_effects
-from modelblaster.engine.syntax.prologue import is_prologue
 from modelblaster.engine.syntax.simple_statements import read_simple
 from modelblaster.engine.syntax.tokens import is_word
 from modelblaster.engine.syntax.tree import MisreadError, part
 from modelblaster.targets.language import Language
 
 _WITH_BODIES = ("compound_statement", "if_statement", "for_statement", "while_statement", "do_statement")
+_NAMING = ("using", "typedef", "namespace", "static_assert")
 _JUMPS = {"break_statement": ir.Break, "continue_statement": ir.Continue}
 
 
 class StatementReader:
-    def __init__(self, reader: ExpressionReader, start: int, is_kernel: bool = False) -> None:
+    def __init__(self, reader: ExpressionReader, start: int, is_kernel: bool = False, is_flat: bool = False) -> None:
         self.reader = reader
         self.prologue: list[str] = []
         self._has_prologue = is_kernel and reader.code.language is Language.CUDA
+        self._is_flat = is_flat
         self.tree, self.code, self.scope = reader.tree, reader.code, reader.scope
         self.layout = Layout(self.code, start)
 
@@ -81,12 +83,7 @@ class StatementReader:
             statements = None
             self._forget(node, first, last)
         self.scope.file.depth = depth
-        is_outermost = self._has_prologue and len(self.scope.frames) == 2 and self.code.locate(first, last)[1]
-        if (
-            is_outermost
-            and node.type not in _WITH_BODIES
-            and is_prologue(self.scope, self.code.words[first : last + 1])
-        ):
+        if node.type not in _WITH_BODIES and self._is_prologue(first, last):
             self.prologue.append(self.code.spelling(first, last))
             statements = []
         if statements is None:
@@ -101,6 +98,15 @@ class StatementReader:
         return decorated(
             statements, comments, blank, None if node.type in _WITH_BODIES else self.layout.trailing(span.end)
         )
+
+    def _is_prologue(self, first: int, last: int) -> bool:
+        """Whether it only names a type or a group, directly in a kernel, and would mean the same at its top."""
+        if not (self._has_prologue and len(self.scope.frames) == 2 and self.code.locate(first, last)[1]):
+            return False
+        words, locals_ = self.code.words[first : last + 1], self.scope.frames[1]
+        if words[0] in _NAMING and "{" not in words:
+            return not any(isinstance(locals_.get(word), Expr) for word in words)
+        return names_group(self.scope, words, self._is_flat)
 
     def _forget(self, node: Syntax, first: int, last: int) -> None:
         """A declaration that could not be read may hide other variables."""

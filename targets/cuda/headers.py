@@ -25,6 +25,8 @@ _FROM_LIBCUDACXX = {
     "cstddef": r"byte|nullptr_t",
     "array": r"array",
 }
+# An extension that computes in these is likely to take PyTorch's macros back.
+_NATIVE_HALVES = re.compile(r"\b(__half2?|half2|(__)?nv_bfloat162?)\b|\bhalf\s*[*&>)]")
 _CUB_PARTS = ("block/block_reduce", "block/block_scan", "block/block_load", "block/block_store", "warp/warp_reduce")
 
 
@@ -57,6 +59,8 @@ def _prelude(text: str) -> str:
     for name in own:
         lines = [line for line in lines if not re.match(rf"typedef .* {name};|#define {name} ", line)]
         lines = [re.sub(rf"::{name}, |, ::{name}\b", "", line) if name.endswith("_t") else line for line in lines]
+    if torch.HEADER in text and not _NATIVE_HALVES.search(text):
+        lines += [f"#define {name}" for name in torch.BUILD_MACROS]
     for header, pattern in _FROM_LIBCUDACXX.items():
         if names := sorted(set(re.findall(rf"(?<!cuda::)\bstd::({pattern})\b", text))):
             lines.insert(0, f"#include <cuda/std/{header}>")

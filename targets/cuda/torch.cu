@@ -57,10 +57,9 @@ namespace torch { using namespace at; }
 inline c10::Half __ldg(const c10::Half *p) { return __ldg(reinterpret_cast<const __half *>(p)); }
 inline c10::BFloat16 __ldg(const c10::BFloat16 *p) { return __ldg(reinterpret_cast<const __nv_bfloat16 *>(p)); }
 
-inline float gpuAtomicAdd(float *p, float value) { return atomicAdd(p, value); }
-inline double gpuAtomicAdd(double *p, double value) { return atomicAdd(p, value); }
-inline int gpuAtomicAdd(int *p, int value) { return atomicAdd(p, value); }
-inline c10::Half gpuAtomicAdd(c10::Half *p, c10::Half value) { return atomicAdd((__half *)p, __half(value)); }
-inline c10::BFloat16 gpuAtomicAdd(c10::BFloat16 *p, c10::BFloat16 value) {
+inline c10::Half atomicAdd(c10::Half *p, c10::Half value) { return atomicAdd((__half *)p, value.operator __half()); }
+inline c10::BFloat16 atomicAdd(c10::BFloat16 *p, c10::BFloat16 value) {
     return atomicAdd((__nv_bfloat16 *)p, value.operator __nv_bfloat16());
 }
+inline int64_t atomicAdd(int64_t *p, int64_t value) { return atomicAdd((unsigned long long *)p, value); }
+template <class T, class V> T gpuAtomicAdd(T *p, V value) { return atomicAdd(p, T(value)); }

@@ -5,6 +5,8 @@ import re
 HEADER = "mb/torch"  # stands in for them all, and is no longer than any of their names
 LIBRARY = re.compile(r'[<"](torch|ATen|c10|THC)/')
 NAMESPACES = ("at", "c10", "torch")
+# Its builds take the operators from CUDA's own 16-bit types, or a comparison of two `Half` would be ambiguous.
+BUILD_MACROS = ("__CUDA_NO_HALF_OPERATORS__", "__CUDA_NO_HALF_CONVERSIONS__", "__CUDA_NO_BFLOAT16_CONVERSIONS__")
 MACROS = """
 #define C10_HOST_DEVICE __host__ __device__
 #define C10_DEVICE __device__

@@ -8,16 +8,19 @@ from modelblaster.engine.episode.results import Options, Status
 from modelblaster.engine.episode.session import optimize_text
 from modelblaster.engine.errors import NeedsInputError
 from modelblaster.engine.ir.effects import has_opaque
+from modelblaster.engine.ir.printer import Printer
 from modelblaster.engine.ir.statements import Barrier
 from modelblaster.engine.ir.walk import find
 from modelblaster.engine.syntax.dormant import with_dormant
 from modelblaster.engine.syntax.reader import read_unit
 from modelblaster.engine.verify.sources import source_of
 from modelblaster.targets.compiler import Compiler
+from modelblaster.targets.cuda.spellings import CUDA
 from modelblaster.targets.discovery import choose_device
 from modelblaster.targets.errors import BuildError
 from modelblaster.targets.language import Language
 from tests.project.workspaces import scheduled, subject_in
+from tests.workload.subjects import sizes
 
 SCALE = "__global__ void scale(float *x, int n) { if (threadIdx.x < n) x[threadIdx.x] *= FACTOR; }\n"
 BUILDS = {
@@ -37,6 +40,7 @@ BUILDS = {
         "using namespace Direct;\n#define FACTOR 2\n"
         "#if !defined(__linux__) || CUDART_VERSION < 11000\n#error\n#endif\n",
     },
+    "beside a variable of a template's type": {"k.cu": "#define FACTOR 2\nstd::map<int, float> cache;\n" + SCALE},
     "with a header that is called kernel.cu": {
         "k.cu": '#include "kernel.cu"\n' + SCALE,
         "kernel.cu": "#define FACTOR 2\n",
@@ -149,3 +153,24 @@ def test_a_cooperative_group_synchronises_as_a_barrier(tmp_path):
     subject = subject_in(tmp_path, {"k.cu": text})
     assert not has_opaque(subject.kernel.body)
     assert [each.text for each in find(subject.kernel.body, Barrier)] == ["cg::sync(block)", "block.sync()"]
+
+
+def test_a_sum_by_warps_and_dynamic_shared_memory_is_read_in_full(tmp_path):
+    text = """namespace cg = cooperative_groups;
+        __global__ void total(const float *x, float *out, int cols) {
+            extern __shared__ float parts[];
+            auto warp = cg::tiled_partition<32>(cg::this_thread_block());
+            float s = 0;
+            for (int c = warp.thread_rank(); c < cols; c += warp.size()) s += x[warp.meta_group_rank() * cols + c];
+            parts[threadIdx.x] = cg::reduce(warp, s, cg::plus<float>{});
+            out[threadIdx.x] = parts[threadIdx.x];
+        }
+        void total(float *a, float *b) { total<<<1, BLOCK, 512>>>(a, b, 100); }
+        int main() { total(0, 0); }"""
+    subject = subject_in(tmp_path, {"k.cu": text.replace("BLOCK", "128")})
+    assert not has_opaque(subject.kernel.body)
+    assert not subject.unit.escaping
+    assert sizes(subject.cases[0]) == {"x": 400, "out": 128}
+    assert Printer(CUDA).body(subject.kernel.body[:1], 0) == ["extern __shared__ float parts[];"]
+    unit = read_unit(text.replace("BLOCK", "dim3(32, 4)"), Language.CUDA)
+    assert has_opaque(unit.kernels[0].body)  # a thread's rank is then not its index

@@ -48,7 +48,7 @@ def test_spellings_of_one_thing_read_alike(written, means):
         "switch (i) { case 0: x[0] = 1; }",
         "float &r = x[0];",
         "static int calls = 0;",
-        "extern __shared__ float room[];",
+        "extern __shared__ float room[], more[];",
         "swap(i, j);",
         "a = __merge(a, {x[0], 1.0f});",
         'asm volatile("add.f32 %0, %1, %1;" : "=f"(a) : "f"(x[0]));',
