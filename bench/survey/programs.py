@@ -9,6 +9,7 @@ The plan is a TOML file with a table for each program. Keys outside the tables a
     file = "blur.cu"
     kernels = ["blur_naive"]
     budget = 60                      # for each kernel
+    options = ["--max-evals=20"]     # optional, for `modelblaster optimize`
     build = "make {name}"            # shell commands run in the copy, with these keys filled in
     check = "./{name} --check"       # exits 0 if the program's results are right
     time = "./{name} {version}"      # optional: prints "time 1.5 ms", and the least such time counts
@@ -24,6 +25,7 @@ import re
 import shutil
 import statistics
 import subprocess
+import time
 import tomllib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -36,13 +38,15 @@ from bench.survey.episodes import optimize, share_the_device
 _TIME = re.compile(r"\btime (\d+(?:\.\d+)?) ms")
 _TIMED_OUT = 124
 _TAIL = 1500
+_LEAST_BUDGET = 30
+_DEFAULTS = {"budget": 60, "options": [], "versions": [], "timeout": 300}
 
 
 class Program:
     """Each step's result is a file of its own, so that a step is either done or not."""
 
     def __init__(self, name: str, plan: dict, top: Path, results: Path) -> None:
-        self.name, self.plan = name, {"name": name, "versions": [], "timeout": 300, **plan}
+        self.name, self.plan = name, {"name": name, **_DEFAULTS, **plan}
         self._source, self._home = top / plan["folder"], results / name
         self._copy = self._home / "source"
 
@@ -61,16 +65,21 @@ class Program:
         least = min(map(float, _TIME.findall(output)), default=None)
         return {"status": done.returncode, "ms": least, "output": output[-_TAIL:]}
 
-    def edit(self, options: list[str]) -> None:
+    def edit(self, options: list[str], deadline: float) -> None:
         if not self._copy.exists():
             shutil.copytree(self._source, self._copy)
             (self._copy / "modelblaster.toml").touch()  # so that no other program's copy is in its workspace
-        budget = [f"--budget={self.plan['budget']}"] if "budget" in self.plan else []
-        for kernel in self.plan["kernels"]:
-            self._once(f"episode-{kernel}", partial(self._episode, kernel, ["--in-place", *budget, *options]))
+        pending = [kernel for kernel in self.plan["kernels"] if kernel not in self.episodes()]
+        for at, kernel in enumerate(pending):
+            budget = min(self.plan["budget"], (deadline - time.monotonic()) / (len(pending) - at))
+            if budget >= min(self.plan["budget"], _LEAST_BUDGET):
+                limits = [f"--budget={budget:.0f}", *self.plan["options"]]
+                self._once(f"episode-{kernel}", partial(self._episode, kernel, ["--in-place", *limits, *options]))
         self._once("build", partial(self._shell, "build"))
 
     def _episode(self, kernel: str, options: list[str]) -> dict:
+        for stale in set(self._home.glob("*.json")) - set(self._home.glob("episode-*")):
+            stale.unlink()
         outcome = optimize(self._copy / self.plan["file"], kernel, options)
         print(f"{self.name}: {kernel}: {outcome.speedup or outcome.reason[:200]}", flush=True)
         return asdict(outcome)
@@ -138,6 +147,7 @@ def main() -> None:
     parser.add_argument("plan", type=Path)
     parser.add_argument("results", type=Path)
     parser.add_argument("--jobs", type=int, default=1, help="programs at once")
+    parser.add_argument("--seconds", type=float, default=float("inf"), help="for all the episodes together")
     parser.add_argument("--only", nargs="+", metavar="NAME")
     parser.add_argument("--device", help="as for `modelblaster optimize`")
     parser.add_argument("--table", action="store_true", help="only print what RESULTS holds")
@@ -151,8 +161,9 @@ def main() -> None:
     programs = [Program(name, defaults | plan[name], top, results) for name in options.only or names]
     if not options.table:
         share_the_device(options.jobs)
+        deadline = time.monotonic() + options.seconds
         device = [f"--device={options.device}"] if options.device else []
-        _run_all((partial(each.edit, device) for each in programs), options.jobs)
+        _run_all((partial(each.edit, device, deadline) for each in programs), options.jobs)
         built = [each for each in programs if each.is_built]
         _run_all((partial(each.time, version) for each in built for version in each.plan["versions"]), options.jobs)
         _run_all((each.check for each in built), options.jobs)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from modelblaster.engine.ir.evaluate import UnknownValueError, evaluate, try_evaluate
 from modelblaster.engine.ir.expressions import Binary, Expr, Literal
 from modelblaster.engine.ir.logic import conjuncts
+from modelblaster.engine.ir.statements import Barrier
 from modelblaster.engine.ir.walk import find, names_in
 from modelblaster.engine.verify.roles import count_iterations, product, roles_of
 from modelblaster.engine.workload.case import Fill, Subject
@@ -122,7 +123,9 @@ class Shapes:
         """A block that a host variable sets may be of any usual size, whichever one was seen."""
         if any(name == each.id for each in self.subject.kernel.params):
             return
-        for size in _BLOCK_SIDES:
+        # Threads that meet at a barrier mostly have to be a power of two in number, which the host then sees to.
+        cooperates = any(True for _ in find(self.subject.kernel.body, Barrier))
+        for size in (each for each in _BLOCK_SIDES if not cooperates or each.bit_count() == 1):
             block = self.case.launch.block or ()
             threads = math.prod(try_evaluate(each, {**self.case.scalars, name: size}) or 0 for each in block)
             if 0 < threads <= _MAX_BLOCK and threads % _WARP == 0:

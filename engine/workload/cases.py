@@ -79,7 +79,8 @@ class CaseMaker:
         params = params if params != self.kernel.params else ()
         scalars = {name: values[name] for name in names}
         case = Case(scalars, buffers, launch, origin, run.entry, run.aliases, params, run.sites, passed)
-        validate(replace(case, params=run.params), workload, self.annotations, set(guessed))
+        settable = {*types, *(names_in(parts_of(launch)) if origin is not Origin.GUESS else ())}  # by an annotation
+        validate(replace(case, params=run.params), workload, self.annotations, settable & guessed.keys())
         self._note_sizes(buffers, workload)
         return case
 

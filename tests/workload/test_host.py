@@ -278,3 +278,13 @@ def test_a_library_is_taken_with_the_types_that_it_instantiates():
         GPU,
     )
     assert [case.entry for case in subject.cases] == ["negate<float>", "negate<double>"]
+
+
+def test_a_block_from_a_function_is_a_host_variable_like_any_other():
+    text = (
+        ROWS.replace("ROWS", "3000")
+        .replace("COLS", "1001")
+        .replace("scale_rows<<<", "threads = capped(threads); scale_rows<<<")
+    )
+    case = subject_of("int capped(int n) { while (n > 64) n /= 2; return n; }" + text, GPU).cases[0]
+    assert (case.launch_origin, case.scalars["threads"]) == (Origin.SITE, 64)
