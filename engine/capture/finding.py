@@ -39,7 +39,8 @@ class Found:
     @property
     def summary(self) -> str:
         launches = f"{self.launches:,} launch{'es' * (self.launches != 1)}"
-        return f"{percent(self.share) if self.seconds else 'an unknown share'} of kernel time in {self.program}, {launches}"
+        share = percent(self.share) if self.seconds else "an unknown share"
+        return f"{share} of kernel time in {self.program}, {launches}"
 
 
 def percent(share: float) -> str:

@@ -172,7 +172,8 @@ def _roundings(size: Expr, value: int, dim: int, call: Call) -> Iterator[Expr]:
     if not call.block:
         yield from (ceiling(size, as_expr(unit)) * unit for unit in _POWERS)
     yield size + 1  # as in `n / 256 + 1` blocks
-    if -_LEAST_SIZE <= (spare := _along(call.size, dim) - value) <= _POWERS[-1]:
+    spare = _along(call.size, dim) - value
+    if names_in(size) and -_LEAST_SIZE <= spare <= max(_LEAST_SIZE, 2 * _along(call.block, dim)):
         yield size + spare if spare > 0 else size - -spare
 
 

@@ -83,7 +83,7 @@ def _text(spool: Path, blob: str) -> str:
 
 
 def _argument(fields: dict[str, Any]) -> Argument:
-    return Argument(**fields | {"inside": tuple(fields.get("inside", ())) or None})
+    return replace(Argument(**fields), inside=tuple(fields.get("inside", ())) or None)
 
 
 def _call(line: dict[str, Any]) -> Call:

@@ -14,7 +14,7 @@ from modelblaster.engine.syntax.tokens import WORD
 def steering(unit: Unit, kernel: Kernel) -> set[str]:
     """The names whose values may reach a subscript, a pointer or the condition of a loop."""
     sources: dict[str, set[str]] = defaultdict(set)
-    pending = []
+    pending: list[str] = []
     for node in walk(kernel.body):
         pending += _deciding(node, unit)
         match node:

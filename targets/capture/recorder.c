@@ -8,7 +8,7 @@
 
 enum {
     EXACT_SHAPES = 8,   // of one kernel; later ones merge if their thread counts are within a power of two
-    FIRST_SHAPES = 4,   // of one kernel are copied at once; later ones if they are larger, or when they recur
+    FIRST_SHAPES = 4,   // of one kernel are always copied; later ones if there is room, if they are larger, or when they recur
     SIGHTINGS = 16,     // launches of one shape whose scalars are logged
     SPOOL_CAPS = 4,     // the spool may pass the cap, since only the end shows which kernels matter
     VARIABLE_BYTES = 1 << 20,
@@ -207,6 +207,7 @@ static Shape *shape_of(const Launch *launch, Kernel *kernel) {
 static bool is_due(const Launch *launch, const Kernel *kernel, const Shape *shape) {
     if (!launch->read || shape->launches < shape->next_sample || shape->samples == MAX_SAMPLES) return false;
     if (shape->has_contents) return spool_used() < spool_cap();
+    if (spool_used() < spool_cap() / 2) return true;
     return kernel->shapes <= FIRST_SHAPES || shape->launches >= 8 || threads_of(launch) >= 1.5 * kernel->most_threads;
 }
 
