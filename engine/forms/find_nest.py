@@ -41,7 +41,7 @@ def find_nest(subject: Subject, *, same_launch: bool = False, split: bool = True
     """
     if subject.unit.language is Language.RVV:
         return function_nest(subject)
-    if (plain := alone(subject)) is not subject:
+    if (plain := alone(subject, also_transposes=same_launch)) is not subject:
         nest = find_nest(plain, same_launch=same_launch, split=split)
         return replace(nest, conditions=(*nest.conditions, *same_block(subject))) if same_launch else nest
     nest = _read(subject, same_launch, split, {})

@@ -17,6 +17,7 @@ from modelblaster.targets.language import Language
 from tests.forms.reading import subject_of
 from tests.rewrite.streaming import on_gpu
 from tests.rewrite.test_cpu import CPU, rewritten
+from tests.workload.subjects import awkward
 
 
 def source(name, *swaps):
@@ -119,3 +120,8 @@ def test_comments_on_the_old_merge_go_with_it():
     text = source("tree_softmax.cl", ("    for (int gap", "    // Add up the pairs.\n    for (int gap"))
     edited = scheduled(text, "share-rows")[1].unit.text
     assert [edited.count(each) for each in ("The largest of the row.", "Add up the pairs.")] == [2, 1]
+
+
+def test_a_tiled_transpose_is_left_to_local_rewrites_on_a_gpu():
+    with pytest.raises(DeclinedError, match="already share `tile`"):
+        find_nest(subject_of(awkward("already_tiled.cu")))

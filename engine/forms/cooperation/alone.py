@@ -1,6 +1,5 @@
 """The kernel with independent threads that computes what a cooperating one does."""
 
-import re
 from contextlib import suppress
 from dataclasses import replace
 
@@ -14,43 +13,38 @@ from modelblaster.engine.forms.normalise.inline import inline_helpers
 from modelblaster.engine.forms.normalise.kernel import with_plain_control, with_plain_indices
 from modelblaster.engine.ir.effects import assigned, declared, has_opaque
 from modelblaster.engine.ir.expressions import Binary, Expr, Name, Thread, ThreadId
-from modelblaster.engine.ir.statements import Barrier, Body, For, Opaque
+from modelblaster.engine.ir.statements import DYNAMIC, Barrier, Body, Declare, For
 from modelblaster.engine.ir.types import SIZE
 from modelblaster.engine.ir.walk import find
 from modelblaster.engine.workload.case import Subject
 
-_DYNAMIC_ARRAY = re.compile(r"extern\s+(volatile\s+)?__shared__\s[\w\s]+\[\s*\]\s*;")
 
-
-def alone(subject: Subject) -> Subject:
+def alone(subject: Subject, also_transposes: bool = False) -> Subject:
     """Any kernel that neither stages tiles nor reduces rows in teams comes back as it is.
 
+    A tile that only turns the data round is what a GPU's schedule would write too, so it stays unless asked for.
     The result is only for reading: its text is still the user's.
     """
     unit, kernel = subject.unit, subject.kernel
     if not any(cooperates(each.body) for each in (kernel, *unit.functions.values())):
         return subject
     taken = set(unit.identifiers)
-    body = _without_dynamic_array(inline_helpers(unit, kernel, taken))
-    if has_opaque(body) or not cooperates(body):
+    body = inline_helpers(unit, kernel, taken)
+    dynamic = {each.name for each in find(body, Declare) if each.shape == (DYNAMIC,)}  # all name one memory
+    if has_opaque(body) or not cooperates(body) or len(dynamic) > 1:
         return subject
     body = with_plain_control(body, subject, taken)
     with suppress(DeclinedError):
         try:
             block = Launches(subject).block
             body = untiled(unstaged(with_plain_indices(body, subject, taken, _walks(body)), block), block)
+            if not also_transposes and not any(assigned(e.body) - declared(e.body) for e in find(body, For)):
+                return subject
         except DeclinedError:
             subject, body = without_teams(subject, body, frozenset(taken))
         unit = replace(unit, identifiers=frozenset(taken | declared(body)))
         return replace(subject, unit=unit, kernel=replace(kernel, body=body))
     return subject
-
-
-def _without_dynamic_array(body: Body) -> Body:
-    """Its declaration is kept as text. A second one would be another name for the same memory, and stays."""
-    found = (each for each in body if isinstance(each, Opaque) and _DYNAMIC_ARRAY.fullmatch(each.text))
-    first = next(found, None)
-    return tuple(each for each in body if each is not first)
 
 
 def _walks(body: Body) -> bool:
