@@ -99,36 +99,48 @@ def is_alive(process):
         return False
 
 
-@pytest.mark.parametrize("ending", ["cancel", "edit", "shutdown", "server killed", "editor killed", "episode killed"])
-async def test_no_process_outlives_its_episode(editor, ending, monkeypatch):
-    monkeypatch.setenv("MODELBLASTER_API_KEY", "not-for-children")
-    stand_in = await asyncio.create_subprocess_exec(sys.executable, "-c", "input()", stdin=asyncio.subprocess.PIPE)
-    await editor.start(FULL, processId=stand_in.pid, **ON_CPU)
-    buffer = editor.open("endless.cl", ENDLESS)
+@contextlib.asynccontextmanager
+async def doomed_episode(buffer, is_stuck=False):
+    """What is done inside must end all its processes. The kernel never ends by itself."""
+    buffer.editor.events.clear()
     await buffer.optimize(budget=1000)
-    # An edit and a shutdown end in a cancellation, and the editor's death in the server's. Those meet a stuck kernel.
-    are_stuck = ending in ("cancel", "server killed", "episode killed")
-    family = await asyncio.wait_for(descendants(editor, are_stuck), PATIENCE)
-    assert "MODELBLASTER_API_KEY" not in family[0].environ()
-    match ending:
-        case "cancel":
-            editor.notify("window/workDoneProgress/cancel", {"token": (await editor.progress("begin"))["token"]})
-            await editor.progress("cancelled")
-        case "edit":
-            buffer.replace("n=64", "n=32")
-            await editor.message("Stopped optimising endless: it was edited")
-        case "shutdown":
-            await editor.request("shutdown", None)
-        case "server killed":
-            editor.process.kill()
-        case "episode killed":
-            psutil.Process(editor.process.pid).children()[0].kill()
-            await editor.message("ended unexpectedly")
-        case "editor killed":
-            stand_in.kill()
-    async with asyncio.timeout(PATIENCE):  # the kernel never ends by itself
+    family = await asyncio.wait_for(descendants(buffer.editor, is_stuck), PATIENCE)
+    yield family
+    async with asyncio.timeout(PATIENCE):
         while any(map(is_alive, family)):
             await asyncio.sleep(0.05)
-    await stand_in.communicate(b"\n")
-    if ending in ("cancel", "edit", "episode killed"):
-        assert list(await buffer.actions("for (", [OPTIMIZE, CANCEL])) == [OPTIMIZE]
+
+
+async def test_no_process_outlives_its_episode(editor, monkeypatch):
+    monkeypatch.setenv("MODELBLASTER_API_KEY", "not-for-children")
+    await editor.start(FULL, **ON_CPU)
+    buffer = editor.open("endless.cl", ENDLESS)
+
+    async def is_idle():
+        return list(await buffer.actions("for (", [OPTIMIZE, CANCEL])) == [OPTIMIZE]
+
+    async with doomed_episode(buffer, is_stuck=True) as family:
+        assert "MODELBLASTER_API_KEY" not in family[0].environ()
+        editor.notify("window/workDoneProgress/cancel", {"token": (await editor.progress("begin"))["token"]})
+        await editor.progress("cancelled")
+    assert await is_idle()
+    async with doomed_episode(buffer, is_stuck=True) as family:
+        family[0].kill()
+        await editor.message("ended unexpectedly")
+    assert await is_idle()
+    async with doomed_episode(buffer):
+        buffer.replace("n=64", "n=32")
+        await editor.message("Stopped optimising endless: it was edited")
+    assert await is_idle()
+    async with doomed_episode(buffer):
+        await editor.request("shutdown", None)
+
+
+async def test_nor_does_one_outlive_the_editor(editor):
+    """The server then exits with no tidying up, as if it were killed."""
+    stand_in = await asyncio.create_subprocess_exec(sys.executable, "-c", "input()", stdin=asyncio.subprocess.PIPE)
+    await editor.start(FULL, processId=stand_in.pid, **ON_CPU)
+    async with doomed_episode(editor.open("endless.cl", ENDLESS)):
+        stand_in.kill()
+        await stand_in.wait()
+    assert await editor.process.wait() == 1

@@ -10,6 +10,7 @@ from modelblaster.engine.capture.store import keep, spool
 from modelblaster.engine.syntax.reader import read_unit
 from modelblaster.targets.language import Language
 from tests.lsp.client import FULL, PLUGIN, WORKLOAD
+from tests.lsp.test_typing import check_hints_follow_the_typing
 
 SOURCE = """#define WIDTH 64
 /* 😀 */ __kernel void rows(/* é😀 */ __global const float *x, __global float *y, int cols)
@@ -50,6 +51,7 @@ async def test_each_feature_is_in_its_place(editor, capabilities, line_end):
     assert "Slow:" in (await buffer.hover("+ j]"))[1]
     assert await buffer.hover("get_global_id") is await buffer.hover("WIDTH") is None
 
+    await check_hints_follow_the_typing(editor, line_end)
     await check_annotations(buffer, line_end)
     await check_fixes(buffer, line_end)
 

@@ -18,10 +18,9 @@ async def strided(buffer, since=0):
     return [each for each in await buffer.diagnostics(since) if each["code"] == "strided-global-access"]
 
 
-@pytest.mark.parametrize(("capabilities", "line_end"), [(FULL, "\n"), ({}, "\r\n")], ids=["utf-8", "utf-16-crlf"])
-async def test_hints_follow_the_typing(editor, capabilities, line_end):
-    await editor.start(capabilities)
-    buffer = editor.open("rows.cl", ROWS.replace("\n", line_end))
+async def check_hints_follow_the_typing(editor, line_end):
+    """`test_features` runs it in each encoding."""
+    buffer = editor.open("typed.cl", ROWS.replace("\n", line_end))
     (hint,) = await strided(buffer)
     assert hint["source"] == "modelblaster"
     assert "measured" in hint["message"].lower()
