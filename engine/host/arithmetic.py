@@ -15,7 +15,7 @@ def number(value: float) -> Number:
 
 
 def _result(expr: Expr, over_values: Expr | None) -> Number:
-    value = over_values and try_evaluate(over_values)
+    value = try_evaluate(over_values) if over_values else None
     return Number(expr, value if value is not None and math.isfinite(value) and abs(value) < _VAST else None)
 
 

@@ -27,6 +27,7 @@ from modelblaster.engine.host.values import (
 )
 from modelblaster.engine.ir.expressions import Expr
 from modelblaster.engine.ir.types import UNKNOWN, Type
+from modelblaster.engine.syntax.dispatch import dispatches_in
 from modelblaster.engine.syntax.functions import template_params
 from modelblaster.engine.syntax.tokens import closing_angle, split_at_commas
 from modelblaster.engine.syntax.tree import MisreadError, Tree, part
@@ -73,7 +74,7 @@ class Function(Statements):
         for at, node in enumerate(part(head, "parameters").named_children if head else ()):
             given = args[at] if at < len(args) else None
             for param in read_declaration(self.frame.scope, self.tree, node)[1]:
-                held = given and given.value
+                held = given.value if given else None
                 if param.type.spelling in deduced and param.type.depth and isinstance(held, Pointer):
                     self.frame.scope.bind(param.type.spelling or "", held.of.value)
                 if given is None and (default := node.child_by_field_name("default_value")):
@@ -135,8 +136,17 @@ class Function(Statements):
         if isinstance(to, Type) and len(args) == 1 and name != "dim3":
             return self.cast(values[0], to)
         for routine in (each for each in values if isinstance(each, Routine) and each.closure):
-            self._invoke(routine, [], ())  # such as the body of a dispatch on types
+            self._call_back(routine, node)
         return constructed(name, values, UNKNOWN) or self._library(callee).call(name, values)
+
+    def _call_back(self, routine: Routine, call: Syntax) -> None:
+        """A lambda that is handed to a library runs once, or for each type of a dispatch on types."""
+        first = self.tree.range(call)[0]
+        dispatch = next(dispatches_in(self.words, first, first + 1), None)
+        for of in dispatch.types if dispatch else (None,):
+            if dispatch and of:
+                self.frame.scope.bind(dispatch.name, of)
+            self._invoke(routine, [], ())
 
     def _argument(self, node: Syntax) -> Cell:
         """The caller's own variable, if a reference could be bound to it."""
@@ -184,16 +194,15 @@ class Function(Statements):
                 return owner
             case Pointer(memory), "size", []:
                 return memory.count
-            case KernelHandle(), "setArg", [Number(value=int(at)), value]:
-                self.state.write(owner.cell(str(at)), value)
+            case KernelHandle(), "setArg", [Number(value=int()) as at, value]:
+                self.state.write(owner.cell(str(at.value)), value)
             case KernelHandle(), "setArg", _:
                 return self._library(callee).call("clSetKernelArg", [owner, *args])
             case Record(), "data_ptr" | "data", []:
                 of = next(iter(self._named(part(callee, "field"))[1]), None)
                 return Pointer(Memory(), of if isinstance(of, Type) else UNKNOWN)
             case Record(), _, [] | [Number(value=int())] if name != "build":  # a getter, such as `size(0)`
-                key = name + "".join(str(abs(each.value or 0)) for each in args if isinstance(each, Number))
-                return self.state.read(owner.cell(key))
+                return self.state.read(owner.cell(name + _suffix(args)))
             case _:
                 return self._library(callee).call(name, args)
         return None
@@ -210,6 +219,10 @@ class Function(Statements):
             name = held.value.name
         config = [self.value(each) for each in part(head, "arguments").named_children]
         self._library(head).launch(name, config, args, template_args)
+
+
+def _suffix(args: Sequence[Value]) -> str:
+    return "".join(str(abs(each.value or 0)) for each in args if isinstance(each, Number))
 
 
 def _arity(definition: Definition) -> int:

@@ -113,7 +113,7 @@ class Expressions:
 
     def _load(self, node: Syntax) -> Value:
         cell = self.place(node)
-        return cell and self.state.read(cell)
+        return self.state.read(cell) if cell else None
 
     def _word(self, node: Syntax) -> Value:
         first, last = self.tree.range(node)
@@ -169,9 +169,9 @@ class Expressions:
             return self._load(node)
         if op == "&":
             cell = self.place(operand)
-            if cell is None and isinstance(routine := self.value(operand), Routine):
-                return routine
-            return cell and (Pointer(cell.within, cell.type, _position(cell)) if cell.within else address_of(cell))
+            if cell is None:
+                return routine if isinstance(routine := self.value(operand), Routine) else None
+            return Pointer(cell.within, cell.type, _position(cell)) if cell.within else address_of(cell)
         if op == "!":
             return None if (truth := self.truth(operand)) is None else number(int(not truth))
         return unary(op, self.number(operand))
@@ -195,7 +195,7 @@ class Expressions:
 
     def _update(self, node: Syntax) -> Value:
         cell = self.place(part(node, "argument"))
-        before = cell and self.state.read(cell)
+        before = self.state.read(cell) if cell else None
         after = self._stored(cell, self.tree.word(part(node, "operator"))[0], number(1))
         return after if self.tree.word(node) in ("++", "--") else before
 

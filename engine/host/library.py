@@ -141,12 +141,12 @@ class Library:
                 return KernelHandle(name=text_of(kernel))
             case ("clBuildProgram", [_, _, _, options, *_]) | ("build", [*_, options]):
                 self.state.build_options.append(text_of(options))
-            case "clSetKernelArg", [KernelHandle() as handle, Number(value=int(at)), size, source]:
+            case "clSetKernelArg", [KernelHandle() as handle, Number(value=int()) as at, size, source]:
                 cell = target_of(source)
                 local = Pointer(Memory(size)) if isinstance(size, Number) and not isinstance(source, Pointer) else None
-                self.state.write(handle.cell(str(at)), self.state.read(cell) if cell else local)
-            case "clEnqueueNDRangeKernel", [_, KernelHandle() as handle, Number(value=int(rank)), _, size, block, *_]:
-                self._enqueue(handle, rank, size, block)
+                self.state.write(handle.cell(str(at.value)), self.state.read(cell) if cell else local)
+            case "clEnqueueNDRangeKernel", [_, KernelHandle() as handle, Number() as rank, _, size, block, *_]:
+                self._enqueue(handle, int(rank.value or 1), size, block)
             case "enqueueNDRangeKernel", [KernelHandle() as handle, _, Record() as size, *rest]:
                 self._enqueue(handle, len(size.fields), size, next(iter(rest), None))
             case "Local", [Number() as size]:
@@ -176,7 +176,7 @@ class Library:
 
     def _pointed_to(self, addresses: Pointer) -> list[Value]:
         cells = (target_of(each) for each in extents_of(addresses, len(addresses.memory.cells)))
-        return [cell and self.state.read(cell) for cell in cells]
+        return [self.state.read(cell) if cell else None for cell in cells]
 
     def launch(
         self,

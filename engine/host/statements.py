@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from enum import Enum, auto
+from functools import partial
 
 from tree_sitter import Node as Syntax
 
@@ -110,7 +111,7 @@ class Statements(Expressions):
             return None if jump is Jump.BREAK else jump
 
         if chosen is None or chosen not in values:
-            return self._either([*(lambda at=at: way(at) for at in range(len(cases))), lambda: None])  # type: ignore[misc]
+            return self._either([*(partial(way, at) for at in range(len(cases))), lambda: None])
         for at in (at for at, each in enumerate(cases) if values[at] != chosen and self._may_launch(each)):
             with self.state.detour():
                 way(at)

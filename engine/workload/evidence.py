@@ -10,7 +10,7 @@ from modelblaster.engine.host.dry_run import Findings, dry_run
 from modelblaster.engine.host.state import SeenLaunch, TemplateArgument
 from modelblaster.engine.host.values import Number, Routine
 from modelblaster.engine.ir.expression_printer import ExpressionPrinter
-from modelblaster.engine.ir.expressions import Name, as_expr
+from modelblaster.engine.ir.expressions import Expr, Name, as_expr
 from modelblaster.engine.ir.types import Type
 from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.workload.runs import Run, entry_of
@@ -85,7 +85,7 @@ class Evidence:
             if param.type.depth and (arg := seen.args.get(self.kernel.position_of(param)))
         }
         given |= dict(zip(names, seen.template_args, strict=False))
-        texts, types, constants = [], {}, {}
+        texts, types, constants = list[str](), dict[str, Type](), dict[str, Expr]()
         for name in names:
             match given.get(name):
                 case Type() as of if of.bytes:
@@ -107,8 +107,8 @@ def _known(seen: SeenLaunch) -> int:
 
 
 def _named(seen: SeenLaunch, names: Sequence[str]) -> dict[str, float]:
-    values = {name: seen.variables[name].value for name in names if name in seen.variables}
-    return {name: value for name, value in values.items() if isinstance(value, int)}
+    held = ((name, seen.variables[name].value) for name in names if name in seen.variables)
+    return {name: int(value or 0) for name, value in held if isinstance(value, int)}
 
 
 def _typed(param: Name, of: Type | None) -> Name:

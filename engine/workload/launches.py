@@ -86,7 +86,8 @@ class LaunchGuesser:
         if all(a.facts == b.facts for a, b in zip(reaches, self.reaches, strict=True)) or self._cooperates:
             return None
         size = _guarded(0, reaches, self._bounds, None) if _uses_global_ids_alone(reaches) else None
-        return size and Launch((ceiling(size, as_expr(2)), as_expr(2)), (as_expr(*_BLOCKS[1]), as_expr(1)), False)
+        two, block = as_expr(2), (as_expr(*_BLOCKS[1]), as_expr(1))
+        return Launch((ceiling(size, two), two), block, in_blocks=False) if size else None
 
     @cached_property
     def _code(self) -> Body:

@@ -3,20 +3,22 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 from modelblaster.engine.ir.access import Access, Use, accesses_in
 from modelblaster.engine.ir.effects import assigned, declared, reads_memory
-from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Index, Member, Name
+from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Index, Member, Name, Thread, ThreadId
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import counted, increment
 from modelblaster.engine.ir.scope import split_pointer
-from modelblaster.engine.ir.statements import Assign, Block, Body, Declare, For, If, Stmt
+from modelblaster.engine.ir.statements import Assign, Block, Body, Declare, For, If, Return, Stmt
 from modelblaster.engine.ir.unit import Function, Kernel, Unit
-from modelblaster.engine.ir.walk import expand, find, names_in, substitute, substitute_body
+from modelblaster.engine.ir.walk import expand, find, names_in, substitute, substitute_body, transform, transform_body
 from modelblaster.engine.workload.bounds import facts_at
 
 _MAX_CALL_DEPTH = 3
 _MAX_MOVES = 24  # in one block; each rewrites the rest of it
+_MAX_FORMULA = 5  # statements; each can multiply its length
 _MAX_ACCESSES = 2000
 
 
@@ -29,13 +31,13 @@ class Reach:
 
 
 def reaches(unit: Unit, kernel: Kernel) -> list[Reach]:
-    found = _reaches(
-        _without_moves(kernel.body, [each.id for each in kernel.params]), unit.functions, [], _MAX_CALL_DEPTH
-    )
+    body = _without_moves(kernel.body, [each.id for each in kernel.params])
+    found = _reaches(body, unit.functions, [], _MAX_CALL_DEPTH)
     return [reach for reach, _ in zip(found, range(_MAX_ACCESSES), strict=False)]
 
 
 def _reaches(body: Body, helpers: Mapping[str, Function], outer: list[Poly], depth: int) -> Iterator[Reach]:
+    body = transform_body(body, partial(_formula, helpers, _MAX_CALL_DEPTH)) if helpers else body
     origins = {each.name.id: each.value for each in find(body, Declare) if each.name.type.depth and each.value}
     entered: set[int] = set()
     positions = _positions(body)
@@ -57,6 +59,25 @@ def _reaches(body: Body, helpers: Mapping[str, Function], outer: list[Poly], dep
             ]
             inlined = _without_moves((*passed, *substitute_body(helper.body, own)), ())
             yield from _reaches(inlined, helpers, facts, depth - 1)
+
+
+def _formula(helpers: Mapping[str, Function], depth: int, call: Expr) -> Expr | None:
+    """What a helper returns that only works out an index, such as `at(row, col, width)`."""
+    helper = helpers.get(call.name) if isinstance(call, Call) and depth else None
+    if helper is None or not isinstance(call, Call) or len(call.args) != len(helper.params):
+        return None
+    if not all(each.is_integer for each in (helper.returns, *(param.type for param in helper.params))):
+        return None
+    values: dict[str, Expr] = {param.id: arg for param, arg in zip(helper.params, call.args, strict=True)}
+    for statement in helper.body[:_MAX_FORMULA]:
+        match statement:
+            case Declare(name, Expr() as value):
+                values[name.id] = substitute(value, values)
+            case Return(Expr() as value):
+                return transform(substitute(value, values), partial(_formula, helpers, depth - 1))
+            case _:
+                break
+    return None
 
 
 def _positions(body: Body) -> dict[Name, Expr]:
@@ -94,10 +115,17 @@ def _without_moves(body: Body, own: Collection[str]) -> Body:
                 statement, rest = replace(loop, body=_without_moves(loop.body, ())), [*after, *rest]
             case If(_, then, otherwise):
                 statement = replace(statement, then=_without_moves(then, ()), otherwise=_without_moves(otherwise, ()))
+            case For() if _strides_over_grid(statement):  # a pointer that it moves is right only the first time round
+                pointers = [each.id for each in find(statement.body, Name) if each.type.depth and each.id in own]
+                statement = replace(statement, body=_without_moves(statement.body, pointers))
             case For() | Block():
                 statement = replace(statement, body=_without_moves(statement.body, ()))
         done.append(statement)
     return tuple(done)
+
+
+def _strides_over_grid(loop: For) -> bool:
+    return any(each.kind in (Thread.GLOBAL_SIZE, Thread.GROUP_COUNT) for each in find(loop.step, ThreadId))
 
 
 def _with_own_counter(loop: For) -> For | None:

@@ -149,5 +149,6 @@ def _launch(seen: SeenLaunch, terms: _Terms, language: Language) -> Launch | Non
         for each in seen.block or ()
     ]
     rank = max((at + 1 for dims in (size, block) for at, each in enumerate(dims) if try_evaluate(each) != 1), default=1)
-    launch = Launch(tuple(size[:rank]), tuple(block[:rank]) or None, is_cuda, seen.shared and terms.open(seen.shared))
+    shared = terms.open(seen.shared) if seen.shared else None
+    launch = Launch(tuple(size[:rank]), tuple(block[:rank]) or None, is_cuda, shared)
     return launch if all(map(can_be_spelled, parts_of(launch))) else None

@@ -288,3 +288,22 @@ def test_a_block_from_a_function_is_a_host_variable_like_any_other():
     )
     case = subject_of("int capped(int n) { while (n > 64) n /= 2; return n; }" + text, GPU).cases[0]
     assert (case.launch_origin, case.scalars["threads"]) == (Origin.SITE, 64)
+
+
+def test_a_dispatch_on_types_reaches_a_launch_in_a_template():
+    subject = subject_of(
+        """
+        template <typename T> __global__ void negate(T *x, int n) {
+            int i = blockIdx.x * blockDim.x + threadIdx.x;
+            if (i < n) x[i] = -x[i];
+        }
+        template <typename T> void run(T *x, int n) { negate<T><<<(n + 255) / 256, 256>>>(x, n); }
+        void forward(Tensor x) {
+            AT_DISPATCH_FLOATING_TYPES(x.scalar_type(), "negate", [&] {
+                run<scalar_t>(x.data_ptr<scalar_t>(), x.numel());
+            });
+        }
+        """,
+        GPU,
+    )
+    assert [case.entry for case in subject.cases] == ["negate<float>", "negate<double>"]

@@ -195,3 +195,16 @@ def test_a_helper_that_asks_for_the_threads_place_shapes_the_launch():
         __kernel void repeat(__global const float *x, __global float *y, int n) { copy(x, y, n); }
     """)
     assert launch_text(subject) == "global=(n,threads_y) local=(256,1)"
+
+
+def test_an_index_is_followed_through_a_helper_and_a_pointer_moved_in_a_grid_stride_loop():
+    case = subject_of("""
+        __device__ int at(int row, int col, int width) { int first = row * width; return first + col; }
+        __global__ void sums(const float *x, float *y, int rows, int cols) {
+            for (int r = blockIdx.x * blockDim.x + threadIdx.x; r < rows; r += gridDim.x * blockDim.x) {
+                y += 2 * r;
+                for (int c = 0; c < cols; c++) y[1] += x[at(r, c, cols)];
+            }
+        }
+    """).cases[0]
+    assert sizes(case, rows=7, cols=5) == {"x": 35, "y": 14}
