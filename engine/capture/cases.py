@@ -92,16 +92,11 @@ class CapturedCase:
         own = self.seen[0]
         if (launch := run.launch or run.open_launch) is None or any(own.call.offset):
             return None
-        stated = {name: try_evaluate(each.expr) for name, each in self.annotations.workloads[0].scalars.items()}
-        values = {
-            name: value for name, value in stated.items() if value is not None and name in names_in(parts_of(launch))
-        }
+        stated = self._stated(names_in(parts_of(launch)))
+        values = {name: value for name, each in stated.items() if (value := try_evaluate(each.expr)) is not None}
         values |= solved(launch, own.call) | own.scalars
-        if not reproduces(launch, values, own.call) or not _passes(run, values):
-            return None
-        if any(
-            len({own.buffers[e].argument.allocation for e in group if e in own.buffers}) > 1 for group in run.aliases
-        ):
+        homes = ({own.buffers[e].argument.allocation for e in group if e in own.buffers} for group in run.aliases)
+        if not reproduces(launch, values, own.call) or not _passes(run, values) or any(len(each) > 1 for each in homes):
             return None
         if len(run.sites) == 1:  # the source shows only that they come from one buffer, and not whether they meet
             run = replace(run, aliases=())
@@ -124,27 +119,23 @@ class CapturedCase:
         own = self.seen[0]
         case, unread = self._symbolic(run, values, {})
         if unread & own.buffers.keys():
-            suspects = steering(self.evidence.unit, self.evidence.kernel)
-            ranges = {
-                name: self._range(name, unread)
-                for name, e in own.buffers.items()
-                if name in suspects and e.has_integers
-            }
-            notes = {name: BufferNote(_NO_LINE, fill=Fill.INTS, bounds=each) for name, each in ranges.items() if each}
-            case, _ = self._symbolic(run, values, notes)
+            case, _ = self._symbolic(run, values, self._suspected_indices(unread))
         buffers = {name: self._with_fractions(name, each) for name, each in case.buffers.items()}
         extents = {name: int(try_evaluate(each.elements, case.scalars) or 0) for name, each in buffers.items()}
-        limits = names_in(each.bounds[1] for each in buffers.values() if each.bounds) - own.scalars.keys()
         # A bound that is made from the largest index may be far too high.
-        unread |= {
-            name for name in own.buffers if names_in(buffers[name].elements) & limits and extents[name] > own.room(name)
-        }
+        limits = names_in(each.bounds[1] for each in buffers.values() if each.bounds) - own.scalars.keys()
+        unread |= {e for e in own.buffers if names_in(buffers[e].elements) & limits and extents[e] > own.room(e)}
         counts = {name: self._count(name, None if name in unread else extents[name]) for name in own.memory}
         files = {name: each.file for name, each in own.buffers.items() if each.file and each.stored >= counts[name]}
         if any(buffers[name].bounds and name not in files for name in own.buffers):
             raise NeedsInputError(NOT_KEPT)
         recording = Recording(counts, files, own.aliases, frozenset(unread), own.nulls, self._formulas.offset)
         return replace(case, buffers=buffers, aliases=_merged([*run.aliases, *own.aliases]), recording=recording)
+
+    def _suspected_indices(self, unread: set[str]) -> dict[str, BufferNote]:
+        suspects, buffers = steering(self.evidence.unit, self.evidence.kernel), self.seen[0].buffers
+        ranges = {e: self._range(e, unread) for e in buffers if e in suspects and buffers[e].has_integers}
+        return {name: BufferNote(_NO_LINE, fill=Fill.INTS, bounds=each) for name, each in ranges.items() if each}
 
     def _symbolic(
         self, run: Run, values: Mapping[str, float], notes: Mapping[str, BufferNote]
@@ -164,11 +155,13 @@ class CapturedCase:
         return case, set(sizes.given)
 
     def _workload(self, values: Mapping[str, float], wanted: set[str], notes: Mapping[str, BufferNote]) -> Workload:
-        required = names_in(each.expr for each in self.annotations.requires)
-        stated = {name: each for name, each in self.annotations.workloads[0].scalars.items() if name in required}
         numbers = {**values, **{name: each for name, each in self._formulas.invented.items() if name in wanted}}
         given = {n: Given(Literal(v, of=DOUBLE if isinstance(v, float) else INT), _NO_LINE) for n, v in numbers.items()}
-        return Workload(stated | given, notes)
+        return Workload(self._stated(names_in(each.expr for each in self.annotations.requires)) | given, notes)
+
+    def _stated(self, names: set[str]) -> dict[str, Given]:
+        """`@launch` and `@require` lines may use names that only `@workload` sets."""
+        return {name: each for name, each in self.annotations.workloads[0].scalars.items() if name in names}
 
     def _range(self, name: str, among: Iterable[str] = ()) -> tuple[Expr, Expr] | None:
         spread = self.seen[0].buffers[name].spread(self.seen[0].room(name), self._limit)

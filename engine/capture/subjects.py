@@ -1,5 +1,7 @@
 """A kernel's cases, given the launches that were captured of it."""
 
+import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -15,12 +17,14 @@ from modelblaster.engine.capture.hazards import hazard
 from modelblaster.engine.capture.instances import as_recorded
 from modelblaster.engine.capture.trimming import chosen, lacks_contents
 from modelblaster.engine.errors import InputError, NeedsInputError
+from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Expr
+from modelblaster.engine.ir.walk import names_in
 from modelblaster.engine.workload.annotations import Annotations
 from modelblaster.engine.workload.case import Case, Origin, Subject
 from modelblaster.engine.workload.evidence import Evidence
 from modelblaster.engine.workload.runs import Run, entry_of, runs_of
-from modelblaster.engine.workload.spelling import spell_launch
+from modelblaster.engine.workload.spelling import spell, spell_launch
 from modelblaster.targets.device import DeviceKind
 
 Infer = Callable[[Sequence[Run]], Subject]  # from annotations and guesses alone
@@ -101,7 +105,15 @@ class _Reading:
         return {at: run for at, each in enumerate(runs) if (run := as_recorded(each, own, kernel.name))}
 
     def _check(self, kernel: recorded.Kernel, workloads: Sequence[recorded.Workload]) -> None:
-        if why := hazard(self.evidence.kernel, self.cases, self._arguments(kernel, workloads)):
+        launches = list(self._arguments(kernel, workloads))
+        for given, seen in itertools.product(self.annotations.requires, launches):
+            if try_evaluate(given.expr, seen.scalars) == 0:
+                values = " ".join(f"{name}={seen.scalars[name]}" for name in sorted(names_in(given.expr)))
+                broken = (
+                    f"`{spell(given.expr)}` does not hold for {values}, with which {self.found.program} launches it"
+                )
+                raise InputError(f"line {given.line.number}: @require: {broken}")
+        if why := hazard(self.evidence.kernel, self.cases, launches):
             forget = f"`modelblaster capture --forget {self.found.stored.id}` deletes the capture"
             raise NeedsInputError(f"{self.found.program} {why}, and no variant can be checked for that; {forget}")
 
@@ -114,12 +126,10 @@ class _Reading:
         maker = CapturedCase(self.evidence, self.kind, self.annotations, seen)
         try:
             at, case = self._case(maker, options)
-        except NeedsInputError as error:
-            why = str(error).partition(";")[0]
+        except (InputError, NeedsInputError) as error:
+            why = re.sub(r"^line \d+: @\w+: |;.*", "", str(error))
             self.objections.append(NOT_KEPT if lacks_contents(workload.call) and "decide what" in why else why)
             return
-        except InputError as error:
-            raise InputError(f"{error}, in the capture of {self.found.program}") from None
         assert case.recording
         recording = replace(case.recording, seconds=workload.seconds / max(workload.launches, 1), device=kernel.device)
         self.cases.append(replace(case, recording=recording, weight=max(workload.launches, 1)))

@@ -86,9 +86,7 @@ def test_a_requirement_that_the_program_breaks_is_an_error(recorder):
     Path("shift.cu").write_text(SHIFT % "// @require n%16==0")
     recorder.launch("shift", [20], [256], recorder.buffer(0, POOL), recorder.buffer(1, POOL), N)
     recorder.keep()
-    with pytest.raises(
-        InputError, match=r"`n%16==0` does not hold for the workload n=5000, in the capture of `./program`"
-    ):
+    with pytest.raises(InputError, match=r"`n%16==0` does not hold for n=5000, with which `./program` launches"):
         subject_of("shift", "shift.cu")
 
 
