@@ -41,6 +41,8 @@ def device_text(file: File, items: Sequence[Item], dependencies: Dependencies, a
         for each in code.directives
         if each.name == "include" and "".join(each.words)[1:-1] not in own_headers and not _is_for_device(each, used)
     ]
+    # A header's complaint is mostly about the host's configuration, which we lack.
+    blanks += (each.span for each in code.directives if each.name == "error" and code.in_file(each.span) != each.span)
     for item in items:
         span = code.span(item.first, item.last)
         if span not in kept and code.in_file(span) in (span, code.in_file(Span(span.end - 1, span.end))):

@@ -61,6 +61,8 @@ def _prelude(text: str) -> str:
         lines = [re.sub(rf"::{name}, |, ::{name}\b", "", line) if name.endswith("_t") else line for line in lines]
     if torch.HEADER in text and not _NATIVE_HALVES.search(text):
         lines += [f"#define {name}" for name in torch.BUILD_MACROS]
+    if re.search(r"\bcuda(GridDependencySynchronize|TriggerProgrammaticLaunchCompletion)\b", text):
+        lines.append("#include <cuda_device_runtime_api.h>")
     for header, pattern in _FROM_LIBCUDACXX.items():
         if names := sorted(set(re.findall(rf"(?<!cuda::)\bstd::({pattern})\b", text))):
             lines.insert(0, f"#include <cuda/std/{header}>")

@@ -27,6 +27,8 @@ typedef unsigned long long CUsurfObject;
 
 #define __NVCC__ 1
 #define __linux__ 1
+#define __extension__
+#define register  // which C++17 took away
 #define CUDART_VERSION (__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)
 #define CUDA_VERSION CUDART_VERSION
 // Stands for the `const` of a file's float constants, which NVRTC would otherwise take for variables on the device.

@@ -41,6 +41,7 @@ BUILDS = {
         "#if !defined(__linux__) || CUDART_VERSION < 11000\n#error\n#endif\n",
     },
     "beside a variable of a template's type": {"k.cu": "#define FACTOR 2\nstd::map<int, float> cache;\n" + SCALE},
+    "in an older dialect": {"k.cu": "__extension__ enum { FACTOR = 2 };\n" + SCALE.replace("if", "register int i; if")},
     "with a header that is called kernel.cu": {
         "k.cu": '#include "kernel.cu"\n' + SCALE,
         "kernel.cu": "#define FACTOR 2\n",
