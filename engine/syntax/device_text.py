@@ -7,7 +7,8 @@ from modelblaster.engine.ir.expressions import Alias, Call, Span
 from modelblaster.engine.ir.walk import expand_all, find
 from modelblaster.engine.syntax.code import Code, Directive
 from modelblaster.engine.syntax.dependencies import Dependencies
-from modelblaster.engine.syntax.items import Item, Shape, split_items
+from modelblaster.engine.syntax.host_parts import FOR_DEVICE, host_parts, skipped_host_functions
+from modelblaster.engine.syntax.items import Item, Shape
 from modelblaster.engine.syntax.keywords import DEVICE
 from modelblaster.engine.syntax.scope import File
 from modelblaster.targets.cuda import torch
@@ -23,7 +24,6 @@ _FROM_TORCH = re.compile(
 )
 _HALVES = "#include<cuda_bf16.h>"  # which brings in cuda_fp16.h
 _CONSTEXPR = "_cexp"  # the prelude's macro, as long as `const`
-_FOR_DEVICE = DEVICE | {"constexpr"}
 _DEVICE_NAMESPACES = frozenset({"nvcuda", "cooperative_groups", "wmma", "cg"})
 
 
@@ -47,7 +47,9 @@ def device_text(file: File, items: Sequence[Item], dependencies: Dependencies, a
         span = code.span(item.first, item.last)
         if span not in kept and code.in_file(span) in (span, code.in_file(Span(span.end - 1, span.end))):
             blanks += _between_directives(code, span)
-    blanks += (each for span in _skipped_host_functions(code, items) for each in _between_directives(code, span))
+    for_host = [span for item in items if item in needed for span in host_parts(code, item)]
+    for_host += skipped_host_functions(code, items)
+    blanks += (each for span in for_host for each in _between_directives(code, span))
     constants = set(_real_constants(file, needed))
     stand_ins = _stand_ins(code, set(code.words) if any(item.is_template for item in roots) else used)
     parts, position = [], 0
@@ -71,23 +73,11 @@ def _stand_ins(code: Code, used: set[str]) -> dict[Span, str]:
     return stand_ins
 
 
-def _skipped_host_functions(code: Code, items: Sequence[Item]) -> Iterator[Span]:
-    """The compiler knows macros that we do not, so it may take a branch that we left out."""
-    starts = {*(item.first for item in items), *(item.last + 1 for item in items)}
-    for skipped in (each for each in code.skipped if each.after in starts):
-        branch = skipped.as_code(code)
-        for item in split_items(branch):
-            qualifiers = branch.words[item.start : item.name_at]
-            may_serve = any(each in _FOR_DEVICE or each.isupper() or each in code.macros for each in qualifiers)
-            if item.shape is Shape.FUNCTION and qualifiers and not may_serve:
-                yield branch.span(item.first, item.last)
-
-
 def _real_constants(file: File, needed: Collection[object]) -> Iterator[Span]:
     """The `const` of each. Only nvcc lets device code use one that is worked out from another."""
     code = file.code
     for item, meaning in (each for declared in file.meanings.values() for each in declared):
-        is_plain = item in needed and item.head.isdisjoint({*_FOR_DEVICE, "extern"}) and len(item.names) == 1
+        is_plain = item in needed and item.head.isdisjoint({*FOR_DEVICE, "extern"}) and len(item.names) == 1
         is_real = isinstance(meaning, Alias) and meaning.type.is_float and not any(find(expand_all(meaning), Call))
         if is_plain and is_real:
             tokens = (code.tokens[at] for at in range(item.first, min(item.first + 3, item.last)))

@@ -42,6 +42,20 @@ BUILDS = {
     },
     "beside a variable of a template's type": {"k.cu": "#define FACTOR 2\nstd::map<int, float> cache;\n" + SCALE},
     "in an older dialect": {"k.cu": "__extension__ enum { FACTOR = 2 };\n" + SCALE.replace("if", "register int i; if")},
+    "with a class that has methods for the host": {
+        "k.cu": """class Gain {
+            float by = float(2), spare{0};
+        public:
+            Gain() = default;
+            explicit Gain(std::string text) : by{std::stof(text)}, spare(1) { cudaDeviceSynchronize(); }
+            __host__ void save(int);
+            __host__ static constexpr int one() { return 1; }
+            template <class T = int> void show() const { std::cout << by; }
+            __host__ __device__ float get() const { return by; }
+        };
+        #define FACTOR Gain().get() * Gain::one()\n"""
+        + SCALE
+    },
     "with a header that is called kernel.cu": {
         "k.cu": '#include "kernel.cu"\n' + SCALE,
         "kernel.cu": "#define FACTOR 2\n",
