@@ -5,7 +5,7 @@ from pathlib import Path
 from modelblaster.targets.language import Language
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-UNSEEN = Path(__file__).with_name("unseen")  # nothing learns from these, and nothing was tuned on them
+UNSEEN = Path(__file__).with_name("unseen")  # nothing learns from these, and the forecast was not tuned on them
 _SUFFIXES = {Language.CUDA: "cu", Language.OPENCL: "cl", Language.RVV: "c"}
 
 # By what a draft computes, whatever its language, so that a port or a respelling is never taken for a new kernel.

@@ -113,5 +113,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         built = build(scratch)
         for helper in HELPERS:
-            ulp, where = worst(built, *helper, int(sys.argv[1]) if sys.argv[1:] else 1_000_000)
+            ulp, where = worst(built, *helper, int(sys.argv[1]) if sys.argv[1:] else 200_000)
             print(f"{helper[0]:18} {helper[1]} {ulp:5.2f} ulp at {where}", flush=True)

@@ -13,7 +13,7 @@ from modelblaster.engine.verify.binding import params_of
 from modelblaster.engine.verify.constants import rounds_to_whole
 from modelblaster.engine.verify.drafting import BIG_ELEMENTS, LONG_ELEMENTS, SANITIZER_WORK, Draft, made
 from modelblaster.engine.verify.integers import PAST_16_BITS, Integers
-from modelblaster.engine.verify.lanes import Lanes
+from modelblaster.engine.verify.lanes import Lanes, reduces_before_testing
 from modelblaster.engine.verify.replaying import Replayer
 from modelblaster.engine.verify.shapes import (
     EDGES,
@@ -112,7 +112,9 @@ class Battery(Aimer, Integers, Lanes, Replayer):
         yield from map(self._trial, shapes)
         yield from (self._trial(scalars, optional=True) for scalars in further)
         for name in self._sizes:  # nobody launches an empty grid, but anybody may call a function with nothing to do
-            yield self._trial(draw(TINY, {name: 0}), has_empty_size=not self._is_rvv, must_be_finite=True)
+            assumption = f"{name} is not zero" if reduces_before_testing(self._subject.kernel) else None
+            empty = draw(TINY, {name: 0})
+            yield self._trial(empty, has_empty_size=not self._is_rvv, must_be_finite=True, assumption=assumption)
 
     def _by_windows(self) -> Iterator[Draft]:
         """A wide filter, with axes long enough to have an interior."""

@@ -87,7 +87,7 @@ class Drafter:
         relaxed = WITHIN_HALF if values.beyond_half and self._precision is Precision.RELAXED else None
         details["remarks"] = (*filter(None, words), *details.get("remarks", ()))
         details.setdefault("assumption", values.assumption or relaxed)
-        return Trial(self._index, scalars, arrays, tied=values.tied, **details)
+        return Trial(self._index, scalars, arrays, tied=values.tied, cancels=values.cancels, **details)
 
 
 def _with_telling_scalars(subject: Subject, index: int) -> Subject:

@@ -3,7 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from modelblaster.engine.ir.walk import names_in
+from modelblaster.engine.ir.ranges import do_while
+from modelblaster.engine.ir.statements import For
+from modelblaster.engine.ir.unit import Kernel
+from modelblaster.engine.ir.walk import find, names_in
+from modelblaster.engine.vector.intrinsics import intrinsics_in
 from modelblaster.engine.verify.binding import params_of
 from modelblaster.engine.verify.drafting import Draft, Drafter
 from modelblaster.engine.verify.shapes import NARROW, THIN
@@ -23,6 +27,12 @@ _SWEEPS = tuple(
     Values(f"inputs in [{low:g}, {high:g})", Distribution(low, high), beyond_half=max(-low, high) > 11)
     for low, high in _RANGES
 )
+
+
+def reduces_before_testing(kernel: Kernel) -> bool:
+    """A `do` loop runs once for no elements, and a reduction of none leaves whatever its register held."""
+    loops = (loop for loop in find(kernel.body, For) if do_while(loop))
+    return any(each.is_reduction for loop in loops for _, each in intrinsics_in(loop.body))
 
 
 class Lanes(Drafter):

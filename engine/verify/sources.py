@@ -63,6 +63,8 @@ def code_of(subject: Subject) -> str:
 
 def why_not_built(subject: Subject, error: str) -> str:
     """The fault may lie in another kernel, if this one calls it or a header or a macro names it."""
+    if subject.unit.language is Language.RVV and (records := subject.kernel.records):
+        return f"`{records[0].id}` is a struct that is passed by value, which RVV devices cannot do; pass a pointer"
     unit, own = subject.unit, subject.kernel.name
     if line := re.match(r"line (\d+):", error):
         above = "\n".join(unit.text.split("\n")[: int(line[1])])

@@ -19,6 +19,7 @@ MULTIPLE = 16  # of the original's error; twice that in a large buffer, where ra
 
 _SMALLEST_NORMAL = {"f16": 2.0**-24, "bf16": 2.0**-126, "f32": 2.0**-126, "f64": 2.0**-1022}
 _LARGEST_SHARED = 2.0**-12  # relative error that one element may borrow from the others
+_LOST = 2.0**-5  # a typical relative error at which the allowance exceeds the values themselves
 _JUMP = 2.0**-6  # of the mean magnitude: a change above it is a branch that fell the other way
 _BATCH = 256  # segments to explain with one run of each probe
 _GROSS = 100  # times the allowance: no further probe will explain that
@@ -92,6 +93,7 @@ class _Check:
         self._doubt: _Doubt = expected.doubts.setdefault(array.name, _Doubt())
         self._multiple = MULTIPLE * (2 if array.count > SEGMENT else 1)
         self._real = np.float64 if array.scalar == "f64" or array.scalar not in FLOATS else np.float32
+        self._may_be_lost = trial.cancels and precision is Precision.STRICT and array.scalar not in NARROW
         self._ulp = self._least = 0.0
         if probes and array.scalar in FLOATS:
             # A 16-bit result is rounded once, from a better one, so it gets two of its ulps and not the multiple.
@@ -196,7 +198,10 @@ class _Check:
         error.floor = float(np.median(np.maximum(own, size * self._ulp)))
         with np.errstate(over="ignore"):
             ratios = own[size > 0] / size[size > 0]
-        error.relative = min(float(np.median(ratios)), _LARGEST_SHARED) if ratios.size else 0.0
+        typical = float(np.median(ratios)) if ratios.size else 0.0
+        if typical > _LOST and self._may_be_lost:
+            error.size[:] = np.inf
+        error.relative = min(typical, _LARGEST_SHARED)
         self._doubt.floor = max(self._doubt.floor, error.floor)
         self._doubt.relative = max(self._doubt.relative, error.relative)
 

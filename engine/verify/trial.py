@@ -55,7 +55,7 @@ class Array:
     def _paths(self) -> list[str]:
         leaves = self.record.layout().leaves if self.record else ()
         own = leaves if self.leaf is None else [leaves[self.leaf]]
-        paths = [leaf.path + f"[{at}]" * (leaf.count is not None) for leaf in own for at in range(leaf.count or 1)]
+        paths = [leaf.path + f"[{at}]" * (leaf.length is not None) for leaf in own for at in range(leaf.length or 1)]
         return paths or [""]
 
     @property
@@ -77,6 +77,7 @@ class Trial:
     arrays: tuple[Array, ...]
     remarks: tuple[str, ...] = ()  # what is unusual about it, in words
     tied: bool = False  # its values are exact, so a comparison that ties must fall the same way
+    cancels: bool = False  # its values are there to show lost digits, so say nothing if the original loses its own
     on_thresholds: bool = False  # some inputs equal a constant, which is another number in double precision
     block: tuple[int, ...] | None = None  # in place of the launch's, if that is a guess or the driver's choice
     coverage: float = 1.0  # share of a guessed launch's threads to start

@@ -21,6 +21,7 @@ class Values:
     tied: bool = False
     beyond_half: bool = False  # half precision cannot hold them, or their products
     assumption: str | None = None
+    cancels: bool = False  # their differences are tiny beside them
 
 
 def _among(words: str, special: float, rate: float, assumption: str) -> Values:
@@ -31,7 +32,9 @@ SIGNED = Values("", Distribution(-1, 1))
 POSITIVE = Values("positive inputs", Distribution(0.05, 1), Distribution(1, 8))
 LARGE = Values("inputs in [-200, 200)", Distribution(-200, 200), Distribution(-40_000, 70_000))
 NEGATIVE = Values("inputs in [-2000, -200)", Distribution(-2000, -200), Distribution(-2000, -1), beyond_half=True)
-SHIFTED = Values("inputs in [999, 1001)", Distribution(999, 1001), Distribution(2**24, 2**24 + 100), beyond_half=True)
+SHIFTED = Values(
+    "inputs in [999, 1001)", Distribution(999, 1001), Distribution(2**24, 2**24 + 100), beyond_half=True, cancels=True
+)
 TIES = Values("inputs among -1, 0, 1 and 2", Distribution(-1, 3, levels=4), Distribution(-1, 3), tied=True)
 CONSTANT = Values("all inputs equal", Distribution(1, 1), Distribution(1, 1), tied=True)
 ASCENDING = Values("ascending inputs", Distribution(-100, 100), order=1)

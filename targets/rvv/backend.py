@@ -21,7 +21,7 @@ from modelblaster.targets.rvv.replay import Replay
 from modelblaster.targets.rvv.runner import Pointer, Runner, emulator, native_launcher, write_program
 from modelblaster.targets.rvv.toolchain import llvm_labelled
 from modelblaster.targets.rvv.trace import LOG_OPTIONS, Trace, read_trace
-from modelblaster.targets.worker.backend import Call
+from modelblaster.targets.worker.backend import Call, Struct, Struct
 
 _ALIGNMENT = 4096
 _MOST_RUNNERS = 16
@@ -135,8 +135,10 @@ class RvvBackend:
             raise LaunchError(f"{call.entry} is not among the program's entries")
         arguments: list[Pointer | bytes] = []
         for each, extent in itertools.zip_longest(call.arguments, call.extents):
-            if isinstance(each, Local):
-                raise LaunchError(f"{self.device.id} has no local memory")
+            if isinstance(each, Local | Struct):
+                raise LaunchError(f"{self.device.id} takes no local memory, and no struct by value")
+            if isinstance(each, Struct):
+                raise LaunchError(f"{self.device.id} cannot pass a struct by value")
             if isinstance(each, Memory):
                 arguments.append(Pointer(each.file, each.data.size, each.origin, extent or each.size))
             else:

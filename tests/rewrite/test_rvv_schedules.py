@@ -168,3 +168,39 @@ def test_a_splat_leaves_no_variable_behind():
     body = """for (size_t i = 0, vl; i < n; i += vl) { vl = @vsetvl_e32m1(n - i); float a = 3;
         vfloat32m1_t va = @vfmv_v_f_f32m1(a, vl); @vse32(y + i, @vfmul(@vle32_v_f32m1(x + i, vl), va, vl), vl); }"""
     assert " va " not in written(over(body.replace("@", "__riscv_")))
+
+
+def test_a_copied_element_is_loaded_again_after_a_masked_store_to_it():
+    body = "for (int i = 0; i < n; i++) { y[i] = x[i]; if (x[i] < 0) y[i] = 1; y[i] *= x[i]; }"
+    text = written(over(body))
+    assert re.search(r"vle32_v_f32m\d\(&y\[i\]", text) and len(re.findall(r"vle32\w+\(&x", text)) == 1
+
+
+def test_a_constant_filter_of_the_file_keeps_its_sums_narrow():
+    body = "for (int i = 0; i < n; i++) { int s = 0; for (int k = 0; k < 3; k++) s += K[1][k] * x[i + k]; y[i] = s; }"
+    text = over(body).replace("float", "uint8_t").replace("// @", "const int K[2][3] = {{0}, {1, 0, -2}};\n// @")
+    assert (edited := written(text)).count("vle8") == 2 and "K[1]" not in edited
+
+
+async def test_what_the_original_leaves_to_chance_is_not_held_against_a_variant():
+    text = """#include <math.h>
+#include <riscv_vector.h>
+// @workload rows=4 n=8 x[rows*n] y[rows] words[n] check[1]
+// @require n==0 || n>5
+void f(const float *x, float *y, const uint32_t *words, uint32_t *check, int rows, size_t n) {
+    for (int r = 0; r < rows; r++) {  // a variance that cancels
+        float sum = 0, squares = 0;
+        for (size_t i = 0; i < n; i++) sum += x[r * n + i], squares += x[r * n + i] * x[r * n + i];
+        y[r] = 1 / sqrtf(fmaxf(squares / (n + !n) - sum * sum / (n * n + !n), 0) + 1e-5f);
+    }
+    uint32_t total = 0;
+    do {
+        size_t vl = @vsetvl_e32m1(n);
+        total += @vmv_x(@vredsum(@vle32_v_u32m1(words, vl), @vmv_s_x_u32m1(0, 1), vl));
+        words += vl, n -= vl;
+    } while (n);
+    *check = total;
+}
+""".replace("@v", "__riscv_v")
+    async with court_for(text) as court:
+        await court.accepts(written(text))

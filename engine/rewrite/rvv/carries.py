@@ -19,7 +19,7 @@ from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import increment
 from modelblaster.engine.ir.statements import Assign, Body, Declare, If, Stmt
 from modelblaster.engine.ir.types import SIZE, Type
-from modelblaster.engine.ir.walk import find, map_bodies, names_in, substitute_body
+from modelblaster.engine.ir.walk import find, map_bodies, names_in, substitute_body, walk
 from modelblaster.engine.rewrite.rvv.code import MASK, MathsOp, Op, slot
 from modelblaster.engine.rewrite.rvv.elements import bits, converted, is_float
 from modelblaster.engine.rewrite.rvv.memory import label_of
@@ -147,9 +147,8 @@ def _carried(body: Body, name: Name, counter: Name, separate: Set[str]) -> Body 
 
 def _is_disturbed(value: Expr, between: Body, separate: Set[str]) -> bool:
     """Whether it may have another value before those statements than after them."""
-    stores = [
-        each.target for each in (*find(between, Assign), *find(between, Pack)) if not isinstance(each.target, Name)
-    ]
+    targets = [each.target for each in walk(between) if isinstance(each, Assign | Pack)]
+    stores = [each for each in targets if not isinstance(each, Name)]
     written, read = ({label_of(each) for each in side} for side in (stores, find(value, Index)))
     may_overlap = written and read and (written & read or not written | read <= separate)
     return bool(may_overlap or names_in(value) & (assigned(between) | declared(between)))

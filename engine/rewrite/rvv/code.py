@@ -106,7 +106,7 @@ class Code:
         self.statements: list[Stmt] = []
         self._known: dict[Expr, Temp] = {}
         self._remarks: list[Stmt] = []
-        self.buffers: dict[Expr, str] = {}  # where loaded values came from, if no other pointer reaches there
+        self.buffers: dict[Expr, str] = {}  # what each load reads, if no other pointer reaches there
 
     def remark(self, source: Stmt) -> None:
         """The comments of the author's statement go on the next one."""
@@ -156,7 +156,7 @@ class Code:
         """What was loaded from other buffers than `buffer` still holds."""
         self.add(Evaluate(Op(name, args)))
         known = self._known.items() if buffer else ()
-        spared = {value: held for value, held in known if self.buffers.get(held, buffer) != buffer}
+        spared = {value: held for value, held in known if self.buffers.get(value, buffer) != buffer}
         self.forget(set(), memory=True)
         self._known |= spared
 

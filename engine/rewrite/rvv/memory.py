@@ -229,9 +229,10 @@ def load(lanes: Lanes, element: Index) -> Expr:
             raise DeclinedError(f"`{show(element)}` may not exist once the loop is left")
         stem, where = stem.replace("_v", "ff_v"), [*where, Unary("&", lanes.vl)]
     label = f"v{name}" if len(name) == 1 else f"{name}_v"
-    value = lanes.code.op(f"{stem}_{shape}" + "_m" * len(mask), own, *mask, *where, lanes.vl, label=label, shape=shape)
+    loading = Op(f"{stem}_{shape}" + "_m" * len(mask), (*mask, *where, lanes.vl), of=Type(own))
+    value = lanes.code.let(loading, label, shape)
     if (buffer := _buffer(lanes, element)) and not reads_memory(element.index):
-        lanes.code.buffers[value] = buffer
+        lanes.code.buffers[loading] = buffer
     if part is None:
         return value
     value.label.text = f"{name}_fields"

@@ -26,7 +26,7 @@ def _arrays(params: Sequence[Name]) -> dict[str, _Array]:
     found = {}
     for param in params:
         record = param.type.record if param.type.depth == 1 else None
-        if record and record.layout().scalar and not any(each.count or each.type.record for each in record.fields):
+        if record and record.layout().scalar and not any(each.length or each.type.record for each in record.fields):
             of = replace(param.type, scalar=record.fields[0].type.scalar, spelling=record.fields[0].type.spelling)
             cast = f"(({'const ' * of.const}{of.spelling} *){param.id})"
             numbers = Name(param.id, of=replace(of, record=None), spelling=cast)
@@ -52,7 +52,7 @@ def _without_copies(body: Body, taken: set[str]) -> Body:
         if name.type.depth or name.id in assigned(rest) or len(reads) != list(find(rest, Name)).count(name):
             continue
         own: dict[Expr, Expr] = {}
-        declares = []
+        declares: list[Stmt] = []
         for use in dict.fromkeys(reads):
             own[use] = variable = Name(fresh_name(f"{name.id}_{use.name}", taken), of=use.type.value)
             taken.add(variable.id)

@@ -39,7 +39,7 @@ def as_search(loop: For) -> For | None:
     if not all(isinstance(each, Declare) for each in body[:-1]) or not is_pure(search.body):
         return None
     span = counted(search)
-    return span and replace(search, init=(Declare(span.name, span.start),))
+    return replace(search, init=(Declare(span.name, span.start),)) if span else None
 
 
 def stop(lanes: Lanes, statement: Stop) -> None:

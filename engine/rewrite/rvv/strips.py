@@ -148,9 +148,10 @@ def _translated(task: Task, body: Body, vl: Temp, folds: list[Fold]) -> tuple[Bo
     lanes.separate, lanes.has_modes, lanes.runs_ahead = task.separate, task.is_current, task.searches
     lanes.places = Places(task.is_current, task.freedom.in_order or bool(task.freedom.guards))
     lanes.maxima = frozenset(each for each in task.maxima if not names_in(each[1]) & assigned(body))
-    lanes.assumptions += [NAN_CLAMPED] * (_float_choices(body) < _float_choices(chosen))
     body = with_pointers(lanes, body, set(task.taken) | names_in(body))
     body = straighten.forwarded(body, varying, {name for name in varying if STORED in name} | _indices(lanes, body))
+    body = with_extremes(body, varying, by_name.keys())  # a mask that had a name shows its test only now
+    lanes.assumptions += [NAN_CLAMPED] * (_float_choices(body) < _float_choices(chosen))
     Statements(lanes, by_name, assigned(body)).write(body)
     return drop_unused(tuple(lanes.code.statements)), lanes.assumptions
 
