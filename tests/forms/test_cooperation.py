@@ -53,7 +53,12 @@ async def test_opencl_passes_screening(name, technique):
 
 @pytest.mark.parametrize(
     ("name", "technique"),
-    [("two_level_norm.cu", "share-rows"), ("warp_rows.cu", "share-rows"), ("walking_tiles.cu", "register-tiles")],
+    [
+        ("two_level_norm.cu", "share-rows"),
+        ("warp_rows.cu", "share-rows"),
+        ("walking_tiles.cu", "register-tiles"),
+        ("grid_sum.cu", "private-atomics"),
+    ],
 )
 async def test_cuda_computes_the_same(name, technique):
     try:
@@ -104,6 +109,13 @@ def test_only_the_work_is_left(name, axes, loops):
 def test_a_near_miss_gets_no_schedule(name, old, new):
     with pytest.raises(DeclinedError):
         find_nest(subject_of(source(name, (old, new))))
+
+
+def test_a_sum_over_the_grid_needs_no_particular_grid():
+    assert "units," not in scheduled(source("grid_sum.cu"), "private-atomics")[1].unit.text.partition("<<<")[2]
+    for old, new in [("(total, w", "(total + blockIdx.x, w"), ("fabsf(x[i])", "x[i] / gridDim.x")]:
+        with pytest.raises(DeclinedError):
+            scheduled(source("grid_sum.cu", (old, new)), "private-atomics")
 
 
 def test_padding_that_adds_something_stays():

@@ -6,7 +6,7 @@ from dataclasses import replace
 from modelblaster.engine.forms.cooperation.staging import unstaged
 from modelblaster.engine.forms.cooperation.table import cooperates
 from modelblaster.engine.forms.cooperation.teams import without_teams
-from modelblaster.engine.forms.cooperation.tiles import untiled
+from modelblaster.engine.forms.cooperation.tiles import untiled, with_constants
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.forms.launches import Launches
 from modelblaster.engine.forms.normalise.inline import inline_helpers
@@ -37,7 +37,8 @@ def alone(subject: Subject, also_transposes: bool = False) -> Subject:
     with suppress(DeclinedError):
         try:
             block = Launches(subject).block
-            body = untiled(unstaged(with_plain_indices(body, subject, taken, _walks(body)), block), block)
+            plain = with_plain_indices(with_constants(body, block), subject, taken, _walks(body))
+            body = untiled(unstaged(plain, block))
             if not also_transposes and not any(assigned(e.body) - declared(e.body) for e in find(body, For)):
                 return subject
         except DeclinedError:

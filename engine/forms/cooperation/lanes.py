@@ -13,6 +13,7 @@ from modelblaster.engine.ir.walk import find, map_bodies, names_in, rebuild, sub
 
 WARP = 32
 SIZE = Name("#size", of=INT)  # of a team that is a block's whole width
+_BLOCK, _BLOCKS = ThreadId(Thread.GROUP, 0, of=INT), ThreadId(Thread.GROUP_COUNT, 0, of=INT)
 _WARP_OPERANDS = {"/": WARP, "%": WARP, ">>": 5, "&": WARP - 1}
 
 
@@ -27,7 +28,7 @@ class Team:
 
     def over_lanes(self, body: Body) -> Body:
         """What is left of the thread indices is that of a launch with one thread for each team."""
-        starts = names_in(each for loop in find(body, For) for each in loop.init)
+        starts = names_in(each for loop in find(body, For) for each in (*loop.init, *loop.step))
         return self._inlined(transform_body(body, self._index), assigned(body), starts)
 
     def serial(self, loop: For) -> For | None:
@@ -36,12 +37,22 @@ class Team:
         width = span and (Poly.of(span.start).coefficient(self.lane) or Poly()).constant
         if not span or not width or not isinstance(first := loop.init[0], Declare):
             return None
+        if self.spans_grid(loop):
+            return replace(replace(span, start=_BLOCK, step=_BLOCKS).loop(loop.body), comments=loop.comments)
         if Poly.of(span.step).substitute({SIZE.id: as_expr(self.size)}).constant != width * self.size:
             return None
         start = substitute(span.start, {self.lane.id: as_expr(0)})
         start = start if (known := Poly.of(start).constant) is None else as_expr(known)
         step = replace(span, step=as_expr(width)).loop(()).step
         return replace(loop, init=(replace(first, value=start),), step=step)
+
+    def spans_grid(self, loop: For) -> bool:
+        """Whether it deals its iterations out among all threads. Its serial form deals them out among the teams."""
+        if self.is_warp or (span := counted(loop)) is None:
+            return False
+        sizes = {SIZE.id: as_expr(self.size)}
+        start, step = (Poly.of(each).substitute(sizes) for each in (span.start, span.step))
+        return start == Poly.of(_BLOCK * self.size + self.lane) and step == Poly.of(_BLOCKS * self.size)
 
     def _index(self, expr: Expr) -> Expr | None:
         if isinstance(expr, Name) and expr == self.count:

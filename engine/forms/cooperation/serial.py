@@ -12,15 +12,16 @@ from modelblaster.engine.forms.cooperation.output import Output, rereads
 from modelblaster.engine.forms.cooperation.parts import IDEMPOTENT, Part, is_identity
 from modelblaster.engine.forms.cooperation.table import Lanes, Table, cooperates, is_collective, keeps, total
 from modelblaster.engine.forms.declined import DeclinedError
+from modelblaster.engine.forms.normalise.dead import drop_dead
 from modelblaster.engine.forms.reductions import find_reductions
 from modelblaster.engine.ir.access import accesses_in
 from modelblaster.engine.ir.build import number
 from modelblaster.engine.ir.effects import assigned, declared, is_pure, reads_memory
-from modelblaster.engine.ir.expressions import Binary, Call, Expr, Name, Select, ThreadId
+from modelblaster.engine.ir.expressions import Binary, Call, Expr, Name, Select, Thread, ThreadId, as_expr
 from modelblaster.engine.ir.logic import all_of, conjuncts, negate
 from modelblaster.engine.ir.ranges import Range, counted
 from modelblaster.engine.ir.statements import Assign, Barrier, Block, Body, Declare, Evaluate, For, If, Stmt
-from modelblaster.engine.ir.walk import expand, find, map_bodies, names_in, transform_body, walk
+from modelblaster.engine.ir.walk import Tree, expand, find, map_bodies, names_in, transform_body, walk
 
 _MOST_STEPS = 4096
 _ATOMICS: dict[str | None, str] = {"atomic_add": "+", "atomic_max": "max", "atomic_min": "min"}
@@ -37,7 +38,26 @@ class Serial:
         self._steps = 0
 
     def body(self) -> Body:
-        return self._nested(self._source, self._table.everyone)
+        body = drop_dead(self._nested(self._source, self._table.everyone))
+        if any(map(self._team.spans_grid, find(self._source, For))):
+            self._check_only_gathered(body)
+        return body
+
+    def _check_only_gathered(self, body: Body) -> None:
+        """A team gets other elements than it had, so its totals may only go into one for the whole grid."""
+        totals = dict(self._output.totals.keys())
+        for statement in body:
+            match statement:
+                case For((Declare(_, ThreadId(Thread.GROUP)),), _, _, work):
+                    rest: Tree = transform_body(work, lambda each: as_expr(0) if each in totals else None)
+                case Evaluate(Call(_, (pointer, Name() as part), op)) if totals.get(part, "") == _ATOMICS.get(op):
+                    rest = pointer
+                case Declare(_, Expr() as value):
+                    rest = value
+                case _:
+                    raise _unfollowed()
+            if any(find(rest, ThreadId)) or names_in(rest) & names_in(totals) or self._output.differs(rest):
+                raise _unfollowed()
 
     def _run(self, body: Body, lanes: Lanes) -> None:
         for statement in body if lanes else ():
@@ -72,6 +92,7 @@ class Serial:
         if not keeps(value.type, of):
             values = [table.settled(each, value.type) if isinstance(each, Part) else each for each in values]
         is_fixed = isinstance(place, Name) and place.id not in self._changing and not is_shared(place)
+        is_fixed &= all(each == values[0] for each in values)
         worked = dict.fromkeys(e for e in values if isinstance(e, Expr) and (is_fixed or _is_worked_out(e)))
         differs = len(worked) > 1 or all(each is None for each in values)
         if differs and (own := self._own_variable(place, value, lanes)):

@@ -8,7 +8,6 @@ from modelblaster.engine.forms.cooperation.lanes import WARP, Team
 from modelblaster.engine.forms.cooperation.serial import Serial
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.forms.launches import Launches
-from modelblaster.engine.forms.normalise.dead import drop_dead
 from modelblaster.engine.ir.build import cdiv, fresh_name
 from modelblaster.engine.ir.expressions import Expr, Name, Thread, ThreadId, as_expr
 from modelblaster.engine.ir.launch import Launch
@@ -51,7 +50,7 @@ def _as(subject: Subject, body: Body, taken: frozenset[str], teams: set[Team]) -
 @lru_cache(maxsize=8)  # every schedule asks, and following a thousand lanes takes a while
 def _serial(text: str, body: Body, params: tuple[Name, ...], taken: frozenset[str], team: Team) -> Body:
     """`text` tells apart bodies that differ only in their comments."""
-    return drop_dead(Serial(team, body, params, {*taken, team.lane.id}).body())
+    return Serial(team, body, params, {*taken, team.lane.id}).body()
 
 
 def _of_teams(launch: Launch, team: Team) -> Launch:

@@ -18,6 +18,7 @@ from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import Range, counted, own_jumps
 from modelblaster.engine.ir.scope import Scope
 from modelblaster.engine.ir.statements import Assign, Body, Declare, For, If, Stmt
+from modelblaster.engine.ir.types import INT
 from modelblaster.engine.ir.walk import (
     expand,
     find,
@@ -32,12 +33,23 @@ from modelblaster.engine.ir.walk import (
 _SAMPLES = 200
 
 
-def untiled(body: Body, block: Block) -> Body:
+def with_constants(body: Body, block: Block) -> Body:
+    """With numbers for the block's known sizes, and for the locals that only name a number."""
+
     def size(expr: Expr) -> Expr | None:
         is_size = isinstance(expr, ThreadId) and expr.kind is Thread.LOCAL_SIZE
         return as_expr(known) if isinstance(expr, ThreadId) and is_size and (known := block[expr.dim]) else None
 
-    body = _under_last_guard(drop_dead(transform_body(body, size)))
+    body, changing = transform_body(body, size), assigned(body)
+    for at, each in enumerate(body):
+        is_steady = isinstance(each, Declare) and each.name.type == INT and each.name.id not in changing
+        if is_steady and isinstance(each, Declare) and each.value and isinstance(try_evaluate(each.value), int):
+            return (*body[:at], *with_constants(substitute_body(body[at + 1 :], {each.name.id: each.value}), block))
+    return body
+
+
+def untiled(body: Body) -> Body:
+    body = _under_last_guard(drop_dead(body))
     scope = scope_for(body)
     body = drop_dead(_given(_joined(_given(body, scope, []), scope), scope, []))
     if UNWRITTEN.id in names_in(body):
@@ -131,8 +143,9 @@ def _one_loop(outer: For, scope: Scope) -> For | None:
     step, size = scope.poly(tiles.step).constant, span and scope.poly(span.stop).constant
     if not span or not step or not size or not span.is_dense or scope.poly(span.start) or scope.poly(tiles.start):
         return None
-    shifted = substitute_body(work, {tiles.name.id: tiles.name + step, span.name.id: span.name - size})
-    if transform_body(shifted, in_polynomials) != transform_body(work, in_polynomials):
+    meant = transform_body(work, scope.inline)
+    shifted = substitute_body(meant, {tiles.name.id: tiles.name + step, span.name.id: span.name - size})
+    if transform_body(shifted, in_polynomials) != transform_body(meant, in_polynomials):
         return None
     work = transform_body(work, lambda each: _without(each, tiles))
     padded = (tiles.stop if step == 1 else cdiv(tiles.stop, tiles.step)) * span.stop

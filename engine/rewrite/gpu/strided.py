@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from modelblaster.engine.forms.declined import DeclinedError
+from modelblaster.engine.forms.find_nest import find_nest
 from modelblaster.engine.forms.independence import inside, parallel_range
 from modelblaster.engine.forms.nest import Nest
 from modelblaster.engine.forms.normalise.declarations import drop_unused
@@ -11,11 +12,35 @@ from modelblaster.engine.ir.access import Use
 from modelblaster.engine.ir.effects import assigned, declared, is_pure, reads_memory
 from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Name, as_expr
+from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import Range, counted
 from modelblaster.engine.ir.statements import Assign, Body, Declare, For
 from modelblaster.engine.ir.walk import expand, names_in
 from modelblaster.engine.rewrite.gpu.atomics import call_of, find_updates
+from modelblaster.engine.workload.case import Origin, Subject
+
+_SOME_GRIDS = (7, 12)
+
+
+def summing_nest(subject: Subject) -> Nest:
+    """Also where only the host knows the grid, as when it goes by the device, if the result is the same for any."""
+    try:
+        return unstrided(find_nest(subject, split=False))
+    except DeclinedError:
+        one, other = (unstrided(find_nest(_under_grid(subject, each), split=False)) for each in _SOME_GRIDS)
+        if one.dimensions or one != other:
+            raise
+        return one
+
+
+def _under_grid(subject: Subject, blocks: int) -> Subject:
+    cases = []
+    for case in subject.cases:
+        block = case.launch.block_shape(case.scalars) or ()
+        is_known = len(block) == 1 and case.launch_origin is not Origin.GUESS
+        cases.append(replace(case, launch=Launch((as_expr(blocks),), (as_expr(block[0]),), True)) if is_known else case)
+    return replace(subject, cases=tuple(cases))
 
 
 def unstrided(nest: Nest) -> Nest:

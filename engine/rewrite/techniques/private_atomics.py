@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from modelblaster.engine.forms.declined import DeclinedError
-from modelblaster.engine.forms.find_nest import find_nest
 from modelblaster.engine.forms.inner_axes import with_inner_axes
 from modelblaster.engine.ir.build import Builder
 from modelblaster.engine.ir.expressions import Binary, Cast, Expr, Index, Name, Thread, Unary, as_expr
@@ -17,7 +16,7 @@ from modelblaster.engine.rewrite.gpu.layout import Layout, distinct, power_of_tw
 from modelblaster.engine.rewrite.gpu.merge import WARP, Team, merge
 from modelblaster.engine.rewrite.gpu.point_shape import point_shape, widest_lanes
 from modelblaster.engine.rewrite.gpu.points import PointWriter
-from modelblaster.engine.rewrite.gpu.strided import unstrided
+from modelblaster.engine.rewrite.gpu.strided import summing_nest
 from modelblaster.engine.rewrite.technique import Context, Params, Rewrite, Stage, Technique
 from modelblaster.targets.device import DeviceKind
 
@@ -73,7 +72,7 @@ class _Plan:
 
 
 def _plan(context: Context) -> _Plan:
-    layout = Layout(context, with_inner_axes(unstrided(find_nest(context.subject, split=False))))
+    layout = Layout(context, with_inner_axes(summing_nest(context.subject)))
     found = find_updates(layout.nest)
     if not found:
         raise DeclinedError("it has no atomic sum, extreme or mask whose result goes unused")
