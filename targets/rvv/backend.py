@@ -21,7 +21,7 @@ from modelblaster.targets.rvv.replay import Replay
 from modelblaster.targets.rvv.runner import Pointer, Runner, emulator, native_launcher, write_program
 from modelblaster.targets.rvv.toolchain import llvm_labelled
 from modelblaster.targets.rvv.trace import LOG_OPTIONS, Trace, read_trace
-from modelblaster.targets.worker.backend import Call, Struct, Struct
+from modelblaster.targets.worker.backend import Call, Struct
 
 _ALIGNMENT = 4096
 _MOST_RUNNERS = 16
