@@ -86,7 +86,7 @@ class Arguments:
         for at, symbol in enumerate(self.kernel.symbols):
             if (variable := variables.get(symbol.name)) and (file := self.stored.contents(variable)):
                 whole = Argument("buffer", variable.size, allocation=-1 - at, contents=variable.contents)
-                is_value = not symbol.count
+                is_value = not symbol.length
                 pairs += _fields(symbol.variable, _value(file.read_bytes()) if is_value else whole, {})
         return pairs
 
@@ -174,7 +174,7 @@ def _fields(variable: Name, argument: Argument, pointers: Mapping[int, Argument]
 @lru_cache(maxsize=256)
 def _spread(file: Path, count: int, stride: int, leaf: Leaf, limit: int) -> Spread | None:
     raw, scalar = np.memmap(file, np.uint8, "r"), leaf.type.scalar
-    stored = np.ndarray((count, leaf.count or 1), STORAGE[scalar], raw, leaf.offset, (stride, leaf.width))
+    stored = np.ndarray((count, leaf.length or 1), STORAGE[scalar], raw, leaf.offset, (stride, leaf.width))
     values = decode(scalar, stored.reshape(-1))
     least, most = values.min().item(), values.max().item()
     if not -limit <= least <= most <= limit:

@@ -123,6 +123,10 @@ class ExpressionPrinter:
                 return f"{self.expr(base, _POSTFIX)}.{name}"
             case ir.Construct(items) if expr.type.depth:
                 return f"{{{self._list(items)}}}"
+            case ir.Construct(items) if expr.type.record and expr.type.lanes == 1:
+                of = self.type(expr.type)
+                head = of.removeprefix("struct ") if self.dialect.language is Language.CUDA else f"({of})"
+                return f"{head}{{{self._list(items)}}}"
             case ir.Construct(items):
                 return self.dialect.construct.format(type=self.type(expr.type), lanes=self._list(items))
             case ir.VectorAt(first, lanes):

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from modelblaster.engine.ir.expressions import Name
+from modelblaster.engine.ir.expressions import Expr, Name
 from modelblaster.engine.ir.types import DOUBLE, Scalar, Type
 
 POINTER_BYTES = 8
@@ -16,7 +16,7 @@ POINTER_BYTES = 8
 class Field(NamedTuple):
     name: str
     type: Type  # a number, a pointer or a struct
-    count: int | None = None  # of an array's elements
+    length: int | None = None  # of an array's elements
 
 
 class Leaf(NamedTuple):
@@ -25,7 +25,7 @@ class Leaf(NamedTuple):
     path: str  # ".pos.x"
     type: Type
     offset: int
-    count: int | None = None
+    length: int | None = None
 
     @property
     def width(self) -> int:
@@ -33,9 +33,9 @@ class Leaf(NamedTuple):
         return POINTER_BYTES if self.type.depth else self.type.bytes
 
     def elements(self) -> Iterator[Leaf]:
-        if self.count is None:
+        if self.length is None:
             yield self
-        for at in range(self.count or 0):
+        for at in range(self.length or 0):
             yield Leaf(f"{self.path}.{at}", self.type, self.offset + at * self.width)
 
 
@@ -48,7 +48,7 @@ class Layout(NamedTuple):
     def scalar(self) -> Scalar | None:
         """That of all its numbers, if they are of one type and lie side by side."""
         first = self.leaves[0]
-        is_dense = sum(each.width * (each.count or 1) for each in self.leaves) == self.size
+        is_dense = sum(each.width * (each.length or 1) for each in self.leaves) == self.size
         alike = all((each.type.scalar, each.type.depth) == (first.type.scalar, 0) for each in self.leaves)
         return first.type.scalar if is_dense and alike else None
 
@@ -107,3 +107,10 @@ def flattened(variable: Name) -> tuple[Name, ...]:
         return (variable,)
     leaves = (each for leaf in variable.type.record.layout().leaves for each in leaf.elements())
     return tuple(Name(variable.id + each.path, of=each.type) for each in leaves)
+
+
+def fills(of: Type, values: Sequence[Expr]) -> bool:
+    """Whether braces round these give each field of a struct of numbers its value, in order."""
+    fields = of.record.fields if of.record and of.record.is_plain and not of.depth and of.spelling != "dim3" else ()
+    are_numbers = all(each.type.bytes and not (each.length or each.type.depth or each.type.record) for each in fields)
+    return are_numbers and len(fields) == len(values) > 0

@@ -37,7 +37,7 @@ class Symbol(NamedTuple):
 
     name: str  # with its namespaces
     variable: Name  # for an array, and for whatever the device may write, a pointer to its contents
-    count: int | None = None  # the elements of those contents
+    length: int | None = None  # the elements of those contents
     initial: float | None = None  # what a counter starts from
 
 

@@ -8,6 +8,7 @@ from tree_sitter import Node as Syntax
 from modelblaster.engine.ir.effects import is_pure
 from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Alias, Construct, Expr, Name, OpaqueExpr, as_expr
+from modelblaster.engine.ir.records import fills
 from modelblaster.engine.ir.statements import DYNAMIC, Declare
 from modelblaster.engine.ir.types import INT, UNKNOWN, Scalar, Space, Type
 from modelblaster.engine.ir.walk import names_in
@@ -83,7 +84,7 @@ def initial_value(reader: ExpressionReader, node: Syntax, of: Type) -> Expr | No
     values = tuple(item for item in items if item is not None and not isinstance(item, OpaqueExpr))
     if len(values) < len(items):
         return None
-    if node.type == "initializer_list" and (of.depth or len(values) == of.lanes > 1):
+    if node.type == "initializer_list" and (of.depth or len(values) == of.lanes > 1 or fills(of, values)):
         return Construct(values, of=of if of.depth else of.value, span=reader.tree.span(node))
     return values[0] if len(values) == 1 and of.bytes and of.lanes == 1 else None
 
@@ -146,8 +147,8 @@ def defined_types(reader: ExpressionReader, node: Syntax) -> Iterator[tuple[str,
             scope.file.packed.add(declarator.name)
         source = (declarator.type.spelling or "").rpartition(" ")[2]
         scope.file.fields[declarator.name] = fields or scope.file.fields.get(source) or dict(builtin_fields(source))
-        of = replace(declarator.type, record=None) if words & ATTRIBUTES else declarator.type
-        yield declarator.name, of if known else defined if declarator.first == declarator.last else UNKNOWN
+        named = replace(declarator.type, record=None) if words & ATTRIBUTES else declarator.type
+        yield declarator.name, named if known else defined if declarator.first == declarator.last else UNKNOWN
 
 
 def _fields(reader: ExpressionReader, struct: Syntax) -> dict[str, Type]:

@@ -9,6 +9,7 @@ from tree_sitter import Node as Syntax
 from modelblaster.engine.ir import expressions as ir
 from modelblaster.engine.ir.effects import is_pure
 from modelblaster.engine.ir.expressions import Expr
+from modelblaster.engine.ir.records import fills
 from modelblaster.engine.ir.types import SIZE, UINT, UNKNOWN, Scalar, Space, Type
 from modelblaster.engine.ir.walk import expand
 from modelblaster.engine.syntax.aliases import fits, macro_alias, placed
@@ -269,7 +270,9 @@ class ExpressionReader:
 
     def _braced(self, node: Syntax) -> Expr | None:
         if self.tree.word(node) != "dim3":
-            return None
+            of = read_specifiers(self.scope, *self.tree.whole_range(part(node, "type"))).type
+            items = self.arguments(part(node, "value")) if of.record else ()
+            return ir.Construct(items, of=of.value) if fills(of, items) else None
         return ir.Call("dim3", self.arguments(part(node, "value")), "dim3", pure=True, of=DIM3)
 
     def _update(self, node: Syntax) -> Expr | None:

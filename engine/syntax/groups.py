@@ -64,8 +64,8 @@ def group_call(scope: Scope, words: Sequence[str], argument: Callable[[int], Exp
     if words[1:2] != ["."] or not isinstance(group := scope.local(words[0]), Group):
         return None
     method, has_none = words[2], list(words[3:]) == ["(", ")"]
-    if has_none and group.is_flat and (value := (_OF_WARP if group.is_warp else _OF_BLOCK).get(method)):
-        return Alias("".join(words), value)
+    if has_none and group.is_flat and (meant := (_OF_WARP if group.is_warp else _OF_BLOCK).get(method)):
+        return Alias("".join(words), meant)
     if group.is_warp and has_none and method == "sync":
         return Call("__syncwarp", (), of=VOID)
     if group.is_warp and method in ("shfl", "shfl_down", "shfl_up", "shfl_xor") and (value := argument(0)).type.bytes:

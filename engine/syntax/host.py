@@ -91,9 +91,11 @@ class HostState:
         if isinstance(expr, ir.Member) and expr.name in ("x", "y", "z") and _is_dim3(expr.base):
             extents = dimensions(expr.base)
             return extents["xyz".index(expr.name)] if extents else None
-        holder, path = expr, ""
+        holder: Expr = expr
+        path = ""
         while isinstance(holder, ir.Member):
-            holder, path = holder.base, f".{holder.name}{path}"
+            path = f".{holder.name}{path}"
+            holder = holder.base
         if path and isinstance(holder, ir.Name) and (of := _leaf_type(holder.type, path)):
             return self.field(holder, path, of)
         if isinstance(expr, ir.OpaqueExpr) and (data := _DATA.fullmatch(expr.text)):
@@ -111,8 +113,7 @@ class HostState:
         if isinstance(value, ir.Name) and _leaf_type(value.type, path):
             name, _, version = value.id.partition("@")
             return self._fields.get(value.id, {}).get(path) or ir.Name(f"{name}{path}@{version}", of=of)
-        whole = expand(value)
-        lanes = dimensions(value) if _is_dim3(value) else whole.items if isinstance(whole, ir.Construct) else None
+        lanes = dimensions(value) if _is_dim3(value) else _lanes(expand(value))
         return dict(zip((".x", ".y", ".z", ".w"), lanes or (), strict=False)).get(path) or ir.Member(
             value, path[1:], of=of
         )
@@ -263,10 +264,14 @@ class HostState:
             self.declarations.pop(name, None)
 
 
+def _lanes(vector: Expr) -> tuple[Expr, ...]:
+    return vector.items if isinstance(vector, ir.Construct) and vector.type.lanes > 1 else ()
+
+
 def _leaf_type(of: Type, path: str) -> Type | None:
     """That of a struct's number or pointer. A `dim3` is followed as a whole."""
     leaves = of.record.layout().leaves if of.record and not of.depth and of.spelling != "dim3" else ()
-    return next((each.type for each in leaves if each.path == path and each.count is None), None)
+    return next((each.type for each in leaves if each.path == path and each.length is None), None)
 
 
 def _dim3(extents: tuple[Expr, ...]) -> Expr:

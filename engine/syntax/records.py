@@ -98,10 +98,15 @@ def spread(variables: Sequence[Name], language: Language) -> tuple[Name, ...]:
 
     def passed(variable: Name) -> Name:
         of = _by_value(variable.type, language)
-        parts = sum(each.count or 1 for each in of.record.layout().leaves) if of.record and not of.depth else 0
-        return replace(variable, of=replace(of, record=None) if parts > MAX_LEAVES else of) if parts else variable
+        if not of.record or of.depth:
+            return variable
+        leaves = of.record.layout().leaves
+        # Only CUDA passes pointers so, and a C function's calling convention is not followed.
+        is_passed = language is Language.CUDA or (language is Language.OPENCL and not any(e.type.depth for e in leaves))
+        fits = is_passed and sum(each.length or 1 for each in leaves) <= MAX_LEAVES
+        return replace(variable, of=of if fits else replace(of, record=None))
 
-    return tuple(variables) if language is Language.RVV else tuple(map(passed, variables))
+    return tuple(map(passed, variables))
 
 
 def bind_fields(scope: Scope, variables: Sequence[Name]) -> None:

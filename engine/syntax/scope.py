@@ -28,7 +28,7 @@ class Variable(NamedTuple):
     """A `__constant__` or `__device__` variable."""
 
     element: Name  # its name, with the type of an element if it is an array
-    count: int | None
+    length: int | None
     is_initialised: bool
     initial: float | None
 

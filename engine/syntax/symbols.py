@@ -35,15 +35,15 @@ def _symbol(file: File, item: Item, variable: Variable, is_changed: bool) -> Sym
     if not is_set and (is_constant or variable.initial is None or not is_changed):
         return None
     name = "::".join([*item.namespaces, element.id])
-    if variable.count is None and of.depth:
+    if variable.length is None and of.depth:
         return Symbol(name, replace(element, of=replace(of, space=Space.GLOBAL)))
-    if variable.count is None and is_constant:
-        return Symbol(name, *spread([replace(element, of=replace(of.value, const=True))], file.code.language))
+    if variable.length is None and is_constant:
+        return Symbol(name, spread([replace(element, of=replace(of.value, const=True))], file.code.language)[0])
     space = Space.CONSTANT if is_constant else Space.GLOBAL
     contents = replace(of, depth=of.depth + 1, space=space, const=is_constant, restrict=True)
-    is_counter = variable.count is None and is_changed and (of.is_integer or not is_set)
+    is_counter = variable.length is None and is_changed and (of.is_integer or not is_set)
     return Symbol(
-        name, replace(element, of=contents), variable.count or 1, variable.initial or 0 if is_counter else None
+        name, replace(element, of=contents), variable.length or 1, variable.initial or 0 if is_counter else None
     )
 
 

@@ -63,7 +63,7 @@ def _parts(param: Name) -> list[tuple[int | None, str, int]]:
     layout = of.record.layout()
     if layout.scalar:
         return [(None, str(layout.scalar), layout.size // STORAGE[layout.scalar].itemsize)]
-    return [(at, str(leaf.type.scalar), leaf.count or 1) for at, leaf in enumerate(layout.leaves)]
+    return [(at, str(leaf.type.scalar), leaf.length or 1) for at, leaf in enumerate(layout.leaves)]
 
 
 def _for_field(buffer: Buffer, scalar: str) -> Buffer:

@@ -91,7 +91,7 @@ def _symbols(build: Build, trial: Trial, buffers: Mapping[str, Buffer]) -> tuple
 
     def value(symbol: Symbol) -> Argument:
         whole = _whole(symbol.variable, given, build.wide)
-        return Packed(bytes(POINTER_BYTES), ((0, whole),)) if isinstance(whole, Buffer) and not symbol.count else whole
+        return Packed(bytes(POINTER_BYTES), ((0, whole),)) if isinstance(whole, Buffer) and not symbol.length else whole
 
     return tuple((f"&{each.name}", value(each)) for each in kernel.symbols)
 

@@ -41,8 +41,8 @@ def field_in(raw: NDArray[np.uint8], array: Array, wide: bool = False) -> NDArra
 def span_of(array: Array, wide: bool, start: int, count: int) -> tuple[int, int, int]:
     """The first byte and the size of the structs that hold some of a field's values, and how many precede those."""
     layout, leaf = _place(array, wide)
-    first, skipped = divmod(start, leaf.count or 1)
-    return first * layout.size, -(-(skipped + count) // (leaf.count or 1)) * layout.size, skipped
+    first, skipped = divmod(start, leaf.length or 1)
+    return first * layout.size, -(-(skipped + count) // (leaf.length or 1)) * layout.size, skipped
 
 
 def _place(array: Array, wide: bool) -> tuple[Layout, Leaf]:
@@ -53,5 +53,5 @@ def _place(array: Array, wide: bool) -> tuple[Layout, Leaf]:
 
 
 def _view(raw: NDArray[np.uint8], layout: Layout, leaf: Leaf) -> NDArray[Any]:
-    shape, dtype = (raw.size // layout.size, leaf.count or 1), STORAGE[leaf.type.scalar]
+    shape, dtype = (raw.size // layout.size, leaf.length or 1), STORAGE[leaf.type.scalar]
     return np.ndarray(shape, dtype, np.ascontiguousarray(raw), leaf.offset, (layout.size, leaf.width))

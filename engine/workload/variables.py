@@ -15,7 +15,7 @@ from modelblaster.engine.workload.reach import Reach
 
 def declared_buffers(kernel: Kernel) -> dict[str, Buffer]:
     buffers = {}
-    for _, variable, count, initial in (each for each in kernel.symbols if each.count):
+    for _, variable, count, initial in (each for each in kernel.symbols if each.length):
         buffer = Buffer(as_expr(count or 1), Fill.ANY if initial is None else Fill.ZEROS, origin=Origin.SITE)
         if initial and variable.type.value.is_float:
             buffer = Buffer(buffer.elements, Fill.UNIFORM, (Literal(initial, of=DOUBLE),) * 2, origin=Origin.SITE)
@@ -28,7 +28,7 @@ def declared_buffers(kernel: Kernel) -> dict[str, Buffer]:
 
 def limits_of(kernel: Kernel, reaches: Sequence[Reach], scalars: Collection[str], launch: Launch) -> Iterator[Expr]:
     """What keeps the indices inside those arrays. No guard band lies round them to show when they are not."""
-    counts, bounds = {each.variable.id: each.count for each in kernel.symbols}, Bounds(scalars, launch, lambda _: None)
+    counts, bounds = {each.variable.id: each.length for each in kernel.symbols}, Bounds(scalars, launch, lambda _: None)
     for reach in reaches:
         last = bounds.upper(reach.last, reach.facts) if counts.get(reach.buffer) and reach.last else None
         if last is not None and names_in(last.expr()):

@@ -21,7 +21,7 @@ from modelblaster.targets.opencl.images import image_over
 from modelblaster.targets.opencl.memory import Memory, on_device, on_host
 from modelblaster.targets.opencl.pinning import pinning
 from modelblaster.targets.plan import Local, Program, Report, Source
-from modelblaster.targets.worker.backend import Call
+from modelblaster.targets.worker.backend import Call, Struct
 
 _NO_MEMORY = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
@@ -120,6 +120,8 @@ class OpenclBackend:
             for index, argument in enumerate(call.arguments):
                 if isinstance(argument, Local):
                     kernel.set_arg(index, cl.LocalMemory(max(argument.size, 1)))  # type: ignore[arg-type]
+                elif isinstance(argument, Struct):
+                    raise LaunchError("an OpenCL kernel takes no pointer inside a struct")
                 else:
                     kernel.set_arg(index, argument.view if isinstance(argument, Memory) else argument)
             block = None if call.block is None else tuple(call.block)

@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 
 from modelblaster.engine.errors import NeedsInputError
-from modelblaster.engine.ir.printer import show
+from modelblaster.engine.ir.printer import Printer, dialect_of, show
 from modelblaster.engine.precision import Precision
 from modelblaster.engine.verify.arguments import contents
 from modelblaster.engine.verify.battery import Battery
 from modelblaster.engine.workload.case import Fill
 from modelblaster.engine.workload.subject import launch_text
+from modelblaster.server.cli.inputs import open_input
 from modelblaster.targets.device import DeviceKind
-from tests.project.workspaces import GPU, scheduled, subject_in
+from tests.project.workspaces import GPU, lay_out, scheduled, subject_in
 from tests.verify.judging import court_for, edited, subject_of
 
 LAYOUTS = {
@@ -156,3 +157,13 @@ def test_a_new_launch_names_the_fields_of_the_argument(tmp_path, compiles):
     assert "size.rows" in launch
     assert "(size.rows + 63) / 64, 64" not in launch
     compiles(variant)
+
+
+@pytest.mark.parametrize(("name", "head", "made"), [("k.cu", "__global__", "Pair{"), ("k.cl", "kernel", "(Pair){")])
+def test_a_struct_in_braces_is_read_and_printed(tmp_path, name, head, made):
+    space, index = ("", "threadIdx.x") if name == "k.cu" else ("global ", "get_global_id(0)")
+    body = f"Pair zero = {{0, 1}}; p[{index}] = {made}zero.b, 2}};"
+    text = f"typedef struct {{ int a, b; }} Pair; {head} void k({space}Pair *p) {{ {body} }}"
+    unit = open_input(lay_out(tmp_path, {name: text})).read()
+    lines = Printer(dialect_of(unit.language)).body(unit.kernels[0].body, 0)
+    assert lines == [f"Pair zero = {made}0, 1}};", f"p[{index}] = {made}zero.b, 2}};"]
