@@ -194,7 +194,7 @@ class Function(Statements):
                 return owner
             case Pointer(memory), "size", []:
                 return memory.count
-            case KernelHandle(), "setArg", [Number(value=int()) as at, value]:
+            case KernelHandle(), "setArg", [Number() as at, value]:
                 self.state.write(owner.cell(str(at.value)), value)
             case KernelHandle(), "setArg", _:
                 return self._library(callee).call("clSetKernelArg", [owner, *args])

@@ -141,7 +141,7 @@ class Library:
                 return KernelHandle(name=text_of(kernel))
             case ("clBuildProgram", [_, _, _, options, *_]) | ("build", [*_, options]):
                 self.state.build_options.append(text_of(options))
-            case "clSetKernelArg", [KernelHandle() as handle, Number(value=int()) as at, size, source]:
+            case "clSetKernelArg", [KernelHandle() as handle, Number() as at, size, source]:
                 cell = target_of(source)
                 local = Pointer(Memory(size)) if isinstance(size, Number) and not isinstance(source, Pointer) else None
                 self.state.write(handle.cell(str(at.value)), self.state.read(cell) if cell else local)

@@ -9,7 +9,7 @@ from modelblaster.engine.errors import RECORD, NeedsInputError
 from modelblaster.engine.ir.access import Use
 from modelblaster.engine.ir.build import fresh_name
 from modelblaster.engine.ir.evaluate import try_evaluate
-from modelblaster.engine.ir.expressions import Call, Expr, Name, Thread, ThreadId, as_expr
+from modelblaster.engine.ir.expressions import Binary, Call, Expr, Name, Thread, ThreadId, as_expr
 from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.polynomial import Monomial, Poly
 from modelblaster.engine.ir.ranges import counted
@@ -68,7 +68,9 @@ class LaunchGuesser:
         )
         if block is None and seen and seen.block and all(map(try_evaluate, seen.block)):
             block = (*seen.block, as_expr(1), as_expr(1))
-        if block is None and self.unit.language is Language.CUDA:
+        # A driver that has to divide `n - 1` chooses a local size that no one would, and the original would seem slow.
+        is_ragged = self._is_guarded and not seen and any(each.op == "-" for each in find(size, Binary))
+        if block is None and (self.unit.language is Language.CUDA or is_ragged):
             block = tuple(map(as_expr, _BLOCKS[rank]))
         return Launch(size, block and block[:rank], in_blocks=False)
 

@@ -5,6 +5,7 @@ import pytest
 
 from modelblaster.engine.errors import NeedsInputError
 from modelblaster.engine.ir.types import Scalar
+from modelblaster.engine.ir.evaluate import evaluate
 from modelblaster.engine.workload.case import Origin
 from modelblaster.engine.workload.subject import launch_text
 from modelblaster.targets.device import DeviceKind
@@ -21,7 +22,7 @@ def test_guesses_agree_with_what_the_drafts_say(path):
     (guessed,) = subject.cases
     odd = dict(zip(stated.scalars, [5, 7, 11, 13, 17, 19, 23, 29], strict=False))
     assert sizes(guessed, **odd) == sizes(stated, **odd)
-    assert all(a <= b for a, b in zip(guessed.launch.threads(odd), stated.launch.threads(odd), strict=True))
+    assert all(evaluate(a, odd) <= b for a, b in zip(guessed.launch.size, stated.launch.threads(odd), strict=True))
     assert {guessed.launch_origin, *(each.origin for each in guessed.buffers.values())} == {Origin.GUESS}
     assert len(subject.guesses) == 3
 
