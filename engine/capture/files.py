@@ -18,6 +18,7 @@ from modelblaster.targets.language import Language
 
 _SEARCH_SECONDS = 5
 _COMPILED_FILE = re.compile(rb"tmpxft_\w+-\d+_([\w.+-]+?)\.(?:compute_\w+\.)?cudafe1\.cpp\0")  # nvcc's name for it
+_BUILD_FOLDER = re.compile(r"_?build.*|cmake-build.*|bin|out|debug|release", re.IGNORECASE)
 _FUNCTION = re.compile(r"\b(\w+)\s*[(<]")
 
 
@@ -32,7 +33,7 @@ class ProgramFiles:
         """With their texts. The likeliest come first, and a vast folder is not read to its end."""
         given = [path.resolve() for word in self.command if "/" in word and _is_the_users(path := self.folder / word)]
         folders = [self.folder, *(each if each.is_dir() else each.parent for each in given)]
-        roots = {project_root(each) for each in folders} - {Path("/")}
+        roots = {_above_builds(project_root(each)) for each in folders} - {Path("/")}
         paths = {path for root in roots for path in Sources(root).paths if path.suffix != ".py"}
         enough = time.monotonic() + _SEARCH_SECONDS
         for path in sorted(paths, key=lambda e: (not language_of(e, ""), not e.is_relative_to(self.folder), e)):
@@ -59,6 +60,11 @@ class ProgramFiles:
         ):
             return {stem.decode() for stem in _COMPILED_FILE.findall(program)}
         return set()
+
+
+def _above_builds(folder: Path) -> Path:
+    """A project that nothing marks is often run from its build folder."""
+    return _above_builds(folder.parent) if _BUILD_FOLDER.fullmatch(folder.name) else folder
 
 
 def _is_the_users(path: Path) -> bool:

@@ -61,6 +61,12 @@ def test_an_unreadable_capture_is_left_alone_and_can_be_forgotten(cli, project, 
     assert not index.parent.exists()
 
 
+def test_sources_are_found_from_a_build_folder(project, monkeypatch):
+    (project / "build/Release").mkdir(parents=True)
+    monkeypatch.chdir(project / "build/Release")
+    assert keep_one().capture.kernels[0].files == [str(project / "extension.cu")]
+
+
 def test_lost_contents_are_made_up_for(cli, project):
     shutil.rmtree(keep_one().folder / "buffers")
     assert "with made-up contents for x, y" in subject_of("add_twice", "extension.cu").captured[1]
