@@ -20,6 +20,7 @@ from modelblaster.engine.limits import MAX_FILE_BYTES
 from modelblaster.engine.project.database import recorded_flags
 from modelblaster.engine.project.flags import file_flags
 from modelblaster.engine.syntax.mending import mended
+from modelblaster.engine.syntax.quoted import unquoted
 from modelblaster.engine.syntax.source import language_of
 from modelblaster.server.lsp.annotations import Fault, build_faults
 from modelblaster.server.lsp.preferences import Preferences
@@ -111,6 +112,7 @@ def analyse(
         text = mended(analysis.text.source[: MAX_FILE_BYTES + 1])
         if language := language_of(path, text):
             analysis = _with_settings(analysis, language, file and find_workspace(file), preferences)
+            text = mended(unquoted(text)) if language is Language.OPENCL and 'R"' in text else text
             return _with_kernels(analysis, text, preferences, reader)
     except UnfinishedError:
         raise

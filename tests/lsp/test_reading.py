@@ -281,3 +281,10 @@ def test_flags_come_from_the_compilation_database(read, tmp_path):
 def test_code_that_is_commented_out_has_no_kernels(read):
     kernel = "__kernel void old(__global float *y) { y[get_global_id(0) * 64] = 1; }\n"
     assert not read("k.cl", f"/*\n{kernel}*/\n#if 0\n{kernel}#endif\n").kernels
+
+
+@pytest.mark.parametrize(("name", "before"), [("k.opencl", ""), ("main.cpp", "int n;\nconst char *source = ")])
+def test_a_kernel_in_a_raw_string_is_read(read, name, before):
+    text = before + 'R"(\n#ifdef OPTIONAL\nkernel void k(global float *x) { x[0] = 1; }\n#endif\n)";\n'
+    (kernel,) = read(name, text).kernels
+    assert text[slice(*kernel.name_span)] == "k"
