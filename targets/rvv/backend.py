@@ -137,8 +137,6 @@ class RvvBackend:
         for each, extent in itertools.zip_longest(call.arguments, call.extents):
             if isinstance(each, Local | Struct):
                 raise LaunchError(f"{self.device.id} takes no local memory, and no struct by value")
-            if isinstance(each, Struct):
-                raise LaunchError(f"{self.device.id} cannot pass a struct by value")
             if isinstance(each, Memory):
                 arguments.append(Pointer(each.file, each.data.size, each.origin, extent or each.size))
             else:
