@@ -10,6 +10,7 @@ from pathlib import Path
 from modelblaster.engine.errors import InputError
 from modelblaster.engine.limits import MAX_FILE_BYTES
 from modelblaster.engine.syntax.mending import BLOCK_COMMENT, LINE_COMMENT, QUOTED
+from modelblaster.engine.syntax.quoted import embedded_program
 from modelblaster.targets.language import Language
 
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
@@ -101,6 +102,8 @@ def language_of(path: Path | str | None, text: str) -> Language | None:
         return _SUFFIXES[suffix]
     if suffix and suffix not in C_SUFFIXES:
         return None
+    if "kernel" in text and "__global__" not in text and "riscv_v" not in text and embedded_program(text):
+        return Language.OPENCL
     if "kernel" in text and _BARE_KERNEL.search(text) and _BARE_KERNEL.search(_TELLING.sub(" ", text)):
         return Language.OPENCL
     if not re.search("riscv_v|__global__|__kernel", text):

@@ -13,13 +13,14 @@ from modelblaster.engine.ir.statements import Barrier
 from modelblaster.engine.ir.walk import find
 from modelblaster.engine.syntax.dormant import with_dormant
 from modelblaster.engine.syntax.reader import read_unit
+from modelblaster.engine.syntax.source import language_of
 from modelblaster.engine.verify.sources import source_of
 from modelblaster.targets.compiler import Compiler
 from modelblaster.targets.cuda.spellings import CUDA
 from modelblaster.targets.discovery import choose_device
 from modelblaster.targets.errors import BuildError
 from modelblaster.targets.language import Language
-from tests.project.workspaces import scheduled, subject_in
+from tests.project.workspaces import GPU, scheduled, subject_in
 from tests.workload.subjects import sizes
 
 SCALE = "__global__ void scale(float *x, int n) { if (threadIdx.x < n) x[threadIdx.x] *= FACTOR; }\n"
@@ -189,3 +190,17 @@ def test_a_sum_by_warps_and_dynamic_shared_memory_is_read_in_full(tmp_path):
     assert Printer(CUDA).body(subject.kernel.body[:1], 0) == ["extern __shared__ float parts[];"]
     unit = read_unit(text.replace("BLOCK", "dim3(32, 4)"), Language.CUDA)
     assert has_opaque(unit.kernels[0].body)  # a thread's rank is then not its index
+
+
+def test_a_program_in_the_hosts_raw_string_is_edited_there(tmp_path):
+    before = '#include <CL/cl.h>\nconst char *usage = R"(run N)";\nstatic const char *source = R"CL(\n'
+    after = ')CL";\nint main() { return build(source); }\n'
+    program = """kernel void k(global const float *in, global float *out, int rows, int cols) {
+        int r = get_global_id(0);
+        for (int c = 0; c < cols; c++) out[r] += in[r * cols + c];
+    }\n"""
+    gpu = replace(GPU, language=Language.OPENCL)
+    variant = scheduled(subject_in(tmp_path, {"main.cpp": before + program + after}), "register-accumulator", gpu)
+    edited = variant.unit.text.removeprefix(before).removesuffix(after)
+    assert (source_of(variant).text.strip(), "out[r] += in" in edited) == (edited.strip(), False)
+    assert language_of("main.cpp", (before + program + after) * 2) is None
