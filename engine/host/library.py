@@ -145,10 +145,10 @@ class Library:
                 cell = target_of(source)
                 local = Pointer(Memory(size)) if isinstance(size, Number) and not isinstance(source, Pointer) else None
                 self.state.write(handle.cell(str(at.value)), self.state.read(cell) if cell else local)
-            case "clEnqueueNDRangeKernel", [_, KernelHandle() as handle, Number() as rank, _, size, block, *_]:
-                self._enqueue(handle, int(rank.value or 1), size, block)
-            case "enqueueNDRangeKernel", [KernelHandle() as handle, _, Record() as size, *rest]:
-                self._enqueue(handle, len(size.fields), size, next(iter(rest), None))
+            case "clEnqueueNDRangeKernel", [_, KernelHandle() as handle, Number() as rank, *shape] if len(shape) >= 3:
+                self._enqueue(handle, int(rank.value or 1), *shape[:3])
+            case "enqueueNDRangeKernel", [KernelHandle() as handle, start, Record() as size, *rest]:
+                self._enqueue(handle, len(size.fields), start, size, next(iter(rest), None))
             case "Local", [Number() as size]:
                 return Pointer(Memory(size))
             case _:
@@ -194,14 +194,13 @@ class Library:
         symbols = _argument(self.state.symbols).fields
         self.state.launches.append(replace(seen, symbols=symbols, detours=self.state.detours))
 
-    def _enqueue(self, handle: KernelHandle, rank: int, size: Value, block: Value) -> None:
+    def _enqueue(self, handle: KernelHandle, rank: int, start: Value, size: Value, block: Value) -> None:
         args = {int(at): _argument(cell.value) for at, cell in handle.fields.items() if at.isdigit()}
         shape = None if isinstance(block, Number) else self._extents(block, rank) or None
-        self.state.launches.append(
-            SeenLaunch(
-                handle.name, self.where, self.offset, args, self._extents(size, rank), shape, detours=self.state.detours
-            )
-        )
+        offsets = () if isinstance(start, Number) else self._extents(start, rank) if start else ()
+        seen = SeenLaunch(handle.name, self.where, self.offset, args, self._extents(size, rank), shape)
+        is_offset = any(each.value != 0 or each.spread for each in offsets)
+        self.state.launches.append(replace(seen, is_offset=is_offset, detours=self.state.detours))
 
     def _extents(self, value: Value, rank: int) -> tuple[Number, ...]:
         """Empty unless there are as many."""
@@ -214,8 +213,12 @@ def _argument(value: Value, depth: int = _MAX_NESTING) -> Argument:
         return Argument(fields={name: _argument(cell.value, depth - 1) for name, cell in value.fields.items()})
     if isinstance(value, Pointer):
         typical = value.memory.typical.value
-        return Argument(None, value.memory.bytes, typical.spread if isinstance(typical, Number) else None, value.of)
-    return Argument(value if isinstance(value, Number) else None)
+        spread = typical.spread if isinstance(typical, Number) else None
+        address = None if value.offset is None else (value.memory, value.offset)
+        return Argument(None, value.memory.bytes, spread, value.of, address=address)
+    if isinstance(value, Number):  # a handle of which nothing is known looks like one
+        return Argument(value, address=value.expr if value.value is None else None)
+    return Argument()
 
 
 _FAMILIES: tuple[Callable[[Library, str, Sequence[Value]], Value], ...] = (

@@ -44,6 +44,7 @@ class Argument:
     spread: tuple[Number, Number] | None = None  # of the whole numbers in it
     type: Type | None = None  # of the elements
     fields: Mapping[str, Argument] = field(default_factory=dict)  # of a struct or a vector
+    address: object = None  # equal for two arguments only if they are the same pointer
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class SeenLaunch:
     template_args: tuple[TemplateArgument, ...] = ()
     variables: Mapping[str, Number] = field(default_factory=dict)  # of the host function, at the launch
     symbols: Mapping[str, Argument] = field(default_factory=dict)  # what was last copied to the device's variables
+    is_offset: bool = False  # OpenCL's global ids do not start from 0
     detours: int = 0  # the branches on the way that the program's defaults do not take
 
 

@@ -1,6 +1,7 @@
 """The host code as evidence about one kernel. It is read only when something has to be guessed."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -61,6 +62,22 @@ class Evidence:
             if len(borrowed) == len(whole) > 0
             else own
         )
+
+    def aliased(self, run: Run) -> list[Run]:
+        """The run, once for each way in which the host was seen to give its pointers one buffer."""
+        pointers = [each for each in run.params if each.type.depth]
+        patterns = []
+        for seen in self._launches(run):
+            groups = defaultdict[object, list[str]](list)
+            for param in pointers:
+                if (arg := seen.args.get(self.kernel.position_of(param))) and arg.address:
+                    groups[arg.address].append(param.id)
+            patterns.append(tuple(tuple(each) for each in groups.values() if len(each) > 1))
+        return [run] if run.aliases else [replace(run, aliases=each) for each in dict.fromkeys(patterns)] or [run]
+
+    def offset_at(self, run: Run) -> str | None:
+        """Where the host gives the kernel a global offset."""
+        return next((each.where for each in self._launches(run) if each.is_offset), None)
 
     def macro(self, name: str) -> str | None:
         """The value that the host builds it with."""

@@ -60,6 +60,8 @@ def _inferred(evidence: Evidence, kind: DeviceKind, annotations: Annotations, ru
     unit, kernel, flags = evidence.unit, evidence.kernel, tuple(evidence.flags)
     maker = CaseMaker(unit, kernel, kind, annotations, evidence=evidence)
     runs = [each for run in runs for each in _instantiated(run, evidence, maker.guesses)]
+    if not annotations.workloads[0].line:
+        runs = [each for run in runs for each in _as_the_host_has_it(run, evidence, maker.guesses)]
     cases = [maker.make(workload, run) for workload in annotations.workloads for run in runs]
     distinct = tuple(case for at, case in enumerate(cases) if case not in cases[:at])
     requires = (*(each.expr for each in annotations.requires), *dict.fromkeys(maker.limits))
@@ -109,6 +111,16 @@ def _instantiated(run: Run, evidence: Evidence, guesses: list[str]) -> list[Run]
 def asleep(kernel: Kernel) -> NeedsInputError:
     fact = f"`{kernel.name}` is in an #if branch that is taken only with a macro from the host"
     return NeedsInputError.asking(fact, kernel.name, " ".join(["build", *kernel.needs]))
+
+
+def _as_the_host_has_it(run: Run, evidence: Evidence, guesses: list[str]) -> list[Run]:
+    """What no choice of sizes would try: a global offset, and one buffer that is passed twice."""
+    if run.launch is None and (where := evidence.offset_at(run)):
+        raise NeedsInputError(f"{where} gives `{evidence.kernel.name}` a global offset, which is not guessed; {RECORD}")
+    runs = evidence.aliased(run)
+    groups = (group for each in runs for group in each.aliases if group not in run.aliases)
+    guesses += (f"the host passes one buffer as {' and '.join(group)}" for group in groups)
+    return runs
 
 
 def _ask_for_macros(unit: Unit, kernel: Kernel, evidence: Evidence) -> None:

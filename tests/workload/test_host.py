@@ -307,3 +307,16 @@ def test_a_dispatch_on_types_reaches_a_launch_in_a_template():
         GPU,
     )
     assert [case.entry for case in subject.cases] == ["negate<float>", "negate<double>"]
+
+
+def test_an_opencl_host_shows_a_shared_buffer_and_a_global_offset(tmp_path):
+    def under(host):
+        return in_workspace(tmp_path, "mirror.cl", TILES.replace("GAIN", "2"), {"main.c": host})
+
+    in_place = under(TILES_HOST.replace("&out)", "&in)"))
+    assert in_place.cases[0].aliases == (("in", "out"),)
+    assert "the host passes one buffer as in and out" in in_place.guesses
+    shifted = TILES_HOST.replace("2, NULL, global", "2, start, global").replace("size_t ", "size_t start[2] = {0, 0}, ")
+    assert under(shifted).cases[0].aliases == ()
+    with pytest.raises(NeedsInputError, match=r"main.c:\d+ gives `mirror` a global offset"):
+        under(shifted.replace("{0, 0}", "{SIDE, 0}"))

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from modelblaster.engine.errors import NeedsInputError
-from modelblaster.engine.ir.types import Scalar
 from modelblaster.engine.ir.evaluate import evaluate
+from modelblaster.engine.ir.types import Scalar
 from modelblaster.engine.workload.case import Origin
 from modelblaster.engine.workload.subject import launch_text
 from modelblaster.targets.device import DeviceKind
