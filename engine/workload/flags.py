@@ -65,7 +65,7 @@ def workspace_flags(words: Iterable[str], workspace: Path) -> tuple[str, ...]:
 
 
 def flags_for(text: str, language: Language, folders: Folders, inherited: Iterable[str] = ()) -> tuple[str, ...]:
-    """The inherited flags that this language has, then those of every `@build` line: a file is built as a whole."""
+    """The inherited flags that this language has, then those of every `@build` line: they hold for the whole file."""
     try:
         flags = [flag for flag in allowed_flags(inherited, None, folders) if _applies(flag, language)]
     except MalformedError as error:
