@@ -119,3 +119,19 @@ def test_a_longer_vector_does_little_for_the_divider(op, severity):
 def test_a_narrow_sum_into_a_wider_total_is_a_reduction_in_the_loop():
     part = "@vmv_x(@vwredsum(@vle8_v_i8mf4(k, vl), @vmv_v_x_i16m1(0, 1), vl))"
     assert "reduction-in-loop" in rules(looping(f"sum += {part};", "int sum = 0;", "total = sum;"))
+
+
+@pytest.mark.parametrize(
+    ("name", "severity"), [("add_u1v", "information"), ("add_m1", "information"), ("gemm1", "warning")]
+)
+def test_a_name_that_states_the_lmul_makes_a_low_one_information(name, severity):
+    text = (ROOT / "examples/rvv/saxpy.c").read_text().replace("saxpy", name)
+    assert [hint.severity for hint in hints(text) if hint.rule == "low-lmul"] == [severity]
+
+
+def test_a_maximum_is_no_contraction():
+    body = "float m = 0; for (size_t k = 0; k < n; k++) m = fmaxf(m, x[i * n + k] - y[j * n + k]); y[0] = m;"
+    text = function(f"for (size_t i = 0; i < n; i++) for (size_t j = 0; j < n; j++) {{ {body} }}")
+    assert "unblocked-contraction" not in rules(text) and "unblocked-contraction" in rules(
+        text.replace("] - y", "] * y")
+    )

@@ -60,8 +60,10 @@ def _is_short_row(view: View, setvl: Intrinsic) -> bool:
     sizes = {name: int(size) for name, size in _SCALAR.findall(view.unit.text, *view.kernel.header)}
     if setvl.vl is None or not sizes:
         return False
-    names = names_in(setvl.vl)  # with no size among them, as in a triangle's rows, the largest is taken for a bound
-    count = max(sizes.values()) if names.isdisjoint(sizes) else try_evaluate(setvl.vl, dict.fromkeys(names, 0) | sizes)
+    names = names_in(setvl.vl)
+    count = try_evaluate(setvl.vl, dict.fromkeys(names, 0) | sizes)
+    if names.isdisjoint(sizes):  # as in a triangle, whose rows are on average half as long as its side
+        count = max(sizes.values()) // 2 if len(names) == 2 else None
     return count is not None and count < _LEAST_GAIN * _USUAL_VLEN // setvl.type.ratio
 
 

@@ -1,5 +1,6 @@
 """A product of matrices that loads both operands for every multiply-add."""
 
+import re
 from collections.abc import Iterator
 
 from modelblaster.engine.hints.rule import Finding
@@ -11,6 +12,7 @@ from modelblaster.engine.ir.expressions import Binary, Call, Expr, Index, Name
 from modelblaster.engine.vector.faults.flow import Flow, Place
 from modelblaster.engine.vector.intrinsics import decode
 
+_PRODUCT = re.compile("mul|macc|msac|madd|msub|fma$")
 _GROUPED = 4  # registers in a sum, from which few rows fit
 _DEPTH = 3  # loops round a contraction's innermost statement
 
@@ -35,7 +37,7 @@ def find(view: View) -> Iterator[Finding]:
 
 def _multiplies(node: object) -> bool:
     if isinstance(node, Call):
-        return any(word in (node.op or "").partition("_")[0] for word in ("mul", "macc", "msac", "fma"))
+        return bool(_PRODUCT.search((node.op or "").partition("_")[0]))
     return isinstance(node, Binary) and node.op == "*" and not node.type.depth
 
 
