@@ -37,6 +37,7 @@ CASES = {
     "looked_up": [(LANES, 64, {"vectors": 2})],
     "half_launch": [(LANES, 16, {"stream": 1})],
     "column_pass": [(LANES, 64, {"vectors": 4})],
+    "nested_structs": [(LANES, 32, {"vectors": 1})],
     "short_vectors": [(LANES, 64, {"vectors": 2}), (PASSES, 32, {"vectors": 1})],
     "many_reductions": [(PASSES, 64, {"vectors": 2})],
     "masked_softmax": [(PASSES, 64, {"vectors": 2, "fetch": 1})],
@@ -127,6 +128,26 @@ def test_any_launch_computes_just_the_range_that_it_covers(queue):
     for size, block, offset in [(1000, 1, 0), (1024, 1024, 0), (1000, None, 0), (600, 1, 0), (1000, 1, 300)]:
         covered = (np.arange(1000) >= offset) & (np.arange(1000) < offset + size)
         assert np.array_equal(launch(x, size, block, offset or None), x * covered)
+
+
+@pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
+def test_groups_that_are_one_work_item_wide_update_each_element_once(queue):
+    subject = subject_of(
+        """// @workload n=64 y[n*n]
+        // @launch global=(n,n) local=(8,8)
+        __kernel void f(__global float *y, int n) {
+            int j = get_global_id(0), i = get_global_id(1);
+            if (i < n && j < n) y[i * n + j] += 1;
+        }""",
+        DeviceKind.CPU,
+    )
+    kernel = cl.Kernel(cl.Program(queue.context, rewritten(subject, LANES).unit.text).build(), "f")
+    for n in (4, 20):  # too small for a vector, and large enough
+        y = np.zeros(n * n, np.float32)
+        buffer = cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=y)
+        kernel(queue, (n, n), (1, 4), buffer, np.int32(n))
+        cl.enqueue_copy(queue, y, buffer)
+        assert np.array_equal(y, np.ones(n * n))
 
 
 @pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")

@@ -15,11 +15,14 @@ from modelblaster.engine.ir.statements import Body
 from modelblaster.engine.ir.style import Style
 from modelblaster.engine.ir.types import INT, VOID, Scalar, Space, Type
 from modelblaster.engine.rewrite.splice import squeezed
+from modelblaster.engine.syntax.builtin_types import builtin_types
 from modelblaster.engine.workload.case import Subject
+from modelblaster.targets.language import Language
 from modelblaster.targets.opencl.spellings import OPENCL
 
 LANE_NAMES = tuple(f"s{lane:x}" for lane in range(16))
 
+_LATE_PRAGMA = re.compile(r"#pragma (clang loop|unroll \d)")
 _ON_SCALARS = ("fetch", "atomic_sum")
 
 # How a mask's lanes, narrowed to bytes, are read as whole words.
@@ -59,6 +62,16 @@ class Library:
     @property
     def definitions(self) -> tuple[str, ...]:
         return tuple(self._texts.values())
+
+    def quieting(self, vector_bytes: int) -> tuple[str, ...]:
+        """Pragmas against the warnings that these definitions would add to the author's build log."""
+        text, types = "\n".join(self.definitions), builtin_types(Language.OPENCL)
+        used = (types[word] for word in re.findall(r"[a-z]+(?:4|8|16)\b", text) if word in types)
+        wanted = {
+            '"-Wpsabi"  // vectors that take several registers are meant': any(of.bytes > vector_bytes for of in used),
+            '"-Wpass-failed"  // a runtime may act on a loop\'s pragma only at launch': bool(_LATE_PRAGMA.search(text)),
+        }
+        return tuple(f"#pragma clang diagnostic ignored {rest}" for rest, needed in wanted.items() if needed)
 
     def define(self, wanted: str, text_for: Callable[[str], str]) -> str:
         """The name under which the text is defined. One that an earlier kernel's edit left is used again."""

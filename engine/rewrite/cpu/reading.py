@@ -6,11 +6,11 @@ from itertools import product
 
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.forms.find_nest import find_nest
-from modelblaster.engine.forms.nest import Nest
+from modelblaster.engine.forms.nest import Nest, stride
 from modelblaster.engine.forms.normalise.declarations import drop_unused
-from modelblaster.engine.ir.access import scope_for
+from modelblaster.engine.ir.access import Use, scope_for
 from modelblaster.engine.ir.effects import is_pure, reads_memory
-from modelblaster.engine.ir.expressions import Binary, Call, Cast
+from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr
 from modelblaster.engine.ir.logic import all_of, conjuncts
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.scope import Scope
@@ -23,6 +23,7 @@ from modelblaster.engine.rewrite.cpu.flags import with_fields_counted, with_flag
 from modelblaster.engine.rewrite.cpu.float_atomics import with_float_atomics
 from modelblaster.engine.rewrite.cpu.layout import Layout
 from modelblaster.engine.rewrite.cpu.limits import wide
+from modelblaster.engine.rewrite.cpu.structs import in_fields
 from modelblaster.engine.rewrite.technique import Context
 from modelblaster.targets.device import DeviceKind
 from modelblaster.targets.language import Language
@@ -51,8 +52,21 @@ def _read(key: _ByIdentity, split: bool) -> Nest:
     subject = replace(subject, kernel=replace(subject.kernel, body=without_sincos(subject.kernel.body)))
     subject, conditions = with_flags_settled(subject)
     nest = _clipped(key.context, find_nest(subject, same_launch=True, split=split))
-    nest = _in_whole_rows(key.context, replace(nest, conditions=(*conditions, *nest.conditions)))
-    return in_components(with_fields_counted(subject, nest))
+    conditions += (*nest.conditions, *_within_rows(key.context, nest))
+    nest = _in_whole_rows(key.context, replace(nest, conditions=conditions))
+    return in_components(in_fields(with_fields_counted(subject, nest)))
+
+
+def _within_rows(context: Context, nest: Nest) -> list[Expr]:
+    """Where no guard ends a row, a wider launch stores into the next one. The kernel's own code keeps that race."""
+    layout, found = Layout(context, nest), dict[Expr, None]()
+    unguarded = (each for each in nest.dimensions if nest.scope.poly(each.needed) == Poly.of(each.launched))
+    for each, store, other in product(unguarded, nest.accesses, nest.axes):
+        width = stride(store, other.name) if store.use is Use.WRITE and other.name not in each.axes else None
+        is_row = stride(store, each.axes[-1]) == Poly.of(1)
+        if width and is_row and (layout.size(width) or 0) >= (layout.size(each.launched) or 1):
+            found[wide(each.launched) <= width.expr()] = None
+    return list(found)
 
 
 def _in_whole_rows(context: Context, nest: Nest) -> Nest:

@@ -32,6 +32,11 @@ from modelblaster.engine.rewrite.technique import Context, Patch, Rewrite
 FOR_A_CPU = "it runs on a CPU: on a GPU it is still right, but slow"
 
 
+def _is_taken_apart(param: Name, used: Name) -> bool:
+    """Whether a buffer of vectors or structs is read as one of numbers."""
+    return (used.type.lanes, used.type.record) != (param.type.lanes, param.type.record)
+
+
 class Share:
     """The function under construction. Write its body with `code`."""
 
@@ -81,7 +86,7 @@ class Share:
         seen = {name.id: name for name in find(body, Name)}
         seen |= {each.id: each for each in kernel.records if any(name.startswith(f"{each.id}.") for name in seen)}
         given = [param for param in kernel.formals if param.id in seen]
-        used = [param if seen[param.id].type.lanes == param.type.lanes else seen[param.id] for param in given]
+        used = [seen[param.id] if _is_taken_apart(param, seen[param.id]) else param for param in given]
         args = [param if own is param else Cast(param, of=own.type) for param, own in zip(given, used, strict=True)]
         bits = self.context.device.vector_bytes * 8
         attributes = f"noinline, min_vector_width({bits})" if bits > 256 else "noinline"
@@ -93,7 +98,7 @@ class Share:
         return Rewrite(
             note,
             patches=(*self._hint(), self._patch(call)),
-            preamble=self.library.definitions,
+            preamble=(*self.library.quieting(bits // 8), *self.library.definitions),
             assumptions=tuple(dict.fromkeys(self._assumptions)),
         )
 
@@ -160,7 +165,10 @@ class Share:
         )
         barrier = Barrier(trailing="// lets the compiler treat this branch apart from the code below")
         fast = If(self._applies(), (If(first, (Evaluate(call),)), barrier, Return()), comments=comments)
+        is_thin = Binary("==", self.code.thread(Thread.LOCAL_SIZE), as_expr(1))
+        why = "// Without this, PoCL runs the first work-item of such a group twice."
+        head = (fast, If(is_thin, (Barrier(),), comments=(why,))) if max(self._dims) else (fast,)
         subject = self.context.subject
         at = subject.kernel.body_span.start + 1
         gap = "\n" if subject.unit.text[at:].lstrip(" \t").startswith("\n") else "\n\n"
-        return Patch(Span(at, at), "\n" + "\n".join(self.library.printer.body((fast,), 1)) + gap)
+        return Patch(Span(at, at), "\n" + "\n".join(self.library.printer.body(head, 1)) + gap)
