@@ -100,8 +100,6 @@ def _instantiated(run: Run, evidence: Evidence, guesses: list[str]) -> list[Run]
     if seen := evidence.instantiated(run):
         guesses.append(f"the template is used as {', '.join(each.entry for each in seen)}")
         return seen
-    if run.sites and "<" in run.entry and all(each.type.stored_bytes for each in run.params):
-        return [run]  # the compiler may know what we do not
     raise NeedsInputError(
         f"no host code in reach says what {', '.join(kernel.template_params)} of `{kernel.name}` should be; "
         f"add a host function that launches it: {kernel.name}<..><<<grid, block>>>(..)"
