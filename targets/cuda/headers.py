@@ -65,6 +65,6 @@ def _prelude(text: str) -> str:
         lines.append("#include <cuda_device_runtime_api.h>")
     for header, pattern in _FROM_LIBCUDACXX.items():
         if names := sorted(set(re.findall(rf"(?<!cuda::)\bstd::({pattern})\b", text))):
-            lines.insert(0, f"#include <cuda/std/{header}>")
+            lines.insert(0, f"#include <cuda/std/{header}>\n#define MB_HAS_{header.upper()}")
             lines += [f"namespace std {{ using ::cuda::std::{name}; }}" for name in names]
     return "\n".join(lines) + "\n"

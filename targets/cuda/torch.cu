@@ -63,3 +63,16 @@ inline c10::BFloat16 atomicAdd(c10::BFloat16 *p, c10::BFloat16 value) {
 }
 inline int64_t atomicAdd(int64_t *p, int64_t value) { return atomicAdd((unsigned long long *)p, value); }
 template <class T, class V> T gpuAtomicAdd(T *p, V value) { return atomicAdd(p, T(value)); }
+
+#ifdef MB_HAS_LIMITS
+#define MB_LIMIT(Type, name, bits) static constexpr c10::Type name() { return __builtin_bit_cast(c10::Type, (short)bits); }
+#define MB_LIMITS(Type, least, most, step, infinite) \
+    template <> class cuda::std::numeric_limits<c10::Type> { \
+      public: \
+        static constexpr bool is_specialized = true, is_signed = true, is_integer = false, has_infinity = true; \
+        MB_LIMIT(Type, min, least) MB_LIMIT(Type, max, most) MB_LIMIT(Type, lowest, (most | 0x8000)) \
+        MB_LIMIT(Type, epsilon, step) MB_LIMIT(Type, infinity, infinite) \
+    };
+MB_LIMITS(Half, 0x0400, 0x7bff, 0x1400, 0x7c00)
+MB_LIMITS(BFloat16, 0x0080, 0x7f7f, 0x3c00, 0x7f80)
+#endif

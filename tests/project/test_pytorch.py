@@ -56,3 +56,8 @@ def test_one_tensor_twice_is_known(tmp_path):
 def test_a_dispatch_with_a_type_that_cannot_be_run_is_not_half_verified(tmp_path):
     with pytest.raises(NeedsInputError, match="scalar_t"):
         subject_in(tmp_path, {"ext.cu": EXTENSION.replace("ScalarType::Half", "ScalarType::ComplexHalf")})
+
+
+def test_the_limits_of_a_half_are_its_own(tmp_path, compiles):
+    check = "static_assert(std::numeric_limits<at::Half>::lowest().x == 0xfbff);"
+    compiles(subject_in(tmp_path, {"ext.cu": EXTENSION.replace("static_assert(", check + " static_assert(")}))
