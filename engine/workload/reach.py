@@ -1,5 +1,6 @@
 """Every access that a kernel makes to its buffers, also through helpers, moved pointers and casts."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ _MAX_CALL_DEPTH = 3
 _MAX_MOVES = 24  # in one block; each rewrites the rest of it
 _MAX_FORMULA = 5  # statements; each can multiply its length
 _MAX_ACCESSES = 2000
+_ONE_ELEMENT = re.compile(r"__(ld|st)[a-z]{2}|(__)?(sincos|sincospi|modf|frexp|fract|remquo)f?")  # of each pointer
 
 
 @dataclass(frozen=True)
@@ -177,8 +179,11 @@ def _last(access: Access) -> Poly | None:
         return access.index + (access.lanes - 1)
     if access.buffer.type.record and (struct := _holder(access.element, access.buffer)):
         return access.scope.poly(struct.index)
+    is_one = isinstance(access.node, Call) and _ONE_ELEMENT.fullmatch(access.node.name)
     match access.element:
-        case Index(base, index) if isinstance(cast := expand(base), Cast) and access.use is not Use.ESCAPE:
+        case Index(base, index) if is_one and base == access.buffer and access.buffer.id not in _moved(access):
+            return access.scope.poly(index)
+        case Index(base, index) if isinstance(cast := expand(base), Cast) and (is_one or access.use is not Use.ESCAPE):
             pointer, offset = split_pointer(cast.operand)
             wide, narrow = cast.type.bytes, pointer.type.bytes
             if isinstance(pointer, Name) and wide and narrow and pointer.id not in _moved(access):

@@ -209,3 +209,15 @@ def test_an_index_is_followed_through_a_helper_and_a_pointer_moved_in_a_grid_str
         }
     """).cases[0]
     assert sizes(case, rows=7, cols=5) == {"x": 35, "y": 14}
+
+
+def test_a_streaming_store_reaches_one_element():
+    case = subject_of("""
+        __global__ void widen(const float *x, float *y, float *z, int n) {
+            int i = blockIdx.x * blockDim.x + threadIdx.x;
+            if (i >= n) return;
+            __stcs(y + 2 * i, x[i]);
+            __stcs(reinterpret_cast<float4 *>(z) + i, make_float4(0, 0, 0, 0));
+        }
+    """).cases[0]
+    assert sizes(case, n=5) == {"x": 5, "y": 9, "z": 20}
