@@ -255,13 +255,17 @@ class Search:
             self._distrust(design)
 
     def _distrust(self, design: Design) -> None:
-        """If two settings of the same techniques fail the full check, the fault is not in the settings."""
+        """If two settings of the same techniques fail the full check, the fault is not in the settings.
+
+        It may yet be in the rounding, so a design that rounds as the original does keeps its turn.
+        """
         alike = [each for each in self.rejected if each.techniques == design.techniques and not each.authorship]
         if design in alike[1:]:
             self.workshop.banned.append(design.techniques)
             passed = self.winner[0] if self.winner else None
             for each in self.tree.designs:
-                if each.techniques >= design.techniques and not each.failure and each is not passed:
+                is_spared = each is passed or (_is_exact(each) and not any(map(_is_exact, alike)))
+                if each.techniques >= design.techniques and not each.failure and not is_spared:
                     each.failure, each.reason = design.failure, design.reason
             self.exhausted = False  # the designs that trailed these may now be worth tuning
 
@@ -272,6 +276,10 @@ class Search:
     def _verified(self) -> float | None:
         comparison = self.winner[1].comparison if self.winner else None
         return comparison.speedup if comparison else None
+
+
+def _is_exact(design: Design) -> bool:
+    return any(("exact", 1) in step.params for step in design.steps)
 
 
 def _subject(design: Design) -> Subject:

@@ -150,6 +150,15 @@ async def test_a_winner_that_fails_in_full_gives_way_to_the_runner_up():
     assert [each.reason for each in result.history if each.outcome == "wrong"] == ["x[7] is 2"] * 2
 
 
+async def test_exact_rounding_keeps_its_turn_when_freer_settings_fail():
+    def speed(design):
+        return 2 if design["lanes"]["exact"] else 4 + design["lanes"]["width"]
+
+    techniques = {"lanes": Fake(SCHEDULE, grid(exact=[0, 1], width=[1, 2, 4]))}
+    result, _ = await search(techniques, speed, confirmed=lambda design: 2 if design["lanes"]["exact"] else None)
+    assert design_of(result)["lanes"]["exact"] == 1
+
+
 async def test_a_gain_that_confirmation_does_not_show_is_not_offered():
     result, _ = await search({"tile": Fake(SCHEDULE)}, lambda _: 1.5, confirmed=lambda _: 1.035)
     assert (result.status, result.text) == (Status.UNCHANGED, None)
