@@ -73,7 +73,7 @@ async def _survey_file(surveyor: Surveyor, job: Job, journal: Journal, only: re.
     kernels = {}
     with attempt(*job.records):
         file = open_input(job.path, lenient=True)
-        unit = read_kernels(file)
+        unit = read_kernels(file, with_sites=surveyor.until != "found")
         kernels = {kernel.name: kernel for kernel in reversed(unit.kernels)}
     place = str(job.root), _name(job.root, job.path)
     uncounted = [Record(*place, name, counted=False) for name in reversed(kernels) if name not in job.known]

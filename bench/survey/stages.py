@@ -141,8 +141,9 @@ def _subject(record: Record, file: Input, unit: Unit, kernel: Kernel, kind: Devi
         kernel = named[0]
 
 
-def read_kernels(file: Input) -> Unit:
-    return with_launchers(with_dormant(file.read(), file.flags), file.workspace, file.flags)
+def read_kernels(file: Input, with_sites: bool = True) -> Unit:
+    unit = with_dormant(file.read(), file.flags)
+    return with_launchers(unit, file.workspace, file.flags) if with_sites else unit
 
 
 async def _build(compiler: Compiler, subject: Subject) -> None:

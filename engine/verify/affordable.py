@@ -8,10 +8,11 @@ import random
 from collections.abc import Mapping
 from dataclasses import replace
 
-from modelblaster.engine.verify.roles import count_iterations, iteration_cost, product
+from modelblaster.engine.verify.roles import count_iterations, product
 from modelblaster.engine.verify.shapes import Scalars, Shapes
 from modelblaster.engine.verify.trial import HOST_ELEMENTS
 from modelblaster.engine.workload.case import Subject
+from modelblaster.engine.workload.scalars import iteration_cost
 from modelblaster.targets.device import Device, DeviceKind
 
 MOST_WORK = 1.2e6  # innermost iterations
@@ -27,7 +28,9 @@ def affordable(subject: Subject, device: Device) -> Subject:
         return _briefer(subject, device)
     cases, notes = list(subject.cases), []
     for index, case in enumerate(subject.cases):
-        scalars = _shrunk(Shapes(subject, index, random.Random(0), MOST_WORK / iteration_cost(subject)), HOST_ELEMENTS)
+        scalars = _shrunk(
+            Shapes(subject, index, random.Random(0), MOST_WORK / iteration_cost(subject.kernel)), HOST_ELEMENTS
+        )
         if changed := [name for name in scalars if scalars[name] != case.scalars[name]]:
             cases[index] = replace(case, scalars=scalars)
             old, new = (" ".join(f"{name}={each[name]}" for name in changed) for each in (case.scalars, scalars))

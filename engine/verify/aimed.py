@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from modelblaster.engine.verify import values as kinds
 from modelblaster.engine.verify.constants import Constants
 from modelblaster.engine.verify.drafting import BIG_ELEMENTS, LONG_ELEMENTS, SANITIZER_WORK, Draft, Drafter, made
-from modelblaster.engine.verify.roles import iteration_cost
 from modelblaster.engine.verify.shapes import (
     NARROW,
     PRIMES,
@@ -14,6 +13,7 @@ from modelblaster.engine.verify.shapes import (
     TINY,
 )
 from modelblaster.engine.verify.trial import Trial
+from modelblaster.engine.workload.scalars import iteration_cost
 
 _BAD_RECIPROCALS = (41, 47, 55, 61)  # n * (1.0f / n) < 1
 _LONGEST_EMULATED = 1 << 21
@@ -67,7 +67,7 @@ class Aimer(Drafter):
 
     def _at_sizes(self, constants: Sequence[int]) -> Iterator[Draft]:
         work = max(self.shapes.work, self.shapes.cost(self._case.scalars))
-        largest = _LONGEST_EMULATED // iteration_cost(self._subject) if self._is_rvv else BIG_ELEMENTS
+        largest = _LONGEST_EMULATED // iteration_cost(self._subject.kernel) if self._is_rvv else BIG_ELEMENTS
         for constant in (each for each in constants if 1 < each <= largest):
             needed = max(work, 2 * constant) if self._is_rvv else work  # its workload may have been made smaller
             elements = max(LONG_ELEMENTS, min(8 * constant, 2 * BIG_ELEMENTS))

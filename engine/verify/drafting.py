@@ -11,11 +11,11 @@ from modelblaster.engine.precision import Precision
 from modelblaster.engine.verify import values as kinds
 from modelblaster.engine.verify.arguments import arrays_for
 from modelblaster.engine.verify.binding import params_of
-from modelblaster.engine.verify.roles import iteration_cost
 from modelblaster.engine.verify.shapes import Shapes
 from modelblaster.engine.verify.trial import Trial
 from modelblaster.engine.verify.values import Values
 from modelblaster.engine.workload.case import Subject
+from modelblaster.engine.workload.scalars import iteration_cost
 from modelblaster.targets.device import Device, DeviceKind
 from modelblaster.targets.language import Language
 from modelblaster.targets.scalars import FLOATS
@@ -42,7 +42,7 @@ class Drafter:
         self._rng = random.Random(f"{seed} {index}")
         self._is_rvv = device.language is Language.RVV
         work = _EMULATED_WORK if self._is_rvv else _WORK[device.kind]
-        self.shapes = Shapes(subject, index, self._rng, work / iteration_cost(subject))
+        self.shapes = Shapes(subject, index, self._rng, work / iteration_cost(subject.kernel))
         self._sizes, self._axes = self.shapes.roles.sizes, self.shapes.axes
         self.ordinary = kinds.SIGNED  # values on which the original is finite and has an effect
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from modelblaster.engine.ir.evaluate import try_evaluate
-from modelblaster.engine.ir.expressions import Binary, Call, Name, Node
+from modelblaster.engine.ir.expressions import Binary, Name, Node
 from modelblaster.engine.ir.ranges import counted
 from modelblaster.engine.ir.statements import Assign, Block, Body, Declare, For, If
 from modelblaster.engine.ir.walk import find, names_in, walk
@@ -17,7 +17,6 @@ Product = tuple[str, ...]
 
 _UNKNOWN_TRIPS = 16
 _WINDOW = 8
-_COSTLY = frozenset({"pow", "exp", "log", "sin", "cos", "tan", "tanh", "erf", "sqrt"})
 
 
 @dataclass(frozen=True)
@@ -122,11 +121,6 @@ def _derived(sizes: list[str], scalars: Mapping[str, float]) -> dict[str, tuple[
         if name not in used and (products or near):
             derived[name] = (products or near)[0]
     return derived
-
-
-def iteration_cost(subject: Subject) -> int:
-    """Roughly, in multiply-adds. A transcendental function is many."""
-    return min(1 + 3 * sum(call.op in _COSTLY for call in find(subject.kernel.body, Call)), 8)
 
 
 def count_iterations(subject: Subject, index: int, scalars: Mapping[str, float]) -> float:

@@ -128,7 +128,7 @@ class CaseMaker:
                 f"sizes cannot be guessed for data that is loaded; add to the @workload line: {items}",
                 f"// @workload {items}",
             )
-        guessed = shape.guess(free, budget_for(self.unit.language, self.kind), seen.values, seen.formulas)
+        guessed = shape.guess(free, budget_for(self.kernel, self.unit.language, self.kind), seen.values, seen.formulas)
         hosts = {name: value for name, value in seen.values.items() if name in free}
         scaled = {name: value for name, value in hosts.items() if guessed[name] != value}
         source = f", where {seen.where} has {_assignments(scaled)}" if scaled else f", after {seen.where}" * bool(hosts)

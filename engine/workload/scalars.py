@@ -8,11 +8,12 @@ from itertools import cycle
 from typing import NamedTuple
 
 from modelblaster.engine.ir.evaluate import UnknownValueError, evaluate, try_evaluate
-from modelblaster.engine.ir.expressions import Binary, Expr
+from modelblaster.engine.ir.expressions import Binary, Call, Expr
 from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import counted
 from modelblaster.engine.ir.types import INT, Scalar, Space, Type
+from modelblaster.engine.ir.unit import Kernel
 from modelblaster.engine.ir.walk import find, names_in
 from modelblaster.engine.workload.annotations import parts_of
 from modelblaster.engine.workload.bounds import Bounds
@@ -41,13 +42,21 @@ _BUDGETS = {
 _EMULATED = Budget(3 * 2**12, 2**18, 2**18)  # every instruction is traced and replayed
 _REALS = (0.5, 0.75, 1.25, 1.5, 2.5)  # unequal and never 0 or 1, which would hide mistakes
 _PARTS = 8
+_COSTLY = frozenset({"pow", "exp", "log", "sin", "cos", "tan", "tanh", "erf", "sqrt"})
 _SOME = 1024
 _VAST = 2**64
 _MAX_BLOCK = 256
 
 
-def budget_for(language: Language, kind: DeviceKind) -> Budget:
-    return _EMULATED if language is Language.RVV else _BUDGETS[kind]
+def iteration_cost(kernel: Kernel) -> int:
+    """Roughly, in multiply-adds. A transcendental function is many."""
+    return min(1 + 3 * sum(call.op in _COSTLY for call in find(kernel.body, Call)), 8)
+
+
+def budget_for(kernel: Kernel, language: Language, kind: DeviceKind) -> Budget:
+    if language is Language.RVV:
+        return _EMULATED
+    return _BUDGETS[kind]._replace(steps=_BUDGETS[kind].steps // iteration_cost(kernel))
 
 
 def resolve(formulas: Mapping[str, Expr], given: Mapping[str, float], types: Mapping[str, Type]) -> dict[str, float]:
