@@ -14,7 +14,7 @@ from modelblaster.engine.episode.profile import Profiler
 from modelblaster.engine.episode.results import Attempt
 from modelblaster.engine.episode.states import state_of
 from modelblaster.engine.episode.tree import MARGIN, Design, Tree
-from modelblaster.engine.episode.workshop import Workshop
+from modelblaster.engine.episode.workshop import Workshop, suspects
 from modelblaster.engine.verify.judge import Judge
 from modelblaster.engine.verify.results import Confirmation, Failure, Verdict
 from modelblaster.engine.workload.case import Subject
@@ -261,11 +261,10 @@ class Search:
         """
         alike = [each for each in self.rejected if each.techniques == design.techniques and not each.authorship]
         if design in alike[1:]:
-            self.workshop.banned.append(design.techniques)
+            self.workshop.banned.append(shared := frozenset.intersection(*(suspects(each.steps) for each in alike)))
             passed = self.winner[0] if self.winner else None
             for each in self.tree.designs:
-                is_spared = each is passed or (_is_exact(each) and not any(map(_is_exact, alike)))
-                if each.techniques >= design.techniques and not each.failure and not is_spared:
+                if suspects(each.steps) >= shared and not each.failure and each is not passed:
                     each.failure, each.reason = design.failure, design.reason
             self.exhausted = False  # the designs that trailed these may now be worth tuning
 
@@ -276,10 +275,6 @@ class Search:
     def _verified(self) -> float | None:
         comparison = self.winner[1].comparison if self.winner else None
         return comparison.speedup if comparison else None
-
-
-def _is_exact(design: Design) -> bool:
-    return any(("exact", 1) in step.params for step in design.steps)
 
 
 def _subject(design: Design) -> Subject:

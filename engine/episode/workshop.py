@@ -17,13 +17,19 @@ def our_fault(error: Exception) -> str:
     return one_line(f"a fault of ours ({type(error).__name__}: {error})")
 
 
+def suspects(steps: Steps) -> frozenset[str]:
+    """What may be to blame for a wrong result: each technique, and rounding that is not the original's."""
+    is_exact = any(("exact", 1) in step.params for step in steps)
+    return frozenset(step.technique for step in steps).union([] if is_exact else ["free rounding"])
+
+
 class Workshop:
     def __init__(self, actor: Actor, tree: Tree) -> None:
         self.actor = actor
         self.tree = tree
         self.declined: dict[str, str] = {}  # each technique's first reason
         self.faults: dict[str, str] = {}  # each technique's first unexpected exception
-        self.banned: list[frozenset[str]] = []  # techniques that together give wrong kernels
+        self.banned: list[frozenset[str]] = []  # suspects that together give wrong kernels
         self._spaces: dict[tuple[str, Steps], Sequence[Setting]] = {}
         self._made: set[Steps] = {()}
         self._refused: set[Steps] = set()
@@ -62,7 +68,7 @@ class Workshop:
         steps = self._ordered([*beside, move])
         if steps in self._made or steps in self._refused:
             return None
-        if any(banned <= {step.technique for step in steps} for banned in self.banned):
+        if any(banned <= suspects(steps) for banned in self.banned):
             return None
         schedule = next((each.technique for each in steps if self.actor.stages[each.technique] is Stage.SCHEDULE), None)
         variant, fault = None, ""
