@@ -110,7 +110,7 @@ class Program:
 
 def print_table(programs: list[Program]) -> None:
     print(
-        "\n| Program | Over the original | Own checks | Ours, ms | Best other, ms | Ours over best |\n"
+        "\n| Program | Over the original | Own checks | Ours, ms | Best version, ms | Ours over best |\n"
         + "|---" * 6
         + "|"
     )
@@ -118,9 +118,11 @@ def print_table(programs: list[Program]) -> None:
     for program in programs:
         times = program.times()
         ours = times.pop(next(iter(program.plan["versions"]), None), None)
+        if ours and times and len(gains := [each["speedup"] or 1 for each in program.episodes().values()]) == 1:
+            times["original, estimated"] = ours * gains[0]  # it may be the best that the file has
         best = min(times, key=times.__getitem__, default=None)
         cells = [program.name, ", ".join(map(_gain, program.episodes().values())), program.checked()]
-        cells += [f"{ours:.3g}" if ours else "", "" if best is None else f"{times[best]:.3g} (version {best})", ""]
+        cells += [f"{ours:.3g}" if ours else "", "" if best is None else f"{times[best]:.3g} ({best})", ""]
         if ours and best is not None:
             ratios.append(ours / times[best])
             cells[-1] = f"{ratios[-1]:.2f}x"
@@ -129,7 +131,7 @@ def print_table(programs: list[Program]) -> None:
     print(f"\n{sum(verdicts)} of {len(verdicts)} kernels reach a verdict.")
     if ratios:
         mean = statistics.geometric_mean(ratios)
-        print(f"Ours take {mean:.2f}x the time of the best other version, in geometric mean over {len(ratios)}.")
+        print(f"Ours take {mean:.2f}x the time of the best version, in geometric mean over {len(ratios)}.")
 
 
 def _gain(outcome: dict) -> str:
