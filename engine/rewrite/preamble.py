@@ -42,7 +42,17 @@ def preamble_patches(unit: Unit, kernel: Kernel, rewrite: Rewrite) -> list[Patch
     if text and top and not unit.text.endswith("\n\n", 0, top):
         text = ("\n" if unit.text[top - 1] == "\n" else "\n\n") + text
     after = _after_includes(unit.text, top)
-    return [insertion(after or 0, includes + "\n" * bool(includes and after is None)), insertion(top, text)]
+    added = [insertion(after or 0, includes + "\n" * bool(includes and after is None)), insertion(top, text)]
+    return added + [patch for block in blocks for patch in _moved_up(unit.text, block, kernel)]
+
+
+def _moved_up(text: str, helper: str, kernel: Kernel) -> list[Patch]:
+    """Takes out the copy that an earlier edit put above a later kernel, if the new one is sure to serve that too."""
+    start = text.find(f"\n{helper}\n\n", kernel.span.end)
+    between = code_only(text[kernel.span.end : start])
+    if start < 0 or re.search(r"#\s*(if|el|endif)|\bnamespace\b", between) or between.count("{") != between.count("}"):
+        return []
+    return [Patch(Span(start + 1, start + len(helper) + 3), "")]
 
 
 def _top_of(unit: Unit, kernel: Kernel) -> int:

@@ -148,3 +148,10 @@ def test_each_technique_is_found_under_its_files_name():
     assert techniques()
     for name, technique in techniques().items():
         assert type(technique).__module__.endswith("." + name.replace("-", "_"))
+
+
+def test_a_helper_that_a_later_kernel_already_has_moves_up():
+    helper = "__device__ int one() { return 1; }"
+    first, second = (f"// @launch grid=1 block=1\n__global__ void {name}(int *x) {{ *x = one(); }}\n" for name in "ab")
+    edited = apply_rewrite(subject_of(f"{first}\n{helper}\n\n{second}"), Rewrite("", preamble=(helper,)))
+    assert edited.unit.text == f"{helper}\n\n{first}\n{second}"
