@@ -110,8 +110,8 @@ def survey_of(parser: argparse.ArgumentParser, options: argparse.Namespace, want
     folder = options.results / target_of(device)
     folder.mkdir(parents=True, exist_ok=True)
     label, identity = folder / "device.txt", f"{device.name}; {device.driver}; {device.compiler}"
-    if label.exists() and label.read_text() != identity:
-        parser.error(f"{folder} holds the times of {label.read_text()}; give another --results")
+    if label.exists() and (known := label.read_text()) not in ("", identity):  # empty while another run writes it
+        parser.error(f"{folder} holds the times of {known}; give another --results")
     label.write_text(identity)
     return Survey(device, chosen, folder, options.budget, time.monotonic() + 60 * options.minutes)
 

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 from urllib.parse import unquote
@@ -47,7 +48,8 @@ class Editor:
         pipe = asyncio.subprocess.PIPE
         self.log = self.folder / "server.log"
         with self.log.open("wb") as log:
-            command = command or [Path(sys.executable).with_name("modelblaster"), "serve"]
+            beside = shutil.which("modelblaster", path=Path(sys.executable).parent)
+            command = command or [beside or "modelblaster", "serve"]
             self.process = await asyncio.create_subprocess_exec(
                 *command, stdin=pipe, stdout=pipe, stderr=log, cwd=self.folder
             )
