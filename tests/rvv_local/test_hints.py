@@ -121,14 +121,6 @@ def test_a_narrow_sum_into_a_wider_total_is_a_reduction_in_the_loop():
     assert "reduction-in-loop" in rules(looping(f"sum += {part};", "int sum = 0;", "total = sum;"))
 
 
-@pytest.mark.parametrize(
-    ("name", "severity"), [("add_u1v", "information"), ("add_m1", "information"), ("gemm1", "warning")]
-)
-def test_a_name_that_states_the_lmul_makes_a_low_one_information(name, severity):
-    text = (ROOT / "examples/rvv/saxpy.c").read_text().replace("saxpy", name)
-    assert [hint.severity for hint in hints(text) if hint.rule == "low-lmul"] == [severity]
-
-
 def test_a_maximum_is_no_contraction():
     body = "float m = 0; for (size_t k = 0; k < n; k++) m = fmaxf(m, x[i * n + k] - y[j * n + k]); y[0] = m;"
     text = function(f"for (size_t i = 0; i < n; i++) for (size_t j = 0; j < n; j++) {{ {body} }}")

@@ -20,9 +20,6 @@ _LEAST_GAIN = 4
 _USUAL_VLEN = 256
 _LIGHT = 5  # operations on single registers
 _DIVIDER = ("vfdiv", "vfrdiv", "vfsqrt", "vdiv", "vdivu", "vrem", "vremu")
-_STATED = re.compile(
-    r"(?i)(?:(?<!\d)1v|(?<![a-z])(?:m|lmul)1)(?![a-z\d])"
-)  # as in one of a family: `add_m1`, `gemm_4x1v`
 _SCALAR = re.compile(r"\b(\w+)=(\d+)(?![.\w])")
 
 
@@ -45,7 +42,7 @@ def find(view: View) -> Iterator[Finding]:
             f"At `{lmul_text(lmul * factor)}` its vectors would still fit, and each instruction and each pass would "
             f"take {factor} times the elements."
         )
-        is_minor = most > 1 or _only_divides(vectors) or bool(_STATED.search(view.kernel.name))
+        is_minor = most > 1 or _only_divides(vectors)
         yield Finding(length.value, length.place.statement, message, "lmul", is_minor=is_minor)
 
 
@@ -83,8 +80,7 @@ RULE = rvv_rule(
     what="Loops whose vectors could be at least four times as long and still fit in the registers.",
     why="An instruction on a group of registers is issued once, and its latency hides behind its own length. So the "
     "loop's scalar work and its stalls shrink with the LMUL. At LMUL 2 the hint is only information, and so it is "
-    "for a loop that does little but divide, and where the function's name states the LMUL, as `add_m1` and "
-    "`gemm_4x1v` do.",
+    "for a loop that does little but divide.",
     quiet="rows that the `@workload` says are short, long helpers that take vectors, and sums of under 32 bits.",
     techniques=("rvv-lmul", "rvv-vectorise"),
     supersedes=("repeated-vsetvl", "short-vector-loop"),
