@@ -31,7 +31,7 @@ async def optimized(cli, tmp_path):
 
     def run(text, *options):
         path = lay_out(tmp_path, {"k.cu": text})
-        ran = cli("optimize", path, "--in-place", "--json", "--budget", 30, "--max-evals", 8, *options)
+        ran = cli("optimize", path, "--in-place", "--json", "--max-evals", 8, *options)
         assert ran.status == 0, ran.out + ran.err
         return ran.json["kernels"][0], path.read_text()
 
