@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from modelblaster.engine.forms.assumptions import DISTINCT_BUFFERS, DISTINCT_UNLESS_SHARED, SHORT_WALKS
 from modelblaster.engine.forms.collisions import between_points
@@ -9,6 +10,7 @@ from modelblaster.engine.forms.cooperation.alone import alone, same_block
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.forms.domain import Domain, OpenAxis
 from modelblaster.engine.forms.flat_index import split_one
+from modelblaster.engine.forms.identity import Keyed
 from modelblaster.engine.forms.in_place import shared_buffers
 from modelblaster.engine.forms.launches import Launches
 from modelblaster.engine.forms.nest import Dimension, Nest
@@ -39,10 +41,24 @@ def find_nest(subject: Subject, *, same_launch: bool = False, split: bool = True
     With `split`, a flat index that the author takes apart becomes several axes.
     In a plain C function the axes are its outer loops; see `stages`.
     """
+    if isinstance(found := _found(Keyed(id(subject), subject), same_launch, split), str):
+        raise DeclinedError(found)
+    return found
+
+
+@lru_cache(maxsize=16)  # every schedule asks again for each setting
+def _found(subject: Keyed[Subject], same_launch: bool, split: bool) -> Nest | str:
+    try:
+        return _nest(subject.value, same_launch, split)
+    except DeclinedError as error:
+        return str(error)
+
+
+def _nest(subject: Subject, same_launch: bool, split: bool) -> Nest:
     if subject.unit.language is Language.RVV:
         return function_nest(subject)
     if (plain := alone(subject, also_transposes=same_launch)) is not subject:
-        nest = find_nest(plain, same_launch=same_launch, split=split)
+        nest = _nest(plain, same_launch, split)
         return replace(nest, conditions=(*nest.conditions, *same_block(subject))) if same_launch else nest
     nest = _read(subject, same_launch, split, {})
     # Knowing that a total is a product can make whole axes of what would be ragged ones under a guard.

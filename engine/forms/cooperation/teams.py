@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 
 from modelblaster.engine.forms.cooperation.lanes import WARP, Team
 from modelblaster.engine.forms.cooperation.serial import Serial
@@ -40,17 +39,11 @@ def without_teams(subject: Subject, body: Body, taken: frozenset[str]) -> tuple[
 
 
 def _as(subject: Subject, body: Body, taken: frozenset[str], teams: set[Team]) -> tuple[Subject, Body]:
-    serial, *others = {_serial(subject.unit.text, body, subject.kernel.params, taken, team) for team in teams}
+    serial, *others = {Serial(team, body, subject.kernel.params, {*taken, team.lane.id}).body() for team in teams}
     if others:
         raise DeclinedError("what it computes depends on its block size, which is not always the same")
     cases = tuple(replace(case, launch=_of_teams(case.launch, next(iter(teams)))) for case in subject.cases)
     return replace(subject, cases=cases), serial
-
-
-@lru_cache(maxsize=8)  # every schedule asks, and following a thousand lanes takes a while
-def _serial(text: str, body: Body, params: tuple[Name, ...], taken: frozenset[str], team: Team) -> Body:
-    """`text` tells apart bodies that differ only in their comments."""
-    return Serial(team, body, params, {*taken, team.lane.id}).body()
 
 
 def _of_teams(launch: Launch, team: Team) -> Launch:

@@ -1,11 +1,12 @@
 """A kernel as the nest that the CPU schedules start from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache, reduce
 from itertools import product
 
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.forms.find_nest import find_nest
+from modelblaster.engine.forms.identity import Keyed
 from modelblaster.engine.forms.nest import Nest, stride
 from modelblaster.engine.forms.normalise.declarations import drop_unused
 from modelblaster.engine.ir.access import Use, scope_for
@@ -32,28 +33,18 @@ from modelblaster.targets.language import Language
 def cpu_nest(context: Context, split: bool = True) -> Nest:
     if context.device.kind is not DeviceKind.CPU or context.subject.unit.language is not Language.OPENCL:
         raise DeclinedError("it is for OpenCL on a CPU")
-    return _read(_ByIdentity(context), split)
-
-
-@dataclass(frozen=True)
-class _ByIdentity:
-    context: Context
-
-    def __hash__(self) -> int:
-        return id(self.context.subject)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _ByIdentity) and other.context.subject is self.context.subject
+    return _read(Keyed((id(context.subject), context.device), context), split)
 
 
 @lru_cache(maxsize=4)  # every schedule asks again for each setting, and this is most of what a setting costs
-def _read(key: _ByIdentity, split: bool) -> Nest:
-    subject = with_float_atomics(key.context.subject)
+def _read(key: Keyed[Context], split: bool) -> Nest:
+    context = key.value
+    subject = with_float_atomics(context.subject)
     subject = replace(subject, kernel=replace(subject.kernel, body=without_sincos(subject.kernel.body)))
     subject, conditions = with_flags_settled(subject)
-    nest = _clipped(key.context, find_nest(subject, same_launch=True, split=split))
-    conditions += (*nest.conditions, *_within_rows(key.context, nest))
-    nest = _in_whole_rows(key.context, replace(nest, conditions=conditions))
+    nest = _clipped(context, find_nest(subject, same_launch=True, split=split))
+    conditions += (*nest.conditions, *_within_rows(context, nest))
+    nest = _in_whole_rows(context, replace(nest, conditions=conditions))
     return in_components(in_fields(with_fields_counted(subject, nest)))
 
 

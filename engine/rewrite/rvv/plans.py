@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from modelblaster.engine.forms.declined import DeclinedError
+from modelblaster.engine.forms.identity import Keyed
 from modelblaster.engine.ir.effects import assigned, declared, is_pure
 from modelblaster.engine.ir.ranges import Range
 from modelblaster.engine.ir.statements import Body, Declare, For, Return, Stmt
@@ -206,24 +207,12 @@ def _without(body: Body, number: int) -> Body:
     return tuple(map_bodies(each, lambda inner: _without(inner, number)) for each in kept)
 
 
-@dataclass(frozen=True)
-class _ByIdentity:
-    context: Context
-
-    def __hash__(self) -> int:
-        return id(self.context.subject)
-
-    def __eq__(self, other: object) -> bool:
-        same = isinstance(other, _ByIdentity) and other.context.subject is self.context.subject
-        return same and other.context.device == self.context.device  # type: ignore[attr-defined]
-
-
 def loops_of(context: Context) -> Loops:
     if context.subject.unit.language is not Language.RVV:
         raise DeclinedError("it is for RISC-V vector code")
-    return _loops(_ByIdentity(context))
+    return _loops(Keyed((id(context.subject), context.device), context))
 
 
 @lru_cache(maxsize=4)
-def _loops(key: _ByIdentity) -> Loops:
-    return Loops(key.context)
+def _loops(context: Keyed[Context]) -> Loops:
+    return Loops(context.value)
