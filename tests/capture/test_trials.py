@@ -13,10 +13,15 @@ from modelblaster.engine.precision import Precision
 from modelblaster.engine.verify.affordable import affordable
 from modelblaster.engine.verify.arguments import contents
 from modelblaster.engine.verify.battery import Battery
+from modelblaster.engine.verify.binding import Build
 from modelblaster.engine.verify.rebuilding import in_other_builds
 from modelblaster.engine.verify.results import Confirmation, Verdict
+from modelblaster.engine.verify.rig import rigged
+from modelblaster.engine.verify.sources import source_of
 from modelblaster.engine.workload.spelling import spell
 from modelblaster.engine.workload.subject import make_candidate
+from modelblaster.targets.client import Worker
+from modelblaster.targets.compiler import Compiler
 from modelblaster.targets.device import DeviceKind
 from tests.capture.made_up import subject_of
 from tests.targets.kernels import device_or_skip
@@ -109,15 +114,20 @@ def test_links_that_must_not_go_round_in_circles_are_borrowed(recorder, launch, 
     assert all((each <= np.arange(each.size)).all() for each in parents)
 
 
-def test_a_global_offset_and_a_null_pointer_are_repeated(cli, recorder, launch, battery):
-    launch("inner", ONES, Argument("local", 8), ONES, threads=N - 32, offset=(1,))
+async def test_a_global_offset_and_a_null_pointer_are_repeated(recorder, launch, battery, device):
+    launch("inner", ONES, Argument("local", 8), 0 * ONES, threads=N - 32, offset=(1,))
     recorder.keep()
     subject = subject_of("inner", "own.cl")
     assert spell(subject.cases[0].buffers["y"].elements) == "32*cdiv(threads_x,32)+1"
     assert subject.captured[1].endswith("offset=(1) bias=NULL, with its real data")
     assert {each.nulls for each in battery(subject).full()} == {frozenset(), frozenset({"bias"})}
-    Path("new.cl").write_text(KERNELS.replace("i = get_global_id(0);", "i = get_global_id(0) - get_global_offset(0);"))
-    assert cli("verify", "own.cl", "new.cl", "--kernel", "inner", "--json", "--budget=999").json["verdict"] == "differs"
+    trial = battery(subject).captured()
+    async with Compiler(device) as compiler, Worker(device) as worker:
+        build = Build(subject, await worker.load(await compiler.build(source_of(subject))), subject)
+        async with rigged(worker, trial) as rig:
+            await rig.fill()
+            await rig.run(build, 60)
+            assert list((await rig.read(trial.arrays[-1]))[:3]) == [0, 1, 1]
 
 
 def test_workloads_count_by_how_often_they_are_launched(recorder, launch):
