@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 
@@ -8,3 +10,10 @@ def private_home(tmp_path_factory):
         patch.setenv("MODELBLASTER_HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("MODELBLASTER_SEED", "off")
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def interruptible_children():
+    """A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that."""
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -37,7 +37,8 @@ def sites_can_follow(subject: Subject, launch: Launch) -> bool:
         if not needed <= set(arguments) or any(may_have_effects(arguments[name]) for name in needed):
             return False
         # A launch that was read holds no unknown call, but an annotated one may, and we would drop it.
-        if not (site.launch or site.open_launch) and any(may_have_effects(each.replace("dim3", "int")) for each in config):
+        is_read = site.launch or site.open_launch
+        if not is_read and any(may_have_effects(each.replace("dim3", "int")) for each in config):
             return False
     return True
 
