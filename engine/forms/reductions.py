@@ -15,7 +15,7 @@ from modelblaster.engine.ir.walk import expand, names_in
 
 _IDENTITIES = {"+": 0, "*": 1, "^": 0}
 _IDEMPOTENT = frozenset({"&", "|", "&&", "||"})
-_EXTREMES = {"fmax": "max", "max": "max", "fmin": "min", "min": "min"}
+EXTREMES = {"fmax": "max", "max": "max", "fmin": "min", "min": "min"}
 
 
 @dataclass(frozen=True)
@@ -114,9 +114,9 @@ def _fold(name: Name, value: Expr, carried: set[str]) -> Reduction | None:
                 return Reduction(name, op)
         case Call(_, (a, b, c), "fma" | "mad") if inner(c, "+") and free(a, b):
             return Reduction(name, "+")
-        case Call(_, (a, b), str(op)) if op in _EXTREMES and value.type.scalar is name.type.scalar:
-            if (inner(a, _EXTREMES[op]) and free(b)) or (inner(b, _EXTREMES[op]) and free(a)):
-                return Reduction(name, _EXTREMES[op], value)
+        case Call(_, (a, b), str(op)) if op in EXTREMES and value.type.scalar is name.type.scalar:
+            if (inner(a, EXTREMES[op]) and free(b)) or (inner(b, EXTREMES[op]) and free(a)):
+                return Reduction(name, EXTREMES[op], value)
         case Select(condition, then, otherwise) if name in (then, otherwise):
             new = then if otherwise == name else otherwise
             found = _extreme(expand(condition), [Assign(name, new)], carried, None)

@@ -34,25 +34,35 @@ def alone(subject: Subject, also_transposes: bool = False) -> Subject:
     if has_opaque(body) or not cooperates(body) or len(dynamic) > 1:
         return subject
     body = with_plain_control(body, subject, taken)
-    with suppress(DeclinedError):
+    if (plain := _without_tiles(body, subject, taken)) is None:
         try:
-            block = Launches(subject).block
-            plain = with_plain_indices(with_constants(body, block), subject, taken, _walks(body))
-            body = untiled(unstaged(plain, block))
-            if not also_transposes and not any(assigned(e.body) - declared(e.body) for e in find(body, For)):
-                return subject
+            subject, plain = without_teams(subject, body, frozenset(taken))
         except DeclinedError:
-            subject, body = without_teams(subject, body, frozenset(taken))
-        unit = replace(unit, identifiers=frozenset(taken | declared(body)))
-        return replace(subject, unit=unit, kernel=replace(kernel, body=body))
-    return subject
+            return subject
+    elif not also_transposes and not any(map(_carried, find(plain, For))):
+        return subject
+    unit = replace(unit, identifiers=frozenset(taken | declared(plain)))
+    return replace(subject, unit=unit, kernel=replace(kernel, body=plain))
+
+
+def _without_tiles(body: Body, subject: Subject, taken: set[str]) -> Body | None:
+    block = Launches(subject).block
+    try:
+        plain = with_plain_indices(with_constants(body, block), subject, taken, _walks(body))
+        return untiled(unstaged(plain, block))
+    except DeclinedError:
+        return None
+
+
+def _carried(loop: For) -> list[Name]:
+    names = assigned(loop.body) - declared(loop.body)
+    return [each for each in find(loop.body, Name) if each.id in names]
 
 
 def _walks(body: Body) -> bool:
     """Whether a loop over tiles moves pointers or indices along with its counter."""
-    loops = [each.body for each in find(body, For) if any(find(each, Barrier))]
-    moved = (name for loop in loops for name in find(loop, Name) if name.id in assigned(loop) - declared(loop))
-    return any(name.type.depth or name.type.is_integer for name in moved)
+    loops = (each for each in find(body, For) if any(find(each, Barrier)))
+    return any(name.type.depth or name.type.is_integer for loop in loops for name in _carried(loop))
 
 
 def same_block(subject: Subject) -> tuple[Expr, ...]:

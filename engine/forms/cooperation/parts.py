@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass, replace
 
+from modelblaster.engine.forms.reductions import EXTREMES
 from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Binary, Call, Expr, Name, Select, as_expr
 from modelblaster.engine.ir.walk import expand
 
 IDENTITIES = {"+": 0, "*": 1, "^": 0, "|": 0, "max": -math.inf, "min": math.inf}
 IDEMPOTENT = frozenset({"max", "min", "|", "&"})
-_CALLS = {"fmax": "max", "max": "max", "fmin": "min", "min": "min"}
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ def merging(expr: Expr) -> tuple[str, Expr, Expr] | None:
     match expr:
         case Binary(op, left, right) if op in IDENTITIES or op in IDEMPOTENT:
             return op, left, right
-        case Call(_, (left, right), str(op)) if op in _CALLS:
-            return _CALLS[op], left, right
+        case Call(_, (left, right), str(op)) if op in EXTREMES:
+            return EXTREMES[op], left, right
         case Select(condition, then, otherwise):
             match expand(condition):
                 case Binary("<" | "<=" | ">" | ">=" as op, left, right) if {left, right} == {then, otherwise}:

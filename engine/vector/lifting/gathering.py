@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from modelblaster.engine.forms.declined import DeclinedError
-from modelblaster.engine.forms.reductions import find_reductions
+from modelblaster.engine.forms.reductions import EXTREMES, find_reductions
 from modelblaster.engine.ir.effects import assigned, declared, reads_memory
 from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Index, Name, Select, Unary
 from modelblaster.engine.ir.printer import show
@@ -13,8 +13,6 @@ from modelblaster.engine.ir.types import Type
 from modelblaster.engine.ir.walk import expand, find, map_bodies, names_in, substitute_body, transform_body
 from modelblaster.engine.vector.lifting.symbols import has_across, is_across, may_have_wrapped, symbols_in
 from modelblaster.engine.vector.lifting.values import IDEMPOTENT, is_neutral
-
-_EXTREMES = {"fmax": "max", "max": "max", "fmin": "min", "min": "min"}
 
 
 def gathered(body: Body, by_lane: set[str], ranked: set[str]) -> tuple[Body, dict[str, str]]:
@@ -151,7 +149,7 @@ def terms(value: Expr, op: str) -> Iterator[Expr]:
             yield from (*terms(left, op), *(Unary("-", each) for each in terms(right, op)))
         case Call(_, (a, b, c), "fma") if op == "+":
             yield from (*terms(c, op), Binary("*", a, b))
-        case Call(_, (a, b), str(own)) if _EXTREMES.get(own) == op and not is_across(meaning):
+        case Call(_, (a, b), str(own)) if EXTREMES.get(own) == op and not is_across(meaning):
             yield from (*terms(a, op), *terms(b, op))
         case Select(Binary("<" | "<=" | ">" | ">=" as test, left, right), a, b) if {a, b} == {left, right}:
             is_max = (test[0] == ">") == (a == left)
