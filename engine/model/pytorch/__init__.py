@@ -1,0 +1,1 @@
+"""What runs in the model worker. Nothing outside this folder imports torch."""
