@@ -1,0 +1,1 @@
+"""The search for a faster model: changes to its graph outside, episodes on its kernels inside."""
