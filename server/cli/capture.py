@@ -13,8 +13,8 @@ from modelblaster.engine.capture.recording import record
 from modelblaster.engine.capture.store import Stored, captures, forget
 from modelblaster.engine.capture.trimming import chosen, lacks_contents
 from modelblaster.engine.errors import InputError
+from modelblaster.engine.figures import duration
 from modelblaster.server.cli.output import complain, counted, print_json, say, say_table
-from modelblaster.server.figures import duration
 
 _MOST_ROWS = 20
 _NOTHING = "the program launched no OpenCL or CUDA kernel that could be seen, so nothing is stored"

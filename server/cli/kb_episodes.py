@@ -4,12 +4,12 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from modelblaster.engine.figures import figure
 from modelblaster.kb.claim import Author
 from modelblaster.kb.episodes import Episode, Node, Review, Story
 from modelblaster.kb.outcome import BUILT_IN, CONFIRMED
 from modelblaster.kb.wording import spelt, times
 from modelblaster.server.cli.output import counted, say, say_rows, say_table
-from modelblaster.server.figures import figure
 
 _ID = 8  # characters
 _SETTINGS = 3  # of one technique under one parent

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
+from modelblaster.engine.figures import figure
 from modelblaster.kb.claim import Claim, Effect, Status, distinct
 from modelblaster.kb.outcome import Origin, Scope
 from modelblaster.kb.seeds import Provenance
@@ -11,7 +12,6 @@ from modelblaster.kb.summary import Belief, Selection, Source, Summary
 from modelblaster.kb.wording import grounds, statement
 from modelblaster.server.cli.kb_episodes import date, show_list
 from modelblaster.server.cli.output import counted, say, say_rows, say_table
-from modelblaster.server.figures import figure
 
 DEVICES = 3
 _ROWS = 5  # of a table or a list, unless all are asked for

@@ -13,8 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from modelblaster.engine.episode.results import Progress
+from modelblaster.engine.figures import figure
 from modelblaster.server.cli.output import inert
-from modelblaster.server.figures import figure
 
 
 @contextmanager

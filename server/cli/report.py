@@ -1,11 +1,11 @@
 """An episode's result, for people and for scripts."""
 
 from modelblaster.engine.episode.results import Attempt, Limit, Result, Status
+from modelblaster.engine.figures import cycles, duration, figure
 from modelblaster.engine.llm.errors import Mishap
 from modelblaster.engine.precision import Precision
 from modelblaster.engine.verify.results import Comparison
 from modelblaster.server.cli.output import counted, say, say_rows
-from modelblaster.server.figures import cycles, duration, figure
 from modelblaster.targets.device import Device
 
 _HEADLINES = {

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from lsprotocol import types
 
+from modelblaster.engine.figures import duration
 from modelblaster.engine.hints.check import view_of
 from modelblaster.engine.hints.steps import steps_in
 from modelblaster.engine.ir.expressions import Span
-from modelblaster.server.figures import duration
 from modelblaster.server.lsp import wording
 from modelblaster.server.lsp.analysis import Analysis
 from modelblaster.server.lsp.editor import plain

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
 from modelblaster.engine.episode.results import Attempt, Result
-from modelblaster.server.figures import duration
+from modelblaster.engine.figures import duration
 from modelblaster.server.lsp import wording
 from modelblaster.server.lsp.editor import plain
 from modelblaster.server.lsp.record import Record

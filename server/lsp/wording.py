@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from lsprotocol import types
 
 from modelblaster.engine.episode.results import OtherFile, Progress, Status
-from modelblaster.server.figures import duration, figure
+from modelblaster.engine.figures import duration, figure
 from modelblaster.server.lsp.record import Record
 from modelblaster.server.lsp.standing import Standing, Tear
 

@@ -1,4 +1,4 @@
-"""Numbers, as the command line and the editor both show them."""
+"""Numbers, as the command line, the editor and written reports all show them."""
 
 from modelblaster.targets.device import CYCLE
 
