@@ -34,8 +34,18 @@ class Process:
     """Answers one request at a time. Whatever interrupts a request kills it, as the stream is then out of step."""
 
     def __init__(
-        self, *, sandboxed: bool, gpu: bool = False, launcher: Sequence[str] = (), driver_cache: Path | None = None
+        self,
+        *,
+        sandboxed: bool,
+        gpu: bool = False,
+        launcher: Sequence[str] = (),
+        driver_cache: Path | None = None,
+        relay: Sequence[str] = (),
     ) -> None:
+        """A `relay` is started in the worker's place, with the user's environment, and carries frames to and from one.
+
+        It reads them on standard input and writes them on standard output. What it says on standard error is the log.
+        """
         self.sandboxed = sandboxed
         self.alive = True
         self._busy = False
@@ -45,7 +55,7 @@ class Process:
         self._silent = asyncio.Event()  # every process that shared the log has ended
         self._scratch = None if sandboxed else Scratch()
         folder = self._scratch.path if self._scratch else Path("/tmp")
-        command = [*launcher, *sandbox.worker_command()]
+        command = list(relay) or [*launcher, *(program or sandbox.worker_command())]
         self._socket, theirs = socket.socketpair()
         self._socket.setblocking(False)
         self._output, their_output = os.pipe()
@@ -53,9 +63,9 @@ class Process:
             self._child = subprocess.Popen(
                 sandbox.confined(command, gpu=gpu, driver_cache=driver_cache) if sandboxed else command,
                 stdin=theirs.fileno(),
-                stdout=their_output,
+                stdout=theirs.fileno() if relay else their_output,
                 stderr=their_output,
-                env=sandbox.environment(folder, driver_cache),
+                env=None if relay else sandbox.environment(folder, driver_cache),
                 cwd=folder,
                 start_new_session=True,
             )
@@ -171,7 +181,7 @@ class Process:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._silent.wait(), seconds)
 
-    async def _cause_of_death(self) -> WorkerLostError:
+    async def _cause_of_death(self) -> WorkerLostError | DeviceError:
         try:
             await self._wait_for_silence(_EXIT_SECONDS)
         finally:

@@ -1,0 +1,167 @@
+"""The supervisor's side of the process that runs the user's Python."""
+
+import os
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from dataclasses import asdict
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Self
+
+from modelblaster.engine.errors import InputError
+from modelblaster.engine.model import wire
+from modelblaster.engine.model.graph import Graph
+from modelblaster.engine.model.problem import Interface, NotExportableError, Problem
+from modelblaster.engine.precision import Precision
+from modelblaster.engine.verify import interval
+from modelblaster.engine.verify.results import Comparison, Confirmation, Failure, Verdict
+from modelblaster.targets import lock
+from modelblaster.targets.device import Device
+from modelblaster.targets.errors import KernelError, WorkerLostError, WorkerMemoryError, WorkerTimeoutError
+from modelblaster.targets.process import Process
+from modelblaster.targets.protocol import Message
+
+NO_TORCH = 'whole models need PyTorch: run `pip install torch`, or `pip install ".[torch]"` in the clone'
+
+_COMMAND = (sys.executable, "-P", "-s", str(Path(__file__).parent / "pytorch" / "start.py"))
+# Where weights and caches are kept, and how many threads to use. Named one by one, as a prefix could match a secret.
+_SETTINGS = ("HOME", "XDG_CACHE_HOME", "MODELBLASTER_HOME", "TORCH_HOME", "HF_HOME", "OMP_NUM_THREADS")
+_PATIENCE_SECONDS = 600.0
+_idle: ContextVar[dict[Device, Process] | None] = ContextVar("idle", default=None)
+
+
+@asynccontextmanager
+async def reusing_workers() -> AsyncIterator[None]:
+    """Meanwhile a finished worker's process serves the next, which saves the seconds that PyTorch takes to import."""
+    idle: dict[Device, Process] = {}
+    _idle.set(idle)
+    try:
+        yield
+    finally:
+        _idle.set(None)
+        for process in idle.values():
+            await process.close()
+
+
+class ModelWorker:
+    """A crash, a hang or a cancellation costs one request: the next starts another process.
+
+    A fault in the user's file raises `InputError`, and one in the device `DeviceError`.
+    A folder is read again whenever its files have changed.
+    """
+
+    def __init__(
+        self, problem: Problem, device: Device, *, seed: int = 0, precision: Precision = Precision.STRICT
+    ) -> None:
+        self.problem, self.device = problem, device
+        self._seed, self._precision = seed, precision
+        self._process: Process | None = None
+
+    async def __aenter__(self) -> Self:
+        if find_spec("torch") is None:
+            raise InputError(NO_TORCH)
+        return self
+
+    async def __aexit__(self, kind: object, *_: object) -> None:
+        process, self._process, idle = self._process, None, _idle.get()
+        try:
+            if process and process.alive and not kind and idle is not None and self.device not in idle:
+                await process.request({"op": "close"}, timeout=_PATIENCE_SECONDS)
+                idle[self.device], process = process, None
+        except KernelError:
+            pass
+        finally:
+            lock.end_turn(self.device)
+            if process:
+                await process.close()
+
+    async def export(self, timeout: float = _PATIENCE_SECONDS) -> tuple[Graph, Interface]:
+        """Raises `NotExportableError`, which has the interface too, if the model runs but gives no graph."""
+        await self._open()
+        try:
+            reply = await self._ask({"op": "export"}, timeout)
+        except KernelError as error:
+            raise NotExportableError(f"torch.export did not finish: {error}") from None
+        if "refusal" in reply:
+            raise NotExportableError(reply["refusal"], wire.decode(reply["interface"]))
+        return wire.decode(reply["graph"]), wire.decode(reply["interface"])
+
+    async def check(self, folder: Path, thorough: bool = True, timeout: float = _PATIENCE_SECONDS) -> Confirmation:
+        """Whether the folder's `ModelNew` is the model. Only a thorough check is enough to offer it."""
+        try:
+            async with lock.shared(self.device):
+                reply = await self._ask(
+                    {"op": "check", "folder": str(folder.absolute()), "thorough": thorough}, timeout
+                )
+        except WorkerMemoryError as error:
+            return Confirmation(Verdict.UNKNOWN, str(error))
+        except WorkerTimeoutError as error:
+            return Confirmation(Verdict.UNKNOWN, f"the check gave {error}", Failure.TIMEOUT)
+        except KernelError as error:
+            return Confirmation(Verdict.DIFFERS, str(error), Failure.CRASH)
+        verdict = Verdict(reply["verdict"])
+        failure = Failure.WRONG if verdict is Verdict.DIFFERS else None
+        return Confirmation(verdict, reply["reason"], failure, checks=tuple(reply["checks"]))
+
+    async def time(
+        self, folder: Path, against: Path | None = None, seconds: float = 1.0, timeout: float = _PATIENCE_SECONDS
+    ) -> Comparison:
+        """The speed-up over another folder, or else eager, from about `seconds` of pairs. May raise `KernelError`."""
+        if self.device.estimated:
+            assert against, "PyTorch does not run on an estimated device"
+            before, after = [sum(await self.profile(each, timeout)) for each in (against, folder)]
+            speedup = before / after if after else 1.0
+            return Comparison(before, after, speedup, (speedup, speedup), estimated=True)
+        folders = [each and str(each.absolute()) for each in (against, folder)]
+        await self._ask({"op": "warm", "folders": folders}, timeout)
+        async with lock.exclusive(self.device):
+            reply = await self._ask({"op": "time", "folders": folders, "seconds": seconds}, timeout)
+        return interval.compare([(float(before), float(after)) for before, after in reply["pairs"]])
+
+    async def profile(self, folder: Path, timeout: float = _PATIENCE_SECONDS) -> list[float]:
+        """The seconds of each of the program's steps. May raise `KernelError`."""
+        async with lock.shared(self.device):
+            reply = await self._ask({"op": "profile", "folder": str(folder.absolute())}, timeout)
+        return [float(each) for each in reply["seconds"]]
+
+    async def _ask(self, message: Message, timeout: float) -> Message:
+        return await _request(await self._open(), message, timeout)
+
+    async def _open(self) -> Process:
+        if self._process and self._process.alive:
+            return self._process
+        if self._process:
+            await self._process.close()
+        warm = (_idle.get() or {}).pop(self.device, None)
+        self._process = process = warm or Process(sandboxed=False, program=_COMMAND)
+        try:
+            async with lock.shared(self.device):
+                await _request(process, self._opening(), _PATIENCE_SECONDS)
+        except WorkerLostError as error:
+            raise InputError(f"{self.problem.path} does not run: {error}") from None
+        except Exception:
+            process.kill()
+            raise
+        return process
+
+    def _opening(self) -> dict[str, Any]:
+        return {
+            "op": "open",
+            "path": str(self.problem.path),
+            "text": self.problem.text,
+            "evaluating": self.problem.evaluating,
+            "device": asdict(self.device),
+            "seed": self._seed,
+            "precision": self._precision,
+            "folder": str(Path.cwd()),
+            "settings": {name: os.environ[name] for name in _SETTINGS if name in os.environ},
+        }
+
+
+async def _request(process: Process, message: Message, timeout: float) -> Message:
+    reply, _ = await process.request(message, timeout=timeout)
+    if "bad_input" in reply:
+        raise InputError(reply["bad_input"])
+    return reply
