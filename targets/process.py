@@ -41,6 +41,7 @@ class Process:
         launcher: Sequence[str] = (),
         driver_cache: Path | None = None,
         relay: Sequence[str] = (),
+        program: Sequence[str] = (),
     ) -> None:
         """A `relay` is started in the worker's place, with the user's environment, and carries frames to and from one.
 
