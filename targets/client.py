@@ -16,8 +16,8 @@ from modelblaster.targets.errors import DeviceError, FaultError, WorkerLostError
 from modelblaster.targets.generator import Distribution, generate, recipe
 from modelblaster.targets.opening import open_device
 from modelblaster.targets.plan import Argument, Buffer, Estimate, Image, Launch, Local, Packed, Plan, Program, Source
-from modelblaster.targets.process import Process
 from modelblaster.targets.protocol import Message, fault_from
+from modelblaster.targets.remote.transport import Channel, transport_of
 from modelblaster.targets.sanitizers import Sanitizer
 
 TIMEOUT = 60.0
@@ -51,8 +51,8 @@ class Worker:
         self._sanitizer = sanitizer
         self._launcher = sanitizer.launcher if sanitizer else launcher
         self._specialise = specialise
-        self._starting: asyncio.Task[Process] | None = None
-        self._ended: list[Process] = []
+        self._starting: asyncio.Task[Channel] | None = None
+        self._ended: list[Channel] = []
         self._turn = asyncio.Lock()
         self._loaded: dict[str, Program] = {}
         self._guards: dict[int, NDArray[np.uint8]] = {}  # what each live buffer's two bands should hold
@@ -83,7 +83,10 @@ class Worker:
 
     def exclusive(self) -> AbstractAsyncContextManager[None]:
         """Keeps other timing jobs off the device, and on a GPU the untimed work of other processes too."""
-        return nullcontext() if self.device.estimated else lock.exclusive(self.device)
+        device = self.device
+        if device.estimated:
+            return nullcontext()
+        return transport_of(device.host).exclusive(device.at_home) if device.host else lock.exclusive(device)
 
     async def build(self, source: Source, *, timeout: float = TIMEOUT) -> Program:
         return await self.load(Program(source), timeout=timeout)
@@ -196,7 +199,7 @@ class Worker:
         await self._load_all(plans, timeout)
         copies = [self._pair(target, source) for target, source in restore]
         async with self.exclusive():
-            return await self._run(plans, timeout, restore=copies, flush=flush)
+            return await self._run(plans, timeout, restore=copies, flush=flush, timed=True)
 
     async def estimate(self, launch: Launch, *, timeout: float = TIMEOUT) -> Estimate:
         """Runs it once, on a device whose timing is estimated."""
@@ -275,13 +278,13 @@ class Worker:
             raise ValueError(f"cannot copy a buffer of {source.size} bytes to one of {target.size}")
         return {"target": self._id(target), "source": self._id(source)}
 
-    def _start(self) -> asyncio.Task[Process]:
+    def _start(self) -> asyncio.Task[Channel]:
         if not self._starting:
             options = {"sanitized": bool(self._sanitizer), "specialise": self._specialise}
             self._starting = asyncio.create_task(open_device(self.device, launcher=self._launcher, **options))
         return self._starting
 
-    async def _process(self) -> Process:
+    async def _process(self) -> Channel:
         try:
             return await asyncio.shield(self._start())
         except DeviceError:
@@ -304,7 +307,7 @@ class Worker:
                 if not process.alive and generation == self.generation:  # else close() has done so
                     self._retire(process)
 
-    def _retire(self, process: Process) -> None:
+    def _retire(self, process: Channel) -> None:
         process.kill()
         self._ended.append(process)
         self._starting = None

@@ -10,8 +10,8 @@ from modelblaster.targets.errors import BuildError, WorkerLostError
 from modelblaster.targets.language import Language
 from modelblaster.targets.opening import open_device
 from modelblaster.targets.plan import Program, Source
-from modelblaster.targets.process import Process
 from modelblaster.targets.protocol import MAX_BINARY
+from modelblaster.targets.remote.transport import Channel
 
 _MOST = {Language.CUDA: 12, Language.OPENCL: 6, Language.RVV: 6}  # an OpenCL compiler holds a context on the device
 
@@ -30,7 +30,7 @@ class Compiler:
         if device.estimated:  # nothing disturbs a model
             self.parallelism = min(cores, _MOST[device.language])
         self._slots = asyncio.Semaphore(self.parallelism)
-        self._idle: list[Process] = []
+        self._idle: list[Channel] = []
         self._builds: dict[str, asyncio.Task[Program]] = {}
 
     async def __aenter__(self) -> Self:

@@ -1,6 +1,6 @@
 """What is known about a device, as plain values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from modelblaster.targets.language import Language
@@ -17,7 +17,7 @@ class DeviceKind(StrEnum):
 class Device:
     """A device as its driver reports it."""
 
-    id: str  # canonical: "cuda:0", "opencl:0.0", "rvv:spacemit-x60"
+    id: str  # canonical: "cuda:0", "opencl:0.0", "rvv:spacemit-x60"; on another machine, "lab/cuda:0"
     name: str
     language: Language
     kind: DeviceKind
@@ -38,6 +38,12 @@ class Device:
     subgroup_sizes: tuple[int, ...] = ()  # those that a kernel may ask for by number
     timing: str = "measured"  # or "estimated", by a model of the core
     dynamic_local_memory: int = 0  # CUDA: bytes that a block may have in all, if it asks at its launch
+    host: str = ""  # the name of the machine that has it, if that is not this one
+
+    @property
+    def at_home(self) -> "Device":
+        """As its own machine knows it."""
+        return replace(self, id=self.id.removeprefix(f"{self.host}/"), host="")
 
     @property
     def estimated(self) -> bool:

@@ -7,6 +7,14 @@ class DeviceError(Exception):
     log = ""  # if a worker could not start, what it and the tool round it printed
 
 
+class HostError(DeviceError):
+    """Another machine cannot be used at all, whichever device is wanted of it."""
+
+
+class LinkLostError(HostError):
+    """A host cannot be reached, or the connection to it has dropped. Trying again may help."""
+
+
 class KernelError(Exception):
     """A request failed because of the code or the sizes in it."""
 

@@ -97,7 +97,8 @@ def _end_if_idle(turn: _Turn) -> None:
 
 def _name(device: Device) -> str:
     """All CPU runtimes share the cores, and CUDA and OpenCL share a card."""
-    return "cpu" if device.kind is DeviceKind.CPU else re.sub(r"\W", "-", device.bus or device.id)
+    hardware = "cpu" if device.kind is DeviceKind.CPU else device.bus or device.at_home.id
+    return re.sub(r"\W", "-", f"{device.host}-{hardware}" if device.host else hardware)
 
 
 async def _take(device: Device, mode: int, excused: Callable[[], bool] = bool) -> BinaryIO:

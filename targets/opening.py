@@ -11,6 +11,7 @@ from modelblaster.targets.home import cache_dir
 from modelblaster.targets.language import Language
 from modelblaster.targets.process import Process
 from modelblaster.targets.protocol import Message
+from modelblaster.targets.remote.transport import Channel, transport_of
 
 _START_SECONDS = 60.0
 _refusals: dict[tuple[Device, tuple[str, ...], bool], str] = {}  # why the sandbox failed, or "" once it has worked
@@ -23,8 +24,10 @@ async def open_device(
     sanitized: bool = False,
     compile_only: bool = False,
     specialise: bool = True,
-) -> Process:
+) -> Channel:
     """Only the first start may fall back, and it has seen no kernel, so none can talk its way out of the sandbox."""
+    if device.host and not sanitized:  # oclgrind simulates a device, which it can do here
+        return await transport_of(device.host).open(device.at_home, compile_only=compile_only, specialise=specialise)
     options = {"compile_only": compile_only, "sanitized": sanitized, "specialise": specialise}
     opening = [{"op": "open", "device": asdict(device), **options}]
     key = (device, tuple(launcher), compile_only)

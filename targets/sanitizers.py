@@ -26,7 +26,7 @@ def sanitizers_for(device: Device) -> list[Sanitizer]:
         # It negates a vector of booleans wrongly, so in a loop that was vectorised it runs the lanes that are off.
         unoptimised = Sanitizer("oclgrind", (*launcher, "--build-options", "-cl-opt-disable"), read_oclgrind)
         return [Sanitizer("oclgrind", launcher, read_oclgrind, unoptimised)]
-    if device.language is Language.CUDA and (tool := _compute_sanitizer()):
+    if device.language is Language.CUDA and not device.host and (tool := _compute_sanitizer()):
         quiet = ("--report-api-errors", "no", "--show-backtrace", "no", "--print-limit", "20")
         return [
             Sanitizer(f"compute-sanitizer {check}", (tool, "--tool", check, *quiet), read_compute_sanitizer)

@@ -11,8 +11,7 @@ from modelblaster.engine.errors import InputError
 from modelblaster.engine.precision import Precision
 from modelblaster.server.cli.kb_arguments import add_kb
 
-_DEVICE = re.compile(r"cuda(:\d+)?|opencl(:(cpu|gpu|\d+\.\d+))?|rvv:[\w-]+", re.ASCII)
-_DEVICE_IDS = "cuda:N, opencl:cpu, opencl:gpu, opencl:PLATFORM.DEVICE or rvv:CORE"
+_DEVICE_IDS = "cuda:N, opencl:cpu, opencl:gpu, opencl:PLATFORM.DEVICE, rvv:CORE, HOST or HOST/ID"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -41,8 +40,10 @@ def _number(kind: Callable[[str], float], accepts: Callable[[float], bool], want
 
 
 def _device(text: str) -> str:
-    if not _DEVICE.fullmatch(text):
-        raise argparse.ArgumentTypeError(f"unknown device {text!r}: use {_DEVICE_IDS}")
+    from modelblaster.targets.discovery import fault_in_id
+
+    if fault := fault_in_id(text):
+        raise argparse.ArgumentTypeError(fault)
     return text
 
 
@@ -123,7 +124,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
     serve = _command(commands, "serve", "run the language server on standard input and output")
     serve.add_argument("--stdio", action="store_true", help=argparse.SUPPRESS)  # editors add it unasked
-    _add_devices(_command(commands, "devices", "list the devices that can run kernels, or probe them", "json"))
+    _add_devices(
+        _command(commands, "devices", "list the devices that can run kernels, probe them, or add a host", "json")
+    )
     _command(commands, "doctor", "say what works, what is missing and how to install it", "json")
     add_kb(_command(commands, "kb", "show, export, import or reset the knowledge base", "json"), _command)
     return parser.parse_args(argv, argparse.Namespace(**_DEFAULTS))
@@ -165,3 +168,9 @@ def _add_devices(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", metavar="[ACTION]", title="actions")
     summary = "measure caches, local memory, strides and atomics, and ask the compiler what it has"
     _command(actions, "probe", summary, "json device")
+    add = _command(actions, "add", "put the worker on another machine, and list its devices", "json")
+    add.add_argument("name", metavar="NAME", help="what to call it, as in --device NAME")
+    add.add_argument("url", metavar="URL", help="ssh://[USER@]HOST[:PORT], or adb://SERIAL")
+    add.add_argument("--python", metavar="PATH", help="over SSH: the Python to use there (default: one is sought)")
+    remove = _command(actions, "remove", "forget a host, and delete what was put there", "json")
+    remove.add_argument("name", metavar="NAME", help="as it was added")

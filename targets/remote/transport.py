@@ -1,0 +1,110 @@
+"""How a host is reached. A URL's scheme picks the transport, and `Worker`, `Compiler` and discovery go through it."""
+
+import asyncio
+import importlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+from weakref import WeakKeyDictionary
+
+from modelblaster.targets import lock
+from modelblaster.targets.device import Device
+from modelblaster.targets.errors import DeviceError
+from modelblaster.targets.language import Language
+from modelblaster.targets.protocol import Message
+from modelblaster.targets.remote.hosts import Host, find_host
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from modelblaster.targets.doctor import Finding
+
+# Each module has `transport(host) -> Transport`, which checks the URL and does not connect yet.
+_SCHEMES = {"ssh": "modelblaster.targets.remote.ssh", "adb": "modelblaster.targets.android.transport"}
+
+
+class Channel(Protocol):
+    """One worker, wherever it runs. `Process` is the local kind, and says what each method does."""
+
+    alive: bool
+    sandboxed: bool
+
+    @property
+    def log(self) -> str: ...
+
+    async def request(
+        self, message: Message, payload: bytes | memoryview = b"", *, timeout: float, limit: int = 0
+    ) -> "tuple[Message, NDArray[np.uint8]]": ...
+
+    async def finish(self) -> None: ...
+
+    def kill(self) -> None: ...
+
+    async def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What `devices add` was told, and where to say what is being done."""
+
+    say: Callable[[str], None]
+    interactive: bool = False  # there is a terminal, on which the user may be asked
+    python: str | None = None
+
+
+class Transport(ABC):
+    """Devices go in and out under the host's own ids, such as `opencl:0.0`.
+
+    When the host cannot be reached, raise `LinkLostError`: any `KernelError` would be held against a candidate.
+    """
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+
+    @abstractmethod
+    async def install(self, setup: Setup) -> Mapping[str, Any]:
+        """Puts the worker there. What it returns is kept as the host's `details`."""
+
+    @abstractmethod
+    async def devices(self, language: Language) -> list[Device]:
+        """Where there are none, raises a `DeviceError` that says why and what to install."""
+
+    @abstractmethod
+    async def open(self, device: Device, *, compile_only: bool, specialise: bool) -> Channel:
+        """A worker that has answered `open`."""
+
+    def exclusive(self, device: Device) -> AbstractAsyncContextManager[None]:
+        """Keeps other timing jobs off the device. Re-entrant. Unless overridden, only those of this machine."""
+        return lock.exclusive(self.host.adopt(device))
+
+    async def diagnose(self) -> "list[Finding] | None":
+        """For `doctor`. With None, it tries a kernel on each device itself."""
+        return None
+
+    async def uninstall(self) -> None:  # noqa: B027 - optional
+        """Removes what `install` put there."""
+
+
+_open: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[tuple[str, str], Transport]] = WeakKeyDictionary()
+
+
+def transport_for(host: Host) -> Transport:
+    """One for each host and event loop, so that all of a command's workers can share a connection."""
+    scheme, separator, _ = host.url.partition("://")
+    if not separator or scheme not in _SCHEMES:
+        raise DeviceError(f"{host.url!r} is not a host's URL: use ssh://[USER@]HOST[:PORT] or adb://SERIAL")
+    made = _open.setdefault(asyncio.get_running_loop(), {})
+    if (host.name, host.url) not in made:
+        made[host.name, host.url] = importlib.import_module(_SCHEMES[scheme]).transport(host)
+    return made[host.name, host.url]
+
+
+def transport_of(name: str) -> Transport:
+    """A host that is in use stays so, even if it is removed meanwhile."""
+    made = _open.get(asyncio.get_running_loop(), {})
+    return next((each for each in reversed(made.values()) if each.host.name == name), None) or transport_for(
+        find_host(name)
+    )
