@@ -50,13 +50,16 @@ class RvvRegisterBlocks(Technique):
         return [{"axes": axes, **asdict(setting)} for axes, setting in space]
 
     def apply(self, context: Context, params: Params) -> Rewrite:
-        loops = loops_of(context)
-        if params["axes"] >= len(plans := _plans(loops)):
-            raise DeclinedError("it has fewer loops whose rows can be taken together")
-        writer = Writer(loops, plans[params["axes"]], Setting.of(params))
+        writer = self.writer(context, params)
         return writer.rewrite(
             f"Takes {params['rows']} rows at a time, which share loads, and runs {writer.description}."
         )
+
+    def writer(self, context: Context, params: Params) -> Writer:
+        loops = loops_of(context)
+        if params["axes"] >= len(plans := _plans(loops)):
+            raise DeclinedError("it has fewer loops whose rows can be taken together")
+        return Writer(loops, plans[params["axes"]], Setting.of(params))
 
 
 @lru_cache(maxsize=4)

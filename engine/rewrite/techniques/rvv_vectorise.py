@@ -60,11 +60,14 @@ class RvvVectorise(Technique):
         return space
 
     def apply(self, context: Context, params: Params) -> Rewrite:
+        writer = self.writer(context, params)
+        return writer.rewrite(f"Runs {writer.description}.")
+
+    def writer(self, context: Context, params: Params) -> Writer:
         loops = loops_of(context)
         if params["axis"] >= len(loops.plans):
             raise DeclinedError("it has fewer loops that can run in vectors")
-        writer = Writer(loops, loops.plans[params["axis"]], Setting.of(params))
-        return writer.rewrite(f"Runs {writer.description}.")
+        return Writer(loops, loops.plans[params["axis"]], Setting.of(params))
 
 
 TECHNIQUE = RvvVectorise()
