@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from modelblaster.engine.ir.evaluate import evaluate
 from modelblaster.engine.ir.expressions import Expr
 
+WARP = 32  # the threads that run in step in CUDA, and a fair guess for any other GPU
+
 
 @dataclass(frozen=True)
 class Launch:

@@ -75,6 +75,17 @@ CASES = {
         real="real",
     ),
     "atomics along a row": Case("share-rows", f"{CELL} atomic_max(&k[r], (int)(x[r * N + c] * 9));", threads=GRID),
+    "column totals after a merge": Case(
+        "share-rows",
+        f"{ROW} float top = 0; {loop(f'top = fmax(top, x{AT});')} "
+        + loop(f"y{AT} = x{AT} - top; atomic_add(&k[j], (int)(x{AT} * 9)); if (y{AT} > -1) atomic_sub(&k[N + j], r);"),
+        {"threads": 64, "rounds": 4},
+    ),
+    "column totals past the registers": Case(
+        "share-rows",
+        f"{ROW} if (w[r] < 0) return; {loop(f'atomic_max(&k[N - 1 - j], (int)(x{AT} * 99)); y{AT} = w[j];', 1)}",
+        {"threads": 32, "vector": 1, "held": 2, "rounds": 8},
+    ),
     "columns held": Case(
         "split-columns",
         f"{ROW} float s = 1; {loop(f's += fabs(x{DOWN});')} k[r] = 1; {loop(f'y{DOWN} = x{DOWN} / s;')}",

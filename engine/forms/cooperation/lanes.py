@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from modelblaster.engine.ir.effects import assigned, is_pure, reads_memory, root_of
 from modelblaster.engine.ir.expressions import Binary, Expr, Index, Name, Thread, ThreadId, as_expr
+from modelblaster.engine.ir.launch import WARP
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import counted
 from modelblaster.engine.ir.scope import Scope
@@ -11,7 +12,6 @@ from modelblaster.engine.ir.statements import Body, Declare, For, Stmt
 from modelblaster.engine.ir.types import BOOL, INT, Space
 from modelblaster.engine.ir.walk import find, map_bodies, names_in, rebuild, substitute, substitute_body, transform_body
 
-WARP = 32
 SIZE = Name("#size", of=INT)  # of a team that is a block's whole width
 _BLOCK, _BLOCKS = ThreadId(Thread.GROUP, 0, of=INT), ThreadId(Thread.GROUP_COUNT, 0, of=INT)
 _WARP_OPERANDS = {"/": WARP, "%": WARP, ">>": 5, "&": WARP - 1}

@@ -6,13 +6,14 @@ from functools import reduce
 from itertools import groupby
 from typing import NoReturn
 
-from modelblaster.engine.forms.cooperation.lanes import SIZE, WARP, Team, is_shared
+from modelblaster.engine.forms.cooperation.lanes import SIZE, Team, is_shared
 from modelblaster.engine.forms.cooperation.parts import Part, Value, merged, merging
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.forms.reductions import Reduction
 from modelblaster.engine.ir.build import number
 from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Call, Cast, Expr, Index, Name, Node, Select, as_expr
+from modelblaster.engine.ir.launch import WARP
 from modelblaster.engine.ir.printer import show
 from modelblaster.engine.ir.statements import Barrier
 from modelblaster.engine.ir.types import BOOL, INT, Scalar, Type

@@ -3,13 +3,13 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from modelblaster.engine.forms.cooperation.lanes import WARP, Team
+from modelblaster.engine.forms.cooperation.lanes import Team
 from modelblaster.engine.forms.cooperation.serial import Serial
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.forms.launches import Launches
 from modelblaster.engine.ir.build import cdiv, fresh_name
 from modelblaster.engine.ir.expressions import Expr, Name, Thread, ThreadId, as_expr
-from modelblaster.engine.ir.launch import Launch
+from modelblaster.engine.ir.launch import WARP, Launch
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.statements import Body
 from modelblaster.engine.ir.types import INT, Space

@@ -6,10 +6,9 @@ from modelblaster.engine.hints.flow.facts import Place, is_costly
 from modelblaster.engine.hints.flow.values import DATA, UNKNOWN, Value, X
 from modelblaster.engine.hints.rule import ON_GPU, Finding, Rule
 from modelblaster.engine.hints.view import View
+from modelblaster.engine.ir.launch import WARP
 from modelblaster.engine.ir.statements import If
 from modelblaster.targets.language import Language
-
-WARP = 32
 
 
 def find(view: View) -> Iterator[Finding]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from modelblaster.engine.hints.rule import ON_GPU, Finding, Rule
 from modelblaster.engine.hints.view import View
+from modelblaster.engine.ir.launch import WARP
 
-WARP = 32
 MUCH = 0.2
 
 

@@ -7,9 +7,8 @@ from modelblaster.engine.hints.flow.values import DATA, TEMPLATE, UNKNOWN, Value
 from modelblaster.engine.hints.rule import ON_GPU, Finding, Rule
 from modelblaster.engine.hints.view import View
 from modelblaster.engine.ir.expressions import Thread, ThreadId
+from modelblaster.engine.ir.launch import WARP
 from modelblaster.engine.ir.types import Space
-
-WARP = 32
 
 
 def find(view: View) -> Iterator[Finding]:

@@ -59,7 +59,7 @@ class Updates:
     def reduction(self, code: Builder, variable: Name) -> Reduction:
         return Reduction(variable, self.op, code.call(self.op, variable, variable) if self.op.isalpha() else None)
 
-    def into(self, code: Builder, variable: Name) -> dict[int, Callable[[Stmt], Body]]:
+    def into(self, code: Builder, variable: Expr) -> dict[int, Callable[[Stmt], Body]]:
         """For `redirected`: gathers the updates in a variable."""
 
         def update(statement: Stmt) -> Body:

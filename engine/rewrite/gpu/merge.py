@@ -8,12 +8,12 @@ from modelblaster.engine.forms.reductions import Reduction
 from modelblaster.engine.ir.build import Builder
 from modelblaster.engine.ir.evaluate import evaluate
 from modelblaster.engine.ir.expressions import Binary, Call, Expr, Literal, Name, as_expr
+from modelblaster.engine.ir.launch import WARP
 from modelblaster.engine.ir.statements import Assign, Barrier, Declare, For
 from modelblaster.engine.ir.types import INT, UINT, Scalar, Space
 from modelblaster.engine.rewrite.gpu import subgroups
 from modelblaster.targets.language import Language
 
-WARP = 32
 _FOLD = 16  # partial results that every thread can afford to read
 _EVERY_LANE = Literal(0xFFFFFFFF, "0xffffffff", of=UINT)
 _FULL_BARRIER = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"

@@ -5,11 +5,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from modelblaster.engine.ir.build import Builder
-from modelblaster.engine.ir.expressions import Expr, Name, Select, as_expr
+from modelblaster.engine.ir.expressions import Cast, Expr, Name, Select, as_expr
 from modelblaster.engine.ir.logic import all_of
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.statements import Body, Empty, For
+from modelblaster.engine.ir.walk import substitute
 from modelblaster.engine.rewrite.gpu.alignment import Alignment
+from modelblaster.engine.rewrite.gpu.atomics import redirected
+from modelblaster.engine.rewrite.gpu.column_totals import ColumnTotal, column_totals
 from modelblaster.engine.rewrite.gpu.grid import declare
 from modelblaster.engine.rewrite.gpu.holding import Staged, reused, stage_rows
 from modelblaster.engine.rewrite.gpu.staging import Stager, uncommented
@@ -26,6 +29,7 @@ class Traffic:
     lanes: int = 1  # elements in a vector
     held: int = 0  # vectors that stay in registers from pass to pass
     batch: int = 1  # if none do, the vectors that are loaded before any is used
+    rounds: int = 1  # rows that a team takes in turn, gathering its columns' atomics in registers
 
 
 class PassWriter:
@@ -35,18 +39,21 @@ class PassWriter:
         self._code, self._rows, self._threads = code, rows, threads
         self._staged = stage_rows(rows, traffic.lanes)
         self._kept = {stream.key for stream in reused(self._staged)} if traffic.held else set()
-        if not self._kept and traffic.lanes * traffic.batch == 1:
+        self.totals = column_totals(rows, self._staged) if traffic.held and traffic.rounds > 1 else []
+        self._holds = bool(self._kept or self.totals)
+        if not self._holds and traffic.lanes * traffic.batch == 1:
             self._staged = []
         self._lanes = traffic.lanes if self._staged else 1
         self._width = code.constant("VEC", self._lanes) if self._lanes > 1 else as_expr(1)
         what = "vectors" if self._lanes > 1 else "values"
         self._items: Expr | None = None
-        if self._kept:
+        if self._holds:
             self._items = code.constant("HELD", traffic.held, f"{what} that a thread keeps in registers")
         elif self._staged and traffic.batch > 1:
             self._items = code.constant("BATCH", traffic.batch, f"{what} that a thread loads before it waits")
         self._stager = Stager(code, self._lanes, self._width)
         self._arrays: dict[object, Name] = {}
+        self._parts: list[tuple[ColumnTotal, Name]] = []
         self._front: Expr | None = None
         self._lane: Expr = as_expr(0)
         self._live: Expr | None = None
@@ -58,6 +65,38 @@ class PassWriter:
     def begin(self, lane: Expr, live: Expr | None) -> None:
         self._lane, self._live = lane, live
         self._code.blank()
+
+    @contextmanager
+    def gathering(self) -> Iterator[None]:
+        """Goes round the rows that a team takes in turn, and then applies their columns' totals."""
+        code, shape = self._code, (self._items or 1, self._width)
+        code.comment("This thread's share of each column's total, over the rows of its block.")
+        self._parts = [
+            (each, code.array(f"{each.updates.buffer.id}_part", each.updates.type, *shape)) for each in self.totals
+        ]
+        with self._each_column() as (item, lane):
+            for total, part in self._parts:
+                code.assign(part[item][lane], total.updates.identity)
+        code.blank()
+        yield
+        code.blank()
+        with self._each_column() as (item, lane):
+            position = (item * self._threads + self._lane) * self._width + lane
+            column = code.let("column", position, self._rows.main.span.name.type)
+            for total, part in self._parts:
+                counter = total.sweep.span.name
+                value = column if column.type.value == counter.type.value else Cast(column, of=counter.type.value)
+                element = substitute(total.updates.accesses[0].element, {counter.id: value})
+                total.updates.apply(code, element, part[item][lane])
+
+    @contextmanager
+    def _each_column(self) -> Iterator[tuple[Expr, Expr]]:
+        code = self._code
+        with (
+            code.loop("k", 0, self._items or 1, unroll=True) as item,
+            code.loop("e", 0, self._width, unroll=True) as lane,
+        ):
+            yield item, lane
 
     def write(self, sweep: Sweep) -> None:
         code, outermost = self._code, (*sweep.around, sweep.loop)[0]
@@ -84,17 +123,17 @@ class PassWriter:
         if staged is not None:
             assert self._front is not None
             self._front_part(staged, self._front)
-            if self._lanes == 1 and not self._kept:
+            if self._lanes == 1 and not self._holds:
                 return
             start = Select(self._front > start, self._front, start) if Poly.of(start) else self._front
-            body, unroll = uncommented(body), int(bool(self._kept))  # unrolled, it would take the row's registers
+            body, unroll = uncommented(body), int(self._holds)  # unrolled, it would take the row's registers
         with code.when(self._live), code.loop(span.name, start + self._lane, span.stop, self._threads, unroll):
             code.add(*body)
 
     def _declare_front(self, sweep: Sweep) -> Expr:
         code, stop = self._code, sweep.span.stop
         whole = stop - stop % self._width
-        if self._kept and self._items:
+        if self._holds and self._items:
             code.comment(
                 "The front of the row stays in registers from pass to pass. What does not fit, or is not aligned,",
                 "is left to the plain loop that ends each pass.",
@@ -114,7 +153,7 @@ class PassWriter:
     def _front_part(self, staged: Staged, front: Expr) -> None:
         code, sweep = self._code, staged.sweep
         counter, step = sweep.span.name, self._threads * self._width
-        if self._kept:
+        if self._holds:
             with self._each_item(sweep, as_expr(0)) as (item, first):
                 self._vector(staged, first, self._arrays, item)
         elif self._items:
@@ -163,14 +202,21 @@ class PassWriter:
                 if stream.loaded:
                     stager.load(stream, slots[-1][1], first)
         if self._lanes == 1:
-            self._point(sweep, stager.rewired(sweep.loop.body, slots, None))
+            self._point(sweep, stager.rewired(self._gathered(sweep, item, as_expr(0)), slots, None))
         else:
             with self._code.loop("e", 0, self._width, unroll=True) as lane:
                 declare(self._code, sweep.span.name, first + lane)
-                self._point(sweep, stager.rewired(sweep.loop.body, slots, lane))
+                self._point(sweep, stager.rewired(self._gathered(sweep, item, lane), slots, lane))
         for stream, slot in slots:
             if stream.stored and not (stream.key in self._kept and self._is_stored_later(stream, staged)):
                 stager.store(stream, slot, first)
+
+    def _gathered(self, sweep: Sweep, item: Expr, lane: Expr) -> Body:
+        body = sweep.loop.body
+        parts = [
+            total.updates.into(self._code, part[item][lane]) for total, part in self._parts if total.sweep is sweep
+        ]
+        return redirected(body, {key: change for each in parts for key, change in each.items()}) if parts else body
 
     def _point(self, sweep: Sweep, body: Body) -> None:
         with self._code.when(sweep.span.name >= sweep.span.start if Poly.of(sweep.span.start) else None):

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from modelblaster.engine.forms.declined import DeclinedError
+from modelblaster.engine.ir.launch import WARP
 from modelblaster.engine.rewrite.gpu.alignment import WIDEST, Alignment
 from modelblaster.engine.rewrite.gpu.grid import starts_near_zero
 from modelblaster.engine.rewrite.gpu.interior import Interior, Settle
 from modelblaster.engine.rewrite.gpu.layout import Layout, power_of_two
-from modelblaster.engine.rewrite.gpu.merge import WARP
 from modelblaster.engine.rewrite.gpu.streams import Stream, find_streams
 from modelblaster.engine.rewrite.technique import Params
 

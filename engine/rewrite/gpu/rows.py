@@ -10,9 +10,11 @@ from modelblaster.engine.ir.build import Builder, number
 from modelblaster.engine.ir.effects import root_of
 from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Binary, Expr, Select, Thread, as_expr
+from modelblaster.engine.ir.launch import WARP
 from modelblaster.engine.ir.logic import all_of
-from modelblaster.engine.ir.statements import Assign, Body, Declare, Evaluate, If, Return, Stmt
-from modelblaster.engine.ir.types import BOOL
+from modelblaster.engine.ir.ranges import Range
+from modelblaster.engine.ir.statements import Assign, Barrier, Body, Continue, Declare, Evaluate, If, Return, Stmt
+from modelblaster.engine.ir.types import BOOL, Space
 from modelblaster.engine.ir.walk import map_bodies, names_in
 from modelblaster.engine.rewrite.gpu.cluster import PREAMBLE, Cluster
 from modelblaster.engine.rewrite.gpu.grid import Grid, Tiled, declare, return_unless
@@ -34,6 +36,8 @@ class RowShape:
 def share_rows(rows: Rows, shape: RowShape, traffic: Traffic, note: str) -> Rewrite:
     if shape.threads * shape.rows > rows.layout.context.device.max_block:
         raise DeclinedError(f"a block of {shape.threads * shape.rows} threads is too large for this device")
+    if traffic.rounds > 1 and (shape.rows > 1 or shape.blocks > 1 or shape.threads < WARP):
+        raise DeclinedError("only a whole block can take rows in turn")
     return _RowWriter(rows, shape, traffic).rewrite(note)
 
 
@@ -47,7 +51,8 @@ class _RowWriter:
         self._cluster = cluster = Cluster.declared(code, context, shape.blocks) if shape.blocks > 1 else None
         self._passes = PassWriter(code, rows, size * cluster.size if cluster else size, traffic)
         first, *outer = rows.layout.axes
-        self._tiles = [Tiled(first, teams or as_expr(1)), *map(Tiled, outer)]
+        self._rounds = code.launch_constant(kernel, "ROUNDS", traffic.rounds) if self._passes.totals else None
+        self._tiles = [Tiled(first, teams or self._rounds or as_expr(1)), *map(Tiled, outer)]
         self._grid = Grid(context.subject, rows.nest, self._tiles, cluster.launched if cluster else as_expr(1))
         block = [size] if teams is None else [teams, size] if shape.interleaved else [size, teams]
         self._launch = self._grid.launch(*block)
@@ -77,6 +82,10 @@ class _RowWriter:
             declare(code, tile.axis.name, corners[tile.axis.name.id])
         bounds = self._grid.has_work({tile: tile.axis.name for tile in outer})
         axis, corner = first.axis, corners[first.axis.name.id]
+        if self._rounds:
+            self._first_row = code.let(f"{axis.name.id}0", corner, first.index_type)
+            return_unless(code, [*bounds, *self._grid.has_work({first: self._first_row})])
+            return None
         merges = any(sweep.reductions for sweep in self._rows.sweeps)
         if team.team is None or not (merges and (self._cluster or team.needs_barriers(code.language))):
             declare(code, axis.name, corner + (team.team or 0))
@@ -91,19 +100,14 @@ class _RowWriter:
         return live
 
     def rewrite(self, note: str) -> Rewrite:
-        code, steps, cluster = self._code, self._rows.steps, self._cluster
-        last = max(at for at, step in enumerate(steps) if isinstance(step, Sweep))
+        code, cluster = self._code, self._cluster
         self._passes.begin(self._worker, self._live)
-        for at, step in enumerate(steps[: last + 1]):
-            for leaving in (each for place, each in self._rows.exits if place == at):
-                code.add(replace(leaving, then=(*_stores_by(self._leader, leaving.then), Return())))
-            if isinstance(step, Sweep):
-                self._sweep(step, steps[:at])
-            else:
-                code.add(*_stores_by(self._leader, (step,)))
-        if tail := [step for step in steps[last + 1 :] if isinstance(step, Stmt)]:
-            with code.when(self._leader):
-                code.add(*tail)
+        if self._rounds:
+            with self._passes.gathering():
+                self._rows_in_turn(self._rounds)
+        else:
+            self._row(Return())
+        gathered = (text for each in self._passes.totals for text in each.updates.assumptions)
         return Rewrite(
             note,
             drop_unused(code.body),
@@ -112,8 +116,35 @@ class _RowWriter:
             bound_block=True,
             constants=code.constants,
             preamble=(*self._passes.preamble, *([PREAMBLE] if cluster else [])),
-            assumptions=self._rows.assumptions,
+            assumptions=tuple(dict.fromkeys((*self._rows.assumptions, *gathered))),
         )
+
+    def _row(self, leave: Stmt) -> None:
+        code, steps = self._code, self._rows.steps
+        last = max(at for at, step in enumerate(steps) if isinstance(step, Sweep))
+        for at, step in enumerate(steps[: last + 1]):
+            for leaving in (each for place, each in self._rows.exits if place == at):
+                code.add(replace(leaving, then=(*_stores_by(self._leader, leaving.then), leave)))
+            if isinstance(step, Sweep):
+                self._sweep(step, steps[:at])
+            else:
+                code.add(*_stores_by(self._leader, (step,)))
+        if tail := [step for step in steps[last + 1 :] if isinstance(step, Stmt)]:
+            with code.when(self._leader):
+                code.add(*tail)
+
+    def _rows_in_turn(self, rounds: Expr) -> None:
+        code, axis, first = self._code, self._tiles[0].axis, self._first_row
+        end = code.let(f"{axis.name.id}_end", Select(axis.stop - first < rounds, axis.stop, first + rounds), first.type)
+
+        def loop(body: Body) -> Stmt:
+            shared = [each for each in body if isinstance(each, Declare) and each.name.type.space is Space.LOCAL]
+            code.add(*shared)  # OpenCL allows them only in the outermost block
+            wait = (Barrier(trailing="// the last row's partial results have been read"),) if shared else ()
+            return Range(axis.name, first, end).loop((*wait, *(each for each in body if each not in shared)))
+
+        with code.nested(loop):
+            self._row(Continue())
 
     def _sweep(self, sweep: Sweep, before: tuple[Stmt | Sweep, ...]) -> None:
         code = self._code

@@ -8,13 +8,13 @@ from modelblaster.engine.forms.find_nest import find_nest
 from modelblaster.engine.forms.inner_axes import with_inner_axes
 from modelblaster.engine.ir.access import Access
 from modelblaster.engine.ir.build import Builder
+from modelblaster.engine.ir.launch import WARP
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import counted
 from modelblaster.engine.ir.statements import For
 from modelblaster.engine.ir.walk import find
 from modelblaster.engine.rewrite.gpu.interior import Settle
 from modelblaster.engine.rewrite.gpu.layout import Layout, distinct
-from modelblaster.engine.rewrite.gpu.merge import WARP
 from modelblaster.engine.rewrite.gpu.point_shape import inside, point_shape, widest_lanes
 from modelblaster.engine.rewrite.gpu.points import PointWriter
 from modelblaster.engine.rewrite.technique import Context, Params, Rewrite, Stage, Technique

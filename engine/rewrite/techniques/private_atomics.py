@@ -7,13 +7,14 @@ from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.forms.inner_axes import with_inner_axes
 from modelblaster.engine.ir.build import Builder
 from modelblaster.engine.ir.expressions import Binary, Cast, Expr, Index, Name, Thread, Unary, as_expr
+from modelblaster.engine.ir.launch import WARP
 from modelblaster.engine.ir.scope import split_pointer
 from modelblaster.engine.ir.statements import Body, Evaluate, Stmt
 from modelblaster.engine.ir.types import INT, SIZE, UINT, Space
 from modelblaster.engine.ir.walk import expand
 from modelblaster.engine.rewrite.gpu.atomics import Updates, call_of, find_updates, redirected
 from modelblaster.engine.rewrite.gpu.layout import Layout, distinct, power_of_two
-from modelblaster.engine.rewrite.gpu.merge import WARP, Team, merge
+from modelblaster.engine.rewrite.gpu.merge import Team, merge
 from modelblaster.engine.rewrite.gpu.point_shape import point_shape, widest_lanes
 from modelblaster.engine.rewrite.gpu.points import PointWriter
 from modelblaster.engine.rewrite.gpu.strided import summing_nest

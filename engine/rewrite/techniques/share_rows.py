@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from modelblaster.engine.forms.declined import DeclinedError
+from modelblaster.engine.ir.launch import WARP
 from modelblaster.engine.rewrite.gpu.alignment import WIDEST
 from modelblaster.engine.rewrite.gpu.cluster import MOST_BLOCKS, has_clusters
+from modelblaster.engine.rewrite.gpu.column_totals import column_totals
 from modelblaster.engine.rewrite.gpu.holding import reused, stage_rows
 from modelblaster.engine.rewrite.gpu.layout import distinct, power_of_two
-from modelblaster.engine.rewrite.gpu.merge import WARP
 from modelblaster.engine.rewrite.gpu.online import fused_online
 from modelblaster.engine.rewrite.gpu.passes import Traffic
 from modelblaster.engine.rewrite.gpu.rows import RowShape, share_rows
@@ -20,6 +21,15 @@ from modelblaster.targets.language import Language
 _SMALLEST_BLOCK = 128
 _HELD_BYTES = (64, 128, 32, 256, 16)  # of each stream, in each thread; the likeliest first
 _THREAD_BYTES = 256
+_ROUNDS = (
+    (2, 1),
+    (2, 2),
+    (1, 1),
+    (4, 2),
+    (2, 0.5),
+    (4, 1),
+    (1, 0.5),
+)  # vectors a thread, and rows over a full device's
 _BUSY_THREADS = 960  # on each multiprocessor, to keep memory busy
 _ROOMY_BLOCK, _ROOMY_BYTES = 512, 64 * 1024  # up to these, blocks overlap one another's waits
 _REGISTER_BYTES = 160 * 1024  # what a block can spend on its row and still leave room to work
@@ -31,6 +41,7 @@ class ShareRows(Technique):
     `threads` in each of `blocks` blocks share a row, and `rows` share a block. `vector` elements move at a time.
     `held` vectors a thread stay in registers between passes, or else `batch` are loaded at once.
     With `online`, a maximum and the sum of exponentials after it take one pass.
+    Where every row adds to the same columns, a block takes `rounds` rows in turn and makes those atomics once.
     """
 
     name = "share-rows"
@@ -49,18 +60,20 @@ class ShareRows(Technique):
         is_crowded = bool(held) and held[0]["threads"] * held[0]["blocks"] > _ROOMY_BLOCK
         first = online[:2] if is_crowded and not _stores(rows) else []
         streamed = [*online, *streamed]
-        return distinct([*first, *held[:3], *streamed[:3], *held[3:], *streamed[3:]])
+        return distinct([*_in_rounds(rows), *first, *held[:3], *streamed[:3], *held[3:], *streamed[3:]])
 
     def apply(self, context: Context, params: Params) -> Rewrite:
         rows = _rows(context)
         shape = RowShape(params["threads"], params["rows"], params["blocks"], subgroups=self.subgroups)
-        traffic = Traffic(params["vector"], params["held"], params["batch"])
+        traffic = Traffic(params["vector"], params["held"], params["batch"], params.get("rounds", 1))
         team = shape.threads * shape.blocks
         note = f"{team} threads share each row, so they read neighbouring elements and fill the device"
         if params["online"]:
             rows, note = fused_online(rows), f"{note}, and find the maximum and the sum in one pass"
         if traffic.held:
             note += "; the row stays in registers, so memory is read once"
+        if traffic.rounds > 1:
+            note += f"; a block adds up {traffic.rounds} rows before it makes each column's atomic"
         return share_rows(rows, shape, traffic, note + ".")
 
 
@@ -84,7 +97,7 @@ def _lanes(rows: Rows) -> int:
     return lanes
 
 
-def _setting(rows: Rows, threads: int, lanes: int, **others: int) -> Params:
+def _setting(rows: Rows, threads: int, lanes: int, /, **others: int) -> Params:
     context = rows.layout.context
     part_of_warp = threads <= WARP or threads < context.device.warp
     shares_block = part_of_warp and (context.subject.unit.language is Language.CUDA or not rows.exits)
@@ -115,6 +128,21 @@ def _held(rows: Rows) -> Iterator[Params]:
             threads = min(_ROOMY_BLOCK, context.device.max_block)
         if total / blocks <= _REGISTER_BYTES and total / blocks / threads <= _THREAD_BYTES:
             yield _setting(rows, threads, lanes, blocks=blocks, held=-(-rows.length // (threads * blocks * lanes)))
+
+
+def _in_rounds(rows: Rows) -> Iterator[Params]:
+    device, lanes = rows.layout.context.device, _lanes(rows)
+    staged = stage_rows(rows, lanes)
+    if not (totals := column_totals(rows, staged)):
+        return
+    sizes = [*(each.updates.type.bytes for each in totals), *(each.buffer.type.bytes for each in reused(staged))]
+    for vectors, longer in _ROUNDS:
+        threads = power_of_two(rows.length / (lanes * vectors), WARP, device.max_block)
+        held = -(-rows.length // (threads * lanes))
+        filling = rows.layout.points * threads / (device.compute_units * _BUSY_THREADS)
+        rounds = power_of_two(min(0.7 * filling * longer, rows.layout.extent(rows.layout.axes[0])), 2)  # the nearest
+        if held * lanes * sum(sizes) <= min(2 * _THREAD_BYTES, _REGISTER_BYTES / threads):
+            yield _setting(rows, threads, lanes, rows=1, held=held, rounds=rounds)
 
 
 def _streamed(rows: Rows, online: int) -> Iterator[Params]:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from modelblaster.engine.ir.launch import WARP
 from modelblaster.engine.rewrite.gpu.contraction.vectors import WIDEST
 
-WARP = 32
 FRAGMENT = 16  # outputs along either side that one load serves
 SLICE = 32  # bytes along the depth that one instruction multiplies
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from modelblaster.engine.ir.build import Builder, number
 from modelblaster.engine.ir.expressions import Binary, Call, Construct, Expr, Name, Operand, Unary, as_expr
+from modelblaster.engine.ir.launch import WARP
 from modelblaster.engine.ir.logic import all_of, negate
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.printer import Printer, show
@@ -26,7 +27,7 @@ from modelblaster.engine.rewrite.gpu.contraction.grid import (
 from modelblaster.engine.rewrite.gpu.contraction.mma import KINDS, Helpers
 from modelblaster.engine.rewrite.gpu.contraction.outputs import COUNTERS, Outputs
 from modelblaster.engine.rewrite.gpu.contraction.product import Product, Staged
-from modelblaster.engine.rewrite.gpu.contraction.tensor_shape import FRAGMENT, WARP, Shape
+from modelblaster.engine.rewrite.gpu.contraction.tensor_shape import FRAGMENT, Shape
 from modelblaster.engine.rewrite.gpu.contraction.vectors import WIDEST, is_multiple
 from modelblaster.engine.workload.case import Subject
 
