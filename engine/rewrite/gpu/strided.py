@@ -11,12 +11,12 @@ from modelblaster.engine.forms.reductions import find_reductions
 from modelblaster.engine.ir.access import Use
 from modelblaster.engine.ir.effects import assigned, declared, is_pure, reads_memory
 from modelblaster.engine.ir.evaluate import try_evaluate
-from modelblaster.engine.ir.expressions import Name, as_expr
+from modelblaster.engine.ir.expressions import Call, Name, as_expr
 from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import Range, counted
 from modelblaster.engine.ir.statements import Assign, Body, Declare, For
-from modelblaster.engine.ir.walk import expand, names_in
+from modelblaster.engine.ir.walk import expand, find, names_in
 from modelblaster.engine.rewrite.gpu.atomics import call_of, find_updates
 from modelblaster.engine.workload.case import Origin, Subject
 
@@ -28,6 +28,9 @@ def summing_nest(subject: Subject) -> Nest:
     try:
         return unstrided(find_nest(subject, split=False))
     except DeclinedError:
+        functions = (subject.kernel, *subject.unit.functions.values())
+        if not any((call.op or "").startswith("atomic") for each in functions for call in find(each.body, Call)):
+            raise
         one, other = (unstrided(find_nest(_under_grid(subject, each), split=False)) for each in _SOME_GRIDS)
         if one.dimensions or one != other:
             raise

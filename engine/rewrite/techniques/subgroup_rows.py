@@ -22,6 +22,7 @@ class SubgroupRows(ShareRows):
 
     name = "subgroup-rows"
     summary = "A work-group shares each row, and merges its results with subgroup reductions"
+    languages = frozenset({Language.OPENCL})
     subgroups = True
 
     def space(self, context: Context) -> Sequence[Params]:
@@ -48,7 +49,7 @@ class SubgroupRows(ShareRows):
 
 
 def _check(context: Context) -> None:
-    if context.device.language is not Language.OPENCL or "subgroups" not in context.device.features:
+    if "subgroups" not in context.device.features:
         raise DeclinedError("the device has no OpenCL subgroups")
     sweeps = find_rows(context).sweeps
     if not any(sweep.reductions and all(map(is_built_in, sweep.reductions)) for sweep in sweeps):
