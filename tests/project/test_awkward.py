@@ -1,6 +1,8 @@
 """Whole episodes on real CUDA source. They need a GPU."""
 
 import re
+import shutil
+import subprocess
 
 import pytest
 
@@ -22,6 +24,36 @@ DYNAMIC = """__global__ void total(const double *x, double *sums, long n) {
     if (threadIdx.x == 0) sums[blockIdx.x] = parts[0];
 }
 void run(const double *x, double *sums, long n) { total<<<(n + 255) / 256, 256, 256 * sizeof(double)>>>(x, sums, n); }
+"""
+SHARED_HELPER = """#include <cmath>
+__device__ float length(const float *row, int n) {
+    float total = 0;
+    for (int j = 0; j < n; j++) total += row[j] * row[j];
+    return sqrtf(total);
+}
+__global__ void lengths(const float *x, float *y, int m, int n) {
+    const int r = blockIdx.x * blockDim.x + threadIdx.x;
+    if (r < m) y[r] = length(x + r * n, n);
+}
+__global__ void to_unit(const float *x, float *z, int m, int n) {
+    const int r = blockIdx.x * blockDim.x + threadIdx.x;
+    if (r >= m) return;
+    const float size = length(x + r * n, n);
+    for (int j = 0; j < n; j++) z[r * n + j] = x[r * n + j] / size;
+}
+int main() {
+    const int m = 2000, n = 1024;
+    float *x, *y, *z;
+    cudaMallocManaged(&x, m * n * sizeof(float));
+    cudaMallocManaged(&y, m * sizeof(float));
+    cudaMallocManaged(&z, m * n * sizeof(float));
+    for (int i = 0; i < m * n; i++) x[i] = i / n + 1;
+    to_unit<<<(m + 127) / 128, 128>>>(x, z, m, n);
+    lengths<<<(m + 127) / 128, 128>>>(z, y, m, n);
+    int wrong = cudaDeviceSynchronize() != cudaSuccess;
+    for (int r = 0; r < m; r++) wrong |= !(fabsf(y[r] - 1) < 1e-4f);
+    return wrong;
+}
 """
 
 
@@ -60,3 +92,11 @@ def test_both_instantiations_are_edited_and_the_shared_block_stays(optimized):
 def test_it_gets_faster(optimized, text):
     result, edited = optimized(text)
     assert (result["status"], edited != text) == ("improved", True), result
+
+
+def test_two_kernels_that_share_a_helper_are_both_edited_and_the_program_still_works(optimized, tmp_path):
+    if not shutil.which("nvcc"):
+        pytest.skip("no nvcc")
+    _, edited = optimized(SHARED_HELPER, "--max-evals", 2)
+    assert "(m + 127) / 128, 128" not in edited
+    subprocess.run(["nvcc", "-arch=native", "k.cu", "--run"], cwd=tmp_path, check=True)
