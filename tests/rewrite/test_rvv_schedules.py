@@ -102,6 +102,12 @@ def test_a_sum_over_rows_is_merged_once_after_them_all():
     assert re.search(r"\n    }\n    vuint32m1_t merged = __riscv_vredsum", written(example("sad")))
 
 
+def test_the_masks_of_a_padded_filter_are_made_before_its_loops():
+    text = written((FIXTURES / "rows.c").read_text(), BLOCKS, rows=2).partition("// a padded filter")[2]
+    before, inside = text.split("for (int p", 2)[:2]
+    assert before.count("vmsltu") == 2 and "vfmacc" in inside and "vfirst" not in inside.partition("vse32")[0]
+
+
 def test_assumptions_are_listed():
     assert variant(example("sum")).assumptions == ("sums are reordered",)
     assert variant(example("add")).assumptions == ("buffers that are written overlap no other argument",)

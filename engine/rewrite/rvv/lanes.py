@@ -48,6 +48,7 @@ class Lanes:
     evenly: dict[str, Expr] = field(default_factory=dict)  # the variables that stay scalars, and what they stand for
     known: dict[str, Bounds] = field(default_factory=dict)
     active: Expr | None = None  # the mask of the lanes that get here
+    occupied: Expr | None = None  # a mask that is known to have a lane
     places: memory.Places = field(default_factory=memory.Places)
     maxima: frozenset[tuple[memory.Place | None, Expr]] = frozenset()  # elements, with a value that none exceeds
     seen: dict[tuple[Expr, int], tuple[Scope, memory.Place | None]] = field(default_factory=dict)  # for `place_of`
@@ -152,13 +153,16 @@ class Lanes:
         def rule(part: Expr) -> Expr | None:
             if not isinstance(part, Index) or part.type.depth or self.varies(part) or memory.exists(self, part):
                 return None
-            assert self.active is not None
             if self.runs_ahead:
                 raise DeclinedError(f"`{show(part)}` may not exist once the loop is left")
-            some = Op("vfirst_m_{b}", (self.active, self.vl), of=LONG) >= 0
-            return self.code.let(Select(some, part, number(0, part.type)), f"{memory.label_of(part)}_value", "")
+            value = Select(self.some_lane(), part, number(0, part.type))
+            return self.code.let(value, f"{memory.label_of(part)}_value", "")
 
-        return expr if self.active is None else transform(expr, rule)
+        return expr if self.active is None or self.active == self.occupied else transform(expr, rule)
+
+    def some_lane(self) -> Expr:
+        assert self.active is not None
+        return Op("vfirst_m_{b}", (self.active, self.vl), of=LONG) >= 0
 
     @contextmanager
     def only(self, mask: Expr) -> Iterator[None]:

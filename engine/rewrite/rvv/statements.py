@@ -12,7 +12,7 @@ from modelblaster.engine.ir.ranges import counted
 from modelblaster.engine.ir.statements import Assign, Block, Body, Declare, Empty, For, If, Stmt
 from modelblaster.engine.ir.types import Scalar, common_type
 from modelblaster.engine.ir.walk import expand, find, names_in
-from modelblaster.engine.rewrite.rvv import carries, floats, integers, masks, memory, modular, searches
+from modelblaster.engine.rewrite.rvv import carries, floats, integers, masks, memory, modular, padding, searches
 from modelblaster.engine.rewrite.rvv.code import Temp
 from modelblaster.engine.rewrite.rvv.elements import bits, converted, is_signed
 from modelblaster.engine.rewrite.rvv.folds import Fold, keeping
@@ -136,11 +136,21 @@ class Statements:
             return
         # What holds for all lanes or none stays a branch.
         parts = conjuncts(branch.condition)
-        fixed = [each for n, each in enumerate(parts) if not lanes.varies(each) and (n == 0 or _is_harmless(each))]
+        fixed = [
+            each for n, each in enumerate(parts) if not lanes.varies(each) and (n == 0 or padding.is_harmless(each))
+        ]
         if not branch.otherwise and (test := all_of(fixed)) and (rest := all_of(e for e in parts if e not in fixed)):
             self._branch(If(test, (If(rest, branch.then),)))
             return
-        mask = masks.mask(lanes, branch.condition)
+        mask = padding.mask(lanes, branch.condition)
+        shared = (each for each in find(branch.then, Index) if not each.type.depth and not lanes.varies(each))
+        if not branch.otherwise and any(shared) and padding.is_positional(lanes, branch.condition):
+            # One test that some lane gets here serves all that the lanes load in common.
+            with lanes.only(mask):
+                outer, lanes.occupied = lanes.occupied, lanes.active
+                lanes.code.add(If(lanes.code.let(lanes.some_lane(), "any", ""), self._nested(branch.then)))
+                lanes.occupied = outer
+            return
         for arm, own in ((branch.then, mask), (branch.otherwise, masks.inverse(lanes, mask))):
             with lanes.only(own):
                 self.write(arm)
@@ -169,7 +179,3 @@ class Statements:
         names = assigned(body)
         names |= {self.lanes.vectors[name].id for name in names & self.lanes.vectors.keys()}
         self.lanes.code.forget(names, memory=any(not isinstance(each.target, Name) for each in find(body, Assign)))
-
-
-def _is_harmless(expr: Expr) -> bool:
-    return not reads_memory(expr) and not any(each.op in ("/", "%") for each in find(expr, Binary))

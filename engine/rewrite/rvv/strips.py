@@ -14,7 +14,7 @@ from modelblaster.engine.ir.scope import Scope
 from modelblaster.engine.ir.statements import Assign, Body, Declare, For
 from modelblaster.engine.ir.types import SIZE, common_type
 from modelblaster.engine.ir.walk import find, names_in
-from modelblaster.engine.rewrite.rvv import straighten
+from modelblaster.engine.rewrite.rvv import padding, straighten
 from modelblaster.engine.rewrite.rvv.carries import reductions_beside, with_carries
 from modelblaster.engine.rewrite.rvv.code import Op, Temp, widest
 from modelblaster.engine.rewrite.rvv.dependence import Freedom
@@ -153,7 +153,7 @@ def _translated(task: Task, body: Body, vl: Temp, folds: list[Fold]) -> tuple[Bo
     body = with_extremes(body, varying, by_name.keys())  # a mask that had a name shows its test only now
     lanes.assumptions += [NAN_CLAMPED] * (_float_choices(body) < _float_choices(chosen))
     Statements(lanes, by_name, assigned(body)).write(body)
-    return drop_unused(tuple(lanes.code.statements)), lanes.assumptions
+    return padding.hoisted(drop_unused(tuple(lanes.code.statements))), lanes.assumptions
 
 
 def _float_choices(body: Body) -> int:

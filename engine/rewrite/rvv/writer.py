@@ -21,6 +21,7 @@ from modelblaster.engine.rewrite.technique import Params, Rewrite
 
 _WORTH_A_HELPER = 0.015  # of the function's cycles
 _LONGEST_EDGE = 24  # statements
+_WORTH_EDGES = 1.2  # times the cycles with masks, by the cost model
 _MOST_UNROLLED = 28  # operations in a round
 
 
@@ -30,7 +31,7 @@ class Setting:
     unroll: int = 0  # whole vectors a round, before a loop for the rest; 0 for that loop alone
     rows: int = 1
     depth: int = 0  # steps a round, for a loop inside the vector loop
-    split: int = 1  # whether edges get scalar loops of their own, in place of masks
+    split: int = 1  # whether edges may get scalar loops of their own, in place of masks
     exact: int = 0  # whether to round as the author's code does
 
     @staticmethod
@@ -170,8 +171,13 @@ class Writer:
         edge = self.loops.sites[loop.number].loop.body if loop == self.loops.tasks[loop.number].loop else loop.body
         if interior is None or len(list(find(edge, Stmt))) > _LONGEST_EDGE:
             return (self._vectorised(task, loop.number, around),)
+        inner = replace(loop, condition=span.name < interior.stop, body=interior.body)
+        edges = cost.nest_cycles(loop.body, inside.sizes) * interior.edges
+        masked, plain = (self._least(each, loop.number, around) for each in (task, replace(task, loop=inner)))
+        if edges + plain > _WORTH_EDGES * masked:
+            return (self._vectorised(task, loop.number, around),)
         self.has_edges = True
-        self.cycles += cost.nest_cycles(loop.body, inside.sizes) * around.runs * interior.edges
+        self.cycles += edges * around.runs
         head: list[Stmt] = [Declare(span.name, span.start)]
         stop = interior.stop
         if isinstance(stop, Call):
@@ -179,13 +185,15 @@ class Writer:
             head.append(Declare(stop, interior.stop))
         if interior.before is not None:
             head.append(For((), Binary("&&", loop.condition, interior.before), loop.step, edge))
-        inner = replace(loop, condition=span.name < interior.stop, body=interior.body)
         task = replace(task, loop=inner, span=replace(span, stop=stop), continues=True)
         middle = self._vectorised(task, loop.number, around)
         remark = "// Away from the edges, nothing needs testing."
         middle = replace(middle, code=(replace(middle.code[0], comments=(remark,)), *middle.code[1:]))
         rest = () if Poly.of(interior.stop) == Poly.of(span.stop) else (For((), loop.condition, loop.step, edge),)
         return *head, middle, *rest
+
+    def _least(self, task: Task, number: int, around: Surroundings) -> float:
+        return min(self.loops.cycles(number, self.loops.strips(task, 0), around.sizes).values())
 
     def _vectorised(self, task: Task, number: int, around: Surroundings) -> Unspelled:
         setting, trips = self.setting, cost.trips(task.loop, around.sizes)

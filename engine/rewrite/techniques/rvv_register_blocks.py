@@ -70,7 +70,9 @@ def _plans(loops: Loops) -> list[Plan]:
     pairs = {plan: Writer(loops, plan, Setting(rows=2)) for plan in options}
     # Twice as many rows again save half as much again.
     single = {plan: Writer(loops, Plan(plan.lanes), Setting()).cycles for plan in options}
-    cycles = {plan: min(each.cycles, 1.5 * each.cycles - 0.5 * single[plan]) for plan, each in pairs.items()}
+    cycles = {
+        plan: each.cycles - 0.5 * min(max(single[plan] - each.cycles, 0), each.cycles) for plan, each in pairs.items()
+    }
     plain = Writer(loops, loops.plans[0], Setting()).cycles
     shared = [plan for plan in options if pairs[plan].shares_loads and cycles[plan] < _WORTH_TRYING * plain]
     if not shared:

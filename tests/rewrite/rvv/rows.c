@@ -35,6 +35,16 @@ void rows(const float *a, const float *b, const int8_t *q, const int8_t *v, floa
     for (int at = 0; at < m * n; at++) t[at] += v[at % n] * a[at / n * k];  // two loops in one
     for (int i = 0; i < m; i++)                                             // and one in two
         for (int j = 0; j < n; j++) running[i * n + j] *= q[i * n + j];
+    for (int i = 0; i < m; i++)  // a padded filter over every second element
+        for (int j = 0; j < n; j++) {
+            float sum = t[i * n + j];
+            for (int p = 0; p < k; p++)
+                for (int tap = 0; tap < 2; tap++) {
+                    int at = 2 * j + 5 * tap - 4;
+                    if (at >= 0 && at < n - 3) sum += b[p * n + at] * a[i * k + p];
+                }
+            t[i * n + j] = sum;
+        }
 
     int32_t all = 0;
     for (int i = 0; i < m; i++)
