@@ -25,8 +25,9 @@ class Compiler:
         gpu = device.kind is DeviceKind.GPU
         # A process's first PoCL build spends a second on loading the compiler, which one given a binary is spared.
         self._ahead = gpu or device.vendor == "pocl" or device.language is Language.RVV
-        # On a CPU, compiling would disturb the timing.
-        self.parallelism = max(1, min(cores - 2, _MOST.get(device.language, 1))) if gpu else 1
+        # On a CPU, compiling would disturb the timing, and in a phone it would heat the GPU.
+        most = _MOST.get(device.language, 1) if gpu and not device.is_mobile else 1
+        self.parallelism = max(1, min(cores - 2, most))
         if device.estimated:  # nothing disturbs a model
             self.parallelism = min(cores, _MOST[device.language])
         self._slots = asyncio.Semaphore(self.parallelism)

@@ -14,6 +14,7 @@ from modelblaster.engine.verify.affordable import affordable
 from modelblaster.engine.verify.battery import Battery
 from modelblaster.engine.verify.binding import Build
 from modelblaster.engine.verify.counting import Counting
+from modelblaster.engine.verify.drift import Drift
 from modelblaster.engine.verify.estimator import Estimator
 from modelblaster.engine.verify.examiner import Examiner, Fault, fault_of
 from modelblaster.engine.verify.flaws import flaw_in_text
@@ -80,6 +81,7 @@ class Judge:
         self._confirm_seconds = 0.0
         self._counting = Counting(device, counter_seconds)
         self.warnings = self._counting.warnings
+        self._drift = Drift(device, self.warnings)
         self.parallelism = self._compiler.parallelism
 
     async def __aenter__(self) -> Self:
@@ -269,14 +271,16 @@ class Judge:
         if self._estimator:
             compared = await self._compared(build)
             return compared if isinstance(compared, Fault) else compared.after
+        assert self._baseline
+        pace = await self._drift.pace(self._baseline.seconds, lambda: self._time_original(examiner.oracle.build))
         total = 0.0
         for ground, case in zip(self._grounds, self._original.cases, strict=True):
-            to_beat = (best - total) / case.weight if case.weight else 0.0
+            to_beat = (best * pace - total) / case.weight if case.weight else 0.0
             outcome = await glance(examiner, self._screener, build, ground, to_beat, self._rng)
             if isinstance(outcome, Fault):
                 return outcome
             total += case.weight * outcome
-        return total
+        return total / pace
 
     async def _confirm(self, candidate: Subject, deadline: float, timed: bool) -> Confirmation:
         if flaw := flaw_in_text(self._original, candidate):
@@ -292,7 +296,7 @@ class Judge:
                 self._estimator.start(build, self._workload_timeout())
             confirmation = await hearing.decide(self._inspectors, deadline if timed else None)
         if not (self._estimator and timed and confirmation.verdict is Verdict.SAME):
-            return confirmation
+            return await self._drift.noted(confirmation)
         if isinstance(compared := await self._compared(build), Fault):
             return Confirmation(Verdict.UNKNOWN, f"its cycles cannot be estimated: {compared.reason}", compared.failure)
         return replace(confirmation, comparison=compared)

@@ -172,5 +172,6 @@ def _add_devices(parser: argparse.ArgumentParser) -> None:
     add.add_argument("name", metavar="NAME", help="what to call it, as in --device NAME")
     add.add_argument("url", metavar="URL", help="ssh://[USER@]HOST[:PORT], or adb://SERIAL")
     add.add_argument("--python", metavar="PATH", help="over SSH: the Python to use there (default: one is sought)")
+    add.add_argument("--ndk", metavar="FOLDER", help="for a phone: the Android NDK (default: one is sought)")
     remove = _command(actions, "remove", "forget a host, and delete what was put there", "json")
     remove.add_argument("name", metavar="NAME", help="as it was added")

@@ -34,7 +34,8 @@ async def run(arguments: Namespace) -> int:
 
 
 async def _add(arguments: Namespace) -> int:
-    setup = Setup(complain, interactive=sys.stdin.isatty() and sys.stderr.isatty(), python=arguments.python)
+    interactive = sys.stdin.isatty() and sys.stderr.isatty()
+    setup = Setup(complain, interactive=interactive, python=arguments.python, ndk=arguments.ndk)
     host, missing = await add_host(arguments.name, arguments.url, setup)
     _show(list(host.devices), {str(language): why for language, why in missing.items()}, [host], arguments.json)
     return 0

@@ -53,6 +53,7 @@ class Setup:
     say: Callable[[str], None]
     interactive: bool = False  # there is a terminal, on which the user may be asked
     python: str | None = None
+    ndk: str | None = None
 
 
 class Transport(ABC):
@@ -79,6 +80,10 @@ class Transport(ABC):
     def exclusive(self, device: Device) -> AbstractAsyncContextManager[None]:
         """Keeps other timing jobs off the device. Re-entrant. Unless overridden, only those of this machine."""
         return lock.exclusive(self.host.adopt(device))
+
+    async def throttling(self) -> str | None:
+        """The signs that it is slowing itself to stay cool: "" if there are none, and None if it never does."""
+        return None
 
     async def diagnose(self) -> "list[Finding] | None":
         """For `doctor`. With None, it tries a kernel on each device itself."""

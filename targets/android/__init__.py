@@ -1,0 +1,1 @@
+"""OpenCL on an Android phone: a native runner, and the adb commands that put it there and start it."""
