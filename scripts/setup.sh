@@ -87,7 +87,7 @@ provide_rvv() {
     [ -e "$stamp" ] && has qemu-riscv64 && return
     if ! has_rvv; then
         [ "$(uname -m)" = riscv64 ] && libraries=(libc6-dev)
-        install_system clang-22 lld-22 llvm-22 qemu-user "${libraries[@]}" && has_rvv || return 1
+        install_system clang-22 lld-22 llvm-22 qemu-user make "${libraries[@]}" && has_rvv || return 1
     fi
     touch "$stamp"
 }
