@@ -1,0 +1,1 @@
+"""The formula of each ATen operation."""
