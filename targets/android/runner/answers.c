@@ -35,7 +35,8 @@ ANSWER(fill) {
 }
 
 ANSWER(read) {
-    put_payload(read_buffer(its_buffer(request), as_signed(member(request, "start")), as_size(member(request, "size"))));
+    size_t size = as_size(member(request, "size"));
+    put_payload(read_buffer(its_buffer(request), as_signed(member(request, "start")), size));
 }
 
 ANSWER(run) {

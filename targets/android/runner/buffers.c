@@ -81,14 +81,16 @@ Bytes read_buffer(const Buffer *buffer, int64_t start, size_t size) {
 
 void write_buffer(const Buffer *buffer, int64_t start, Bytes bytes) {
     size_t at = in_whole(buffer, start, bytes.size);
-    if (bytes.size) check(cl.EnqueueWriteBuffer(device.queue, buffer->whole, true, at, bytes.size, bytes.data, 0, NULL, NULL));
+    if (bytes.size)
+        check(cl.EnqueueWriteBuffer(device.queue, buffer->whole, true, at, bytes.size, bytes.data, 0, NULL, NULL));
 }
 
 void copy_buffer(const Json *pair) {
     const Buffer *to = find_buffer(member(pair, "target")), *from = find_buffer(member(pair, "source"));
     if (to->size != from->size) fail("device", "cannot copy a buffer of %zu bytes to one of %zu", from->size, to->size);
     if (!from->size || to == from) return;
-    check(cl.EnqueueCopyBuffer(device.queue, from->whole, to->whole, from->origin, to->origin, from->size, 0, NULL, NULL));
+    check(cl.EnqueueCopyBuffer(device.queue, from->whole, to->whole, from->origin, to->origin, from->size, 0, NULL,
+                               NULL));
     check(cl.Finish(device.queue));
 }
 
@@ -122,10 +124,12 @@ Handle image_over(const Buffer *buffer, const char *scalar, uint64_t lanes) {
     while (i < COUNT(channels) && strcmp(scalar, channels[i].scalar)) i++;
     if (i == COUNT(channels) || (lanes != 1 && lanes != 4)) fail("launch", "%s", refusal);
     size_t texel = lanes * channels[i].width, limit = device_number(DEVICE_IMAGE_TEXELS);
-    ImageShape shape = {.type = IMAGE1D_BUFFER, .width = LEAST(MOST(buffer->size / texel, 1), limit), .buffer = buffer->view};
+    ImageShape shape = {
+        .type = IMAGE1D_BUFFER, .width = LEAST(MOST(buffer->size / texel, 1), limit), .buffer = buffer->view};
     Status status;
     if (buffer->size < texel) {
-        shape.buffer = cl.CreateBuffer(device.context, MEM_READ_WRITE | MEM_COPY_HOST_PTR, texel, scratch(texel, 1), &status);
+        shape.buffer =
+            cl.CreateBuffer(device.context, MEM_READ_WRITE | MEM_COPY_HOST_PTR, texel, scratch(texel, 1), &status);
         check(status);
         defer(release_memory, shape.buffer);
     }

@@ -151,7 +151,8 @@ void open_device(const Json *wanted) {
     if (device.queue) fail("device", "the runner has a device open already");
     Device d = find_device(wanted);
     Status status;
-    d.context = cl.CreateContext((intptr_t[]){CONTEXT_PLATFORM, (intptr_t)d.platform, 0}, 1, &d.handle, NULL, NULL, &status);
+    d.context =
+        cl.CreateContext((intptr_t[]){CONTEXT_PLATFORM, (intptr_t)d.platform, 0}, 1, &d.handle, NULL, NULL, &status);
     if (!status) d.queue = cl.CreateCommandQueue(d.context, d.handle, QUEUE_PROFILING_ENABLE, &status);
     if (status) fail("device", "the driver refuses to open it (%s)", status_name(status));
     device = d;

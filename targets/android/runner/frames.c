@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 // Over Wi-Fi the phone may never learn that the client has gone.
@@ -15,15 +16,6 @@ typedef struct __attribute__((packed)) { uint32_t text; uint64_t payload; } Leng
 static bool read_all(int stream, void *into, size_t size) {
     for (size_t done = 0; done < size;) {
         ssize_t count = read(stream, (char *)into + done, size - done);
-        if (count > 0) done += count;
-        else if (!count || errno != EINTR) return false;
-    }
-    return true;
-}
-
-static bool write_all(int stream, Bytes bytes) {
-    for (size_t done = 0; done < bytes.size;) {
-        ssize_t count = write(stream, bytes.data + done, bytes.size - done);
         if (count > 0) done += count;
         else if (!count || errno != EINTR) return false;
     }
@@ -46,12 +38,24 @@ static bool make_reply(Bytes text, Bytes payload) {
     return true;
 }
 
+// In one write where it can be, as adb waits for each packet to be acknowledged.
 static bool send_reply(int replies) {
     Bytes text, payload;
     end_reply(&text, &payload);
     Lengths lengths = {text.size, payload.size};
-    return write_all(replies, (Bytes){(const char *)&lengths, sizeof lengths}) && write_all(replies, text) &&
-           write_all(replies, payload);
+    struct iovec parts[] = {
+        {&lengths, sizeof lengths}, {(void *)text.data, text.size}, {(void *)payload.data, payload.size}};
+    for (size_t left = sizeof lengths + text.size + payload.size; left;) {
+        ssize_t count = writev(replies, parts, COUNT(parts));
+        if (count < 0 && errno != EINTR) return false;
+        for (struct iovec *part = parts; count > 0; part++) {
+            size_t done = LEAST((size_t)count, part->iov_len);
+            *part = (struct iovec){(char *)part->iov_base + done, part->iov_len - done};
+            count -= done;
+            left -= done;
+        }
+    }
+    return true;
 }
 
 bool serve(int requests, int replies) {
@@ -64,7 +68,8 @@ bool serve(int requests, int replies) {
         size_t size = lengths.text + lengths.payload;
         char *body = is_frame ? malloc(MOST(size, 1)) : NULL;
         if (!body) {
-            fputs(is_frame ? "the runner is out of memory\n" : "the runner was sent something that is not a frame\n", stderr);
+            fputs(is_frame ? "the runner is out of memory\n" : "the runner was sent something that is not a frame\n",
+                  stderr);
             return false;
         }
         going_on = read_all(requests, body, size) &&

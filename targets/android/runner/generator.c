@@ -38,7 +38,8 @@ static uint64_t real_bits(const Recipe *r, uint64_t level, uint32_t octave) {
         double x = (double)level * r->unit * r->span + r->low;
         return (Double){(x < r->least ? r->least : x > r->most ? r->most : x) * scale}.bits;
     }
-    float least = r->least, most = r->most, x = (float)(uint32_t)level * (float)r->unit * (float)r->span + (float)r->low;
+    float least = r->least, most = r->most;
+    float x = (float)(uint32_t)level * (float)r->unit * (float)r->span + (float)r->low;
     uint32_t bits = (Single){(x < least ? least : x > most ? most : x) * scale}.bits;
     return r->format == F32 ? bits : r->format == F16 ? half_bits(bits) : shift_to_nearest_even(bits, 16);
 }

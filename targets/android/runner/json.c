@@ -58,7 +58,8 @@ static char *take_code_point(Cursor *c, char *out) {
 static Bytes take_string(Cursor *c) {
     static const char escapes[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
     Cursor inside = {c->at, c->at};
-    while (inside.end < c->end && *inside.end != '"') inside.end += *inside.end == '\\' && inside.end + 1 < c->end ? 2 : 1;
+    while (inside.end < c->end && *inside.end != '"')
+        inside.end += *inside.end == '\\' && inside.end + 1 < c->end ? 2 : 1;
     if (inside.end == c->end) malformed("a string does not end");
     c->at = inside.end + 1;
     char *text = scratch(inside.end - inside.at + 1, 1), *out = text;

@@ -22,13 +22,15 @@ static Shape shape_of(const Json *sizes, const char *entry) {
 }
 
 static Argument argument_from(const Json *fields) {
-    const Json *buffer = optional(fields, "buffer"), *image = optional(fields, "image"), *local = optional(fields, "local");
+    const Json *buffer = optional(fields, "buffer"), *image = optional(fields, "image");
+    const Json *local = optional(fields, "local");
     if (buffer) return (Argument){sizeof(Handle), &find_buffer(buffer)->view};
     if (local) return (Argument){MOST(as_size(local), 1), NULL};
     if (optional(fields, "pointers")) fail("launch", "an OpenCL kernel takes no pointer inside a struct");
     if (image) {
         Handle *handle = scratch(1, sizeof *handle);
-        *handle = image_over(find_buffer(image), as_string(member(fields, "scalar")), as_unsigned(member(fields, "lanes")));
+        *handle =
+            image_over(find_buffer(image), as_string(member(fields, "scalar")), as_unsigned(member(fields, "lanes")));
         return (Argument){sizeof *handle, handle};
     }
     Bytes value = as_hex(member(fields, "value"));
@@ -46,12 +48,14 @@ static Argument *arguments_for(const Kernel *kernel, const Json *given) {
         next++;
     }
     // Some drivers abort instead of refusing.
-    if (local > most) fail("launch", "%s needs %" PRIu64 " bytes of local memory, of %" PRIu64, kernel->name, local, most);
+    if (local > most)
+        fail("launch", "%s needs %" PRIu64 " bytes of local memory, of %" PRIu64, kernel->name, local, most);
     return arguments;
 }
 
 static _Noreturn void refuse(const Call *call, const char *why) {
-    fail("launch", "cannot launch %s with global %s, local %s: %s", call->kernel->name, call->grid.text, call->block.text, why);
+    fail("launch", "cannot launch %s with global %s, local %s: %s", call->kernel->name, call->grid.text,
+         call->block.text, why);
 }
 
 static Call call_from(const Json *launch) {
@@ -73,9 +77,11 @@ static Handle enqueue(const Call *call) {
     Handle kernel = call->kernel->handle, event = NULL;
     for (uint32_t i = 0; !status && i < call->kernel->arguments; i++)
         status = cl.SetKernelArg(kernel, i, call->arguments[i].size, call->arguments[i].value);
-    const size_t *offset = call->offset.rank ? call->offset.sizes : NULL, *block = call->block.rank ? call->block.sizes : NULL;
+    const size_t *offset = call->offset.rank ? call->offset.sizes : NULL;
+    const size_t *block = call->block.rank ? call->block.sizes : NULL;
     if (!status)
-        status = cl.EnqueueNDRangeKernel(device.queue, kernel, call->grid.rank, offset, call->grid.sizes, block, 0, NULL, &event);
+        status = cl.EnqueueNDRangeKernel(device.queue, kernel, call->grid.rank, offset, call->grid.sizes, block, 0,
+                                         NULL, &event);
     if (status) {
         check(cl.Finish(device.queue));
         check_memory(status);

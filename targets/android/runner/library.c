@@ -67,7 +67,8 @@ void load_opencl(void) {
     }
     if (loaded) return;
     if (*first_problem) fail("device", "the phone's OpenCL library cannot be used: %s", first_problem);
-    fail("device", "the phone has no OpenCL library: there is no libOpenCL.so, libGLES_mali.so or libPVROCL.so in /vendor/" LIB);
+    fail("device",
+         "the phone has no OpenCL library: there is no libOpenCL.so, libGLES_mali.so or libPVROCL.so in /vendor/" LIB);
 }
 
 const char *status_name(Status status) {

@@ -45,7 +45,8 @@ static _Noreturn void work(const char *folder, pid_t watcher) {
     if (getppid() != watcher) _exit(LINK_LOST);
     confine(folder);
     // The protocol leaves the standard streams, so neither a kernel's printf nor a driver's chatter can reach it.
-    int requests = fcntl(0, F_DUPFD_CLOEXEC, 3), replies = fcntl(1, F_DUPFD_CLOEXEC, 3), nowhere = open("/dev/null", O_RDWR);
+    int requests = fcntl(0, F_DUPFD_CLOEXEC, 3), replies = fcntl(1, F_DUPFD_CLOEXEC, 3);
+    int nowhere = open("/dev/null", O_RDWR);
     if (requests < 0 || replies < 0 || dup2(nowhere, 0) < 0 || dup2(nowhere, 1) < 0) give_up("take its streams");
     _exit(serve(requests, replies) ? 0 : GAVE_UP);  // without a driver's exit handlers, which could hang
 }

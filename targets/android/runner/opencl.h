@@ -22,8 +22,8 @@ enum {
     DEVICE_CACHE_SIZE = 0x101E, DEVICE_GLOBAL_MEMORY = 0x101F, DEVICE_LOCAL_MEMORY = 0x1023, DEVICE_AVAILABLE = 0x1027,
     DEVICE_COMPILER_AVAILABLE = 0x1028, DEVICE_NAME = 0x102B, DEVICE_VENDOR = 0x102C, DRIVER_VERSION = 0x102D,
     DEVICE_VERSION = 0x102F, DEVICE_EXTENSIONS = 0x1030, DEVICE_NATIVE_FLOATS = 0x103A, DEVICE_C_VERSION = 0x103D,
-    DEVICE_IMAGE_TEXELS = 0x1040, DEVICE_MAX_SUBGROUPS = 0x105C, DEVICE_C_VERSIONS = 0x1066, DEVICE_GROUP_MULTIPLE = 0x1067,
-    CONTEXT_PLATFORM = 0x1084,
+    DEVICE_IMAGE_TEXELS = 0x1040, DEVICE_MAX_SUBGROUPS = 0x105C, DEVICE_C_VERSIONS = 0x1066,
+    DEVICE_GROUP_MULTIPLE = 0x1067, CONTEXT_PLATFORM = 0x1084,
     ORDER_R = 0x10B0, ORDER_RGBA = 0x10B5, IMAGE1D_BUFFER = 0x10F6, SUB_BUFFER_REGION = 0x1220,
     PROGRAM_BINARY_SIZES = 0x1165, PROGRAM_BINARIES = 0x1166, PROGRAM_BUILD_LOG = 0x1183,
     KERNEL_NUM_ARGS = 0x1191, KERNEL_MAX_GROUP = 0x11B0, KERNEL_LOCAL_MEMORY = 0x11B2, KERNEL_PRIVATE_MEMORY = 0x11B4,
@@ -67,9 +67,11 @@ enum {
       (Handle queue, Handle buffer, uint32_t blocking, size_t start, size_t size, void *into, EVENTS)) \
     X(49, Status, EnqueueWriteBuffer, \
       (Handle queue, Handle buffer, uint32_t blocking, size_t start, size_t size, const void *from, EVENTS)) \
-    X(50, Status, EnqueueCopyBuffer, (Handle queue, Handle source, Handle target, size_t from, size_t to, size_t size, EVENTS)) \
+    X(50, Status, EnqueueCopyBuffer, \
+      (Handle queue, Handle source, Handle target, size_t from, size_t to, size_t size, EVENTS)) \
     X(59, Status, EnqueueNDRangeKernel, \
-      (Handle queue, Handle kernel, uint32_t rank, const size_t *offset, const size_t *size, const size_t *block, EVENTS)) \
+      (Handle queue, Handle kernel, uint32_t rank, const size_t *offset, const size_t *size, const size_t *block, \
+       EVENTS)) \
     X(82, Handle, CreateSubBuffer, (Handle whole, uint64_t flags, uint32_t type, const void *region, Status *status)) \
     X(96, Handle, CreateImage, \
       (Handle context, uint64_t flags, const ImageFormat *layout, const ImageShape *shape, void *host, Status *status))

@@ -92,7 +92,8 @@ static Program *report_on(Handle built, const Json *source) {
         program->kernels[program->count++] = kernel;
         put_open(kernel.name, '{');
         put_unsigned("local_bytes", kernel.local_bytes);
-        if (!device.is_cpu) put_unsigned("private_bytes", kernel_number(&kernel, KERNEL_PRIVATE_MEMORY, sizeof(uint64_t)));
+        if (!device.is_cpu)
+            put_unsigned("private_bytes", kernel_number(&kernel, KERNEL_PRIVATE_MEMORY, sizeof(uint64_t)));
         put_unsigned("max_block", kernel_number(&kernel, KERNEL_MAX_GROUP, sizeof(size_t)));
         put_close('}');
     }

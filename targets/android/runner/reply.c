@@ -23,7 +23,8 @@ static void append(const char *more, size_t size) {
 static size_t sequence_length(const uint8_t *at) {
     if (*at < 0x80) return 1;
     if (*at < 0xC2 || *at > 0xF4) return 0;
-    uint8_t least = *at == 0xE0 ? 0xA0 : *at == 0xF0 ? 0x90 : 0x80, most = *at == 0xED ? 0x9F : *at == 0xF4 ? 0x8F : 0xBF;
+    uint8_t least = *at == 0xE0 ? 0xA0 : *at == 0xF0 ? 0x90 : 0x80;  // no overlong form,
+    uint8_t most = *at == 0xED ? 0x9F : *at == 0xF4 ? 0x8F : 0xBF;   // no surrogate, and nothing past U+10FFFF
     if (at[1] < least || at[1] > most) return 0;
     size_t length = *at < 0xE0 ? 2 : *at < 0xF0 ? 3 : 4;
     for (size_t i = 2; i < length; i++)
