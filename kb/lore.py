@@ -11,7 +11,7 @@ from modelblaster.kb.episodes import save_titles
 from modelblaster.kb.outcome import Origin, Scope
 from modelblaster.kb.records import Lore, TechniqueRecord, as_record
 
-_TITLES = "SELECT episode, kernel FROM titles JOIN episodes ON id = episode WHERE origin != 'shipped'"
+_TITLES = "SELECT episode, kernel FROM titles JOIN episodes ON id = episode WHERE {}"
 
 
 async def masks(database: Database) -> dict[str, str]:
@@ -25,14 +25,21 @@ async def unmasks(database: Database, offered: Sequence[Lore]) -> dict[str, str]
     return {texts.mask(name): name for name in names}
 
 
-async def records(database: Database, names: Mapping[str, str], *, source: bool) -> list[dict[str, Any]]:
+async def records(
+    database: Database, names: Mapping[str, str], *, source: bool, imported: bool = True
+) -> list[dict[str, Any]]:
     """Without `source`, nothing that a model or the user wrote: either may quote a kernel."""
+    origins = "origin != 'shipped'" if imported else "origin = 'local'"
+
+    def is_shared(value: Any) -> bool:
+        return value.origin is Origin.LOCAL or (imported and value.origin is Origin.IMPORTED)
+
     async with database.transaction() as connection:
-        where = "origin != 'shipped' AND status != ? ORDER BY id"
+        where = f"{origins} AND status != ? ORDER BY id"
         claims = [_renamed(each, names) for each in await claim_store.select(connection, where, (Status.RETIRED,))]
         found = [as_record("claim", each, params=dict(each.params), text=each.text * source) for each in claims]
         states = await claim_store.select_states(connection)
-        found += [as_record("state", each, name=each.name * source) for each in states if _is_shared(each)]
+        found += [as_record("state", each, name=each.name * source) for each in states if is_shared(each)]
         if not source:
             return found
         written: dict[str, Sequence[Any]] = {
@@ -40,8 +47,8 @@ async def records(database: Database, names: Mapping[str, str], *, source: bool)
             "note": await texts.select_notes(connection),
             "example": await examples.select_examples(connection),
         }
-        titles = await connection.execute_fetchall(_TITLES)
-    found += [as_record(kind, each) for kind, values in written.items() for each in values if _is_shared(each)]
+        titles = await connection.execute_fetchall(_TITLES.format(origins))
+    found += [as_record(kind, each) for kind, values in written.items() for each in values if is_shared(each)]
     return found + [{"type": "title", "episode": episode, "kernel": kernel} for episode, kernel in titles]
 
 
@@ -72,7 +79,3 @@ async def merge(
 def _renamed(claim: Claim, names: Mapping[str, str]) -> Claim:
     technique, beside = (names.get(each, each) for each in (claim.technique, claim.beside))
     return replace(claim, technique=technique, beside=beside)
-
-
-def _is_shared(value: Any) -> bool:
-    return value.origin is not Origin.SHIPPED

@@ -10,6 +10,7 @@ from typing import Any
 import aiosqlite
 
 from modelblaster.kb import claim_store, schema, sums
+from modelblaster.kb.changes import forget_changes
 from modelblaster.kb.database import CorruptError, Database, Latch
 from modelblaster.kb.errors import KnowledgeError
 from modelblaster.kb.keys import encode
@@ -26,6 +27,7 @@ _COLUMNS = tuple(each.name for each in fields(Outcome))
 _JSON_COLUMNS = frozenset({"scope", "steps", "metrics", "features", "params"})
 _INSERT = f"INSERT INTO outcomes (origin, {', '.join(_COLUMNS)}) VALUES (?{', ?' * len(_COLUMNS)})"
 _PAGE = 2000
+_OURS = (Origin.LOCAL, Origin.IMPORTED)
 
 
 class Store:
@@ -48,15 +50,20 @@ class Store:
             await sums.add_outcomes_after(connection, last)
         return cursor.rowcount
 
-    async def records(self) -> AsyncIterator[Record]:
-        """Every outcome but those shipped, oldest first. Read a page at a time, so that writers never wait long."""
+    async def last_number(self) -> int:
+        """Outcomes are numbered as they are added."""
+        async with self.database.transaction() as connection:
+            return await _number(connection, "SELECT coalesce(max(number), 0) FROM outcomes")
+
+    async def records(self, after: int = 0, origins: Sequence[Origin] = _OURS) -> AsyncIterator[Record]:
+        """Oldest first, and by default all but those shipped. A page at a time, so that writers never wait long."""
         query = f"""
             SELECT number, {", ".join(_COLUMNS)} FROM outcomes
-            WHERE number > ? AND origin != 'shipped' ORDER BY number LIMIT {_PAGE}"""
-        last = 0
+            WHERE number > ? AND origin IN ({", ".join("?" * len(origins))}) ORDER BY number LIMIT {_PAGE}"""
+        last = after
         while True:
             async with self.database.transaction() as connection:
-                page = list(await connection.execute_fetchall(query, (last,)))
+                page = list(await connection.execute_fetchall(query, (last, *origins)))
             if not page:
                 return
             last = page[-1][0]
@@ -95,6 +102,8 @@ class Store:
             for table in ("claims", "states", "notes", "examples"):
                 await connection.execute(f"DELETE FROM {table} WHERE {chosen}", origins)
             await connection.execute(f"DELETE FROM techniques WHERE {chosen} AND origin = 'imported'", origins)
+            if Origin.LOCAL in origins:
+                await forget_changes(connection)
             if count:
                 await sums.rebuild(connection)
                 for table in ("titles", "reviews"):

@@ -15,7 +15,7 @@ from modelblaster.engine.episode.experience import Experience, open_experience
 from modelblaster.engine.episode.profile import Profiler, nearest_limit
 from modelblaster.engine.episode.results import Options, Progress, Result, Status
 from modelblaster.engine.episode.search import Search
-from modelblaster.engine.episode.tree import Tree
+from modelblaster.engine.episode.tree import Design, Tree
 from modelblaster.engine.errors import NeedsInputError
 from modelblaster.engine.llm.author import Author
 from modelblaster.engine.llm.client import Client
@@ -35,6 +35,7 @@ from modelblaster.targets.roofline import doubt, roofline
 
 OnProgress = Callable[[Progress], None]
 OnCancel = Callable[[Result], None]
+OnGain = Callable[[Result | None], None]
 
 
 async def run_episode(
@@ -43,8 +44,12 @@ async def run_episode(
     options: Options,
     on_progress: OnProgress | None = None,
     on_cancel: OnCancel | None = None,
+    on_gain: OnGain | None = None,
 ) -> Result:
-    """If it is cancelled after a gain was confirmed, `on_cancel` is given that."""
+    """If it is cancelled after a gain was confirmed, `on_cancel` is given that.
+
+    A process that is killed has no such chance, so `on_gain` is given each at once, and None if one is withdrawn.
+    """
     endpoint = None if options.technique else options.llm
     limits = await roofline(device)  # what is known of the device is found once, outside the budget
     await renew(device)
@@ -61,9 +66,8 @@ async def run_episode(
     ):
         author = Author(client, context, notes) if client else None
         experience.critic.advisor = ModelCritic(client) if client else None
-        result = await Episode(
-            subject, limits, actor, judge, experience, clock, options.max_evals, on_progress, on_cancel, author
-        ).run()
+        rest = on_progress, on_cancel, author, on_gain
+        result = await Episode(subject, limits, actor, judge, experience, clock, options.max_evals, *rest).run()
     if result.limit and (result.limit.after or result.limit.before) > 1.05:
         doubt(device)
     return replace(result, warnings=(*experience.warnings, *judge.warnings, *result.warnings))
@@ -81,13 +85,16 @@ class Episode:
     on_progress: OnProgress | None = None
     on_cancel: OnCancel | None = None
     author: Author | None = None
+    on_gain: OnGain | None = None
+    _searching: Search | None = None
+    _told: Design | None = None
 
     async def run(self) -> Result:
         name, search = self.subject.kernel.name, None
         self.experience.critic.title = name
         try:
             async with self.clock.limit(self.clock.left):
-                search = await self._profile()
+                search = self._searching = await self._profile()
             result = await self._search(search)
         except TimeoutError:
             reason = f"the budget of {self.clock.budget:g} s ran out before the kernel was timed; give a larger one"
@@ -97,6 +104,7 @@ class Episode:
         except (UnverifiableError, DeviceError, KernelError) as error:
             result = Result(name, Status.FAILED, str(error))
         except asyncio.CancelledError:
+            self._tell_of_gain()
             if search and search.winner and self.on_cancel:
                 self.on_cancel(self._completed(report.improved(search, *search.winner), search))
             raise
@@ -160,7 +168,15 @@ class Episode:
             limit=nearest_limit(metrics),
         )
 
+    def _tell_of_gain(self) -> None:
+        if not (self.on_gain and (search := self._searching)):
+            return
+        if (design := search.winner[0] if search.winner else None) is not self._told:
+            self._told = design
+            self.on_gain(search.winner and self._completed(report.improved(search, *search.winner), search))
+
     def _announce(self, message: str, best: float | None = None, verified: float | None = None) -> None:
+        self._tell_of_gain()
         if self.on_progress:
             fraction = min(self.clock.elapsed / self.clock.budget, 1.0)
             estimated = self.experience.device.estimated

@@ -34,6 +34,8 @@ class FileResult:
     results: list[Result]
     text: str
     others: tuple[OtherFile, ...] = ()  # those whose launches were edited
+    turns: tuple[tuple[Identity, int], ...] = ()  # the episodes in their order, with their places in `results`
+    is_cut_short: bool = False  # the last of those had confirmed a gain, and was still searching
 
 
 async def optimize_text(
@@ -49,12 +51,13 @@ async def optimize_text(
     may_edit: Callable[[Path], bool] = lambda path: True,
     on_progress: OnProgress | None = None,
     on_result: Callable[[FileResult], None] | None = None,
+    earlier: FileResult | None = None,
 ) -> FileResult:
     """Raises `InputError` before any kernel is run, and `DeviceError` if there is none to use.
 
     Launches in other files of the workspace are edited too, if `may_edit` allows. The texts in `opened`, by resolved
-    path, stand for what is on disk. `on_result` is given all that has been found after each episode, and on a
-    cancellation any gain that the current one has confirmed, so that neither is lost.
+    path, stand for what is on disk. `on_result` is given all that has been found after each episode and each
+    confirmed gain, so that none is lost. Given one of those as `earlier`, with the same input, it goes on from there.
     """
     if (language := language_of(path, text)) is None:
         raise no_kernels(path)
@@ -73,24 +76,43 @@ async def optimize_text(
     chosen = await choose_device(language, device)
     _check_technique(options.technique, chosen)
     file = _File(unit, chosen, workspace, flags, {_identity(unit, each): None for each in wanted})
-    limits = await roofline(chosen)
     has_choice = kernel is None and len(wanted) > 1  # the editor takes overloads in the order of the file
+    return await _take_turns(*file.resumed(earlier), has_choice, options, on_progress, on_result)
 
-    def on_cancel(gain: Result) -> None:
-        if on_result and gain.text is not None:
-            on_result(file.after(identity, gain).found())
 
-    for identity in sorted(file.results, key=lambda each: -file.promise(each, limits) if has_choice else 0):
+async def _take_turns(
+    file: "_File",
+    held: Mapping[Identity, Result],
+    has_choice: bool,
+    options: Options,
+    on_progress: OnProgress | None,
+    on_result: Callable[[FileResult], None] | None,
+) -> FileResult:
+    """A gain that is `held` from an episode cut short stands unless it is beaten. It fits only the present text."""
+    limits = await roofline(file.device)
+
+    def on_gain(gain: Result | None) -> None:
+        gain = max(filter(None, (gain, held.get(identity))), key=_speedup, default=None)
+        if on_result:
+            on_result(replace(file.after(identity, gain).found(), is_cut_short=True) if gain else file.found())
+
+    waiting = (each for each, result in file.results.items() if result is None)
+    for identity in sorted(waiting, key=lambda e: (e not in held, -file.promise(e, limits) if has_choice else 0)):
         if isinstance(subject := file.subject(identity), Result):
             file.results[identity] = subject
             continue
-        result = await run_episode(subject, chosen, options, on_progress, on_cancel)
+        result = await run_episode(subject, file.device, options, on_progress, on_gain, on_result and on_gain)
+        result = max(result, held.get(identity, result), key=_speedup)
         file = file.after(identity, result)
         if result.text is None and has_choice:
-            slots.note_failure(subject, chosen)
+            slots.note_failure(subject, file.device)
         if on_result:
             on_result(file.found())
     return file.found()
+
+
+def _speedup(result: Result) -> float:
+    return result.comparison.speedup if result.comparison and result.text is not None else 0.0
 
 
 @dataclass
@@ -101,6 +123,17 @@ class _File:
     flags: tuple[str, ...]
     results: dict[Identity, Result | None]  # in the order of the file
     others: dict[Path, OtherFile] = field(default_factory=dict)
+    turns: tuple[Identity, ...] = ()
+
+    def resumed(self, earlier: FileResult | None) -> tuple["_File", dict[Identity, Result]]:
+        """After the episodes that were finished, and the gain of one that was not. A verdict holds for one device."""
+        if not (earlier and earlier.device and _toolchain(earlier.device) == _toolchain(self.device)):
+            return self, {}
+        file, turns = self, [(identity, earlier.results[at]) for identity, at in earlier.turns]
+        held = dict([turns.pop()]) if earlier.is_cut_short else {}
+        for identity, result in turns:
+            file = file if result.status is Status.FAILED else file.after(identity, result)
+        return file, held
 
     def subject(self, identity: Identity) -> Subject | Result:
         """Or the reason why that kernel gets no episode."""
@@ -126,11 +159,17 @@ class _File:
             texts = {each.path: each.after for each in result.others}
             launchers = [replace(each, text=texts.get(each.path, each.text)) for each in unit.launchers]
             unit = read_unit(result.text, unit.language, unit.path, defines_of(self.flags), self.flags, (), launchers)
-        return replace(self, unit=unit, results=self.results | {identity: result}, others=others)
+        results = self.results | {identity: result}
+        return replace(self, unit=unit, results=results, others=others, turns=(*self.turns, identity))
 
     def found(self) -> FileResult:
-        results = list(filter(None, self.results.values()))
-        return FileResult(self.device, results, self.unit.text, tuple(self.others.values()))
+        results = {identity: result for identity, result in self.results.items() if result}
+        turns = tuple((each, list(results).index(each)) for each in self.turns)
+        return FileResult(self.device, list(results.values()), self.unit.text, tuple(self.others.values()), turns)
+
+
+def _toolchain(device: Device) -> tuple[str, ...]:
+    return device.name, device.driver, device.compiler
 
 
 def _dormant(unit: Unit, name: str | None, flags: tuple[str, ...]) -> list[Result]:

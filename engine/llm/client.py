@@ -7,16 +7,18 @@ import math
 import re
 import time
 from collections import Counter
+from collections.abc import Mapping
+from contextvars import ContextVar
 from dataclasses import replace
 from importlib import import_module
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 from modelblaster.engine.llm.endpoint import Endpoint, Usage
 from modelblaster.engine.llm.errors import Mishap, ModelError, UnreachableError
 from modelblaster.engine.llm.framing import one_line
 
 if TYPE_CHECKING:
-    from modelblaster.engine.llm.wire import Completion, Connection, StatusError
+    from modelblaster.engine.llm.wire import Completion, StatusError
 
 CHARACTERS_PER_TOKEN = 3  # code takes more tokens than prose does
 SHORTEST_REPLY = 500  # tokens; a call with room for fewer is not made
@@ -29,10 +31,21 @@ _PROMPT_TOO_LONG = re.compile(r"exceeds the available context|prompt is too long
 _NO_SUCH_MODEL = re.compile(r"\bmodel\b.{0,200}(not found|not exist)|(unknown|invalid|no such) model", re.IGNORECASE)
 
 
+class Line(Protocol):
+    """What carries a call to the model."""
+
+    async def complete(self, model: str, system: str, prompt: str, limit: Mapping[str, int]) -> Completion: ...
+
+    async def close(self) -> None: ...
+
+
+relayed: ContextVar[Line | None] = ContextVar("relayed", default=None)  # for a process that is not given the key
+
+
 class Client:
     """Use it as an async context manager. Calls may overlap."""
 
-    _connection: Connection
+    _connection: Line
 
     def __init__(self, endpoint: Endpoint, deadline: float = math.inf) -> None:
         """No wait is begun that would end after `deadline`, of `time.monotonic`."""
@@ -52,7 +65,7 @@ class Client:
         if self.is_open:
             try:
                 wire = await asyncio.to_thread(import_module, "modelblaster.engine.llm.wire")
-                self._connection = await asyncio.to_thread(wire.Connection, self.endpoint)
+                self._connection = relayed.get() or await asyncio.to_thread(wire.Connection, self.endpoint)
             except Exception as error:  # such as a proxy variable that the HTTP library cannot use
                 self.closed_because = f"no connection can be set up ({type(error).__name__}); check the proxy variables"
         return self

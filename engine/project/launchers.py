@@ -50,7 +50,7 @@ def find_launchers(
 ) -> list[Launcher]:
     """Without their flags. It parses nothing."""
     own = path.resolve()
-    sources = _widest(own, workspace.resolve(), opened)
+    sources = widest(own, workspace.resolve(), opened)
     includers = sources.includers([own]) - {own}
     outermost = {each for each in includers if not sources.includers([each])}
     found = {each: Launcher(each, sources.text(each), is_outermost=each in outermost) for each in includers}
@@ -63,7 +63,7 @@ def find_launchers(
     return [found[each] for each in sorted(found)]
 
 
-def _widest(path: Path, workspace: Path, opened: Mapping[Path, str]) -> Sources:
+def widest(path: Path, workspace: Path, opened: Mapping[Path, str]) -> Sources:
     """The workspace, or if that is past the limit the largest folder round the file that is not."""
     for folder in (each for each in reversed(path.parents[1:]) if each.is_relative_to(workspace)):
         if (sources := Sources(folder, opened)).is_whole:

@@ -109,6 +109,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     output = optimize.add_mutually_exclusive_group()
     output.add_argument("--out", metavar="FILE", type=Path, help="write the result here (a folder, for a folder)")
     output.add_argument("--in-place", action="store_true", help="write the result over the file")
+    _add_batch(optimize)
 
     verify = _command(
         commands,
@@ -130,6 +131,19 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     _command(commands, "doctor", "say what works, what is missing and how to install it", "json")
     add_kb(_command(commands, "kb", "show, export, import or reset the knowledge base", "json"), _command)
     return parser.parse_args(argv, argparse.Namespace(**_DEFAULTS))
+
+
+def _add_batch(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("for a folder").add_argument
+    add(
+        "--ray",
+        metavar="ADDRESS",
+        nargs="?",
+        const="",
+        help="spread the files over this Ray cluster's devices (alone: RAY_ADDRESS, or else this machine's devices)",
+    )
+    add("--patch", metavar="FILE", type=Path, help="also write all the edits to this file, as one patch")
+    add("--no-resume", action="store_true", help="start afresh, even if this batch was interrupted")
 
 
 def _add_check(parser: argparse.ArgumentParser) -> None:

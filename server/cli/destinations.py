@@ -26,9 +26,13 @@ class Destinations:
     def current(self, source: SourceFile) -> SourceFile:
         return replace(self._edited.get(source.path.resolve(), source), path=source.path)
 
-    def may_edit(self, path: Path) -> bool:
-        """Not a file that `--out` has no place for: what is written there must be a whole program's worth."""
-        return self.out is None or path.is_relative_to(self.given.resolve())
+    @property
+    def within(self) -> Path | None:
+        """No file is edited that `--out` has no place for: what is written there must be a whole program's worth."""
+        return self.given.resolve() if self.out else None
+
+    def edited(self, path: Path) -> SourceFile | None:
+        return self._edited.get(path)
 
     def target(self, path: Path) -> Path | None:
         if self.out is None or not self.given.is_dir():

@@ -22,12 +22,12 @@ def diff_root(paths: Sequence[Path], workspace: Path) -> Path:
     return next(root for root in roots if all(each.is_relative_to(root) for each in paths))
 
 
-def unified_diff(source: SourceFile, text: str, root: Path) -> str:
-    """With the file's own line ends."""
+def unified_diff(source: SourceFile, text: str, root: Path, encoding: str | None = None) -> str:
+    """With the file's own line ends, and read in its own encoding unless another is given."""
     name = inert(source.path.resolve().relative_to(root).as_posix())
     name += "\t" * (" " in name)  # which tells `patch` where the name ends
-    old, new = (_LINE.findall(raw.decode(source.encoding)) for raw in (source.raw, source.encode(text)))
-    lines = difflib.unified_diff(old, new, f"a/{name}", f"b/{name}")
+    old, new = (_LINE.findall(raw.decode(encoding or source.encoding)) for raw in (source.raw, source.encode(text)))
+    lines = difflib.unified_diff(old, new, f"a/{name}" if source.raw else os.devnull, f"b/{name}")
     return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
 
 

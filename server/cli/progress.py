@@ -18,9 +18,10 @@ from modelblaster.server.cli.output import inert
 
 
 @contextmanager
-def showing_progress(budget: float) -> Iterator[Callable[[Progress], None]]:
+def showing_progress(budget: float, *, is_alone: bool = True) -> Iterator[Callable[[Progress], None]]:
+    """There is one bar, so searches that run side by side get lines."""
     console = Console(stderr=True)
-    if not console.is_interactive or not sys.stderr.isatty():
+    if not is_alone or not console.is_interactive or not sys.stderr.isatty():
         yield _Lines()
         return
     bar = _Bar(budget)
