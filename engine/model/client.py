@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import asdict
 from importlib.util import find_spec
@@ -101,9 +101,9 @@ class ModelWorker:
             return Confirmation(Verdict.UNKNOWN, f"the check gave {error}", Failure.TIMEOUT)
         except KernelError as error:
             return Confirmation(Verdict.DIFFERS, str(error), Failure.CRASH)
-        verdict = Verdict(reply["verdict"])
-        failure = Failure.WRONG if verdict is Verdict.DIFFERS else None
-        return Confirmation(verdict, reply["reason"], failure, checks=tuple(reply["checks"]))
+        verdict, failure = Verdict(reply["verdict"]), reply["failure"] and Failure(reply["failure"])
+        checks, assumptions = tuple(reply["checks"]), tuple(reply["assumptions"])
+        return Confirmation(verdict, reply["reason"], failure, checks=checks, assumptions=assumptions)
 
     async def time(
         self, folder: Path, against: Path | None = None, seconds: float = 1.0, timeout: float = _PATIENCE_SECONDS
@@ -111,19 +111,23 @@ class ModelWorker:
         """The speed-up over another folder, or else eager, from about `seconds` of pairs. May raise `KernelError`."""
         if self.device.estimated:
             assert against, "PyTorch does not run on an estimated device"
-            before, after = [sum(await self.profile(each, timeout)) for each in (against, folder)]
+            before, after = [sum(await self.profile(each, 0, timeout)) for each in (against, folder)]
             speedup = before / after if after else 1.0
             return Comparison(before, after, speedup, (speedup, speedup), estimated=True)
         folders = [each and str(each.absolute()) for each in (against, folder)]
-        await self._ask({"op": "warm", "folders": folders}, timeout)
+        async with lock.shared(self.device):
+            await self._ask({"op": "warm", "folders": folders}, timeout)
         async with lock.exclusive(self.device):
             reply = await self._ask({"op": "time", "folders": folders, "seconds": seconds}, timeout)
         return interval.compare([(float(before), float(after)) for before, after in reply["pairs"]])
 
-    async def profile(self, folder: Path, timeout: float = _PATIENCE_SECONDS) -> list[float]:
-        """The seconds of each of the program's steps. May raise `KernelError`."""
+    async def profile(self, folder: Path, seconds: float = 0.3, timeout: float = _PATIENCE_SECONDS) -> list[float]:
+        """The seconds of each of the program's steps, from about `seconds` of runs. May raise `KernelError`."""
+        folders = [str(folder.absolute())]
         async with lock.shared(self.device):
-            reply = await self._ask({"op": "profile", "folder": str(folder.absolute())}, timeout)
+            await self._ask({"op": "build", "folders": folders}, timeout)
+        async with nullcontext() if self.device.estimated else lock.exclusive(self.device):
+            reply = await self._ask({"op": "profile", "folders": folders, "seconds": seconds}, timeout)
         return [float(each) for each in reply["seconds"]]
 
     async def _ask(self, message: Message, timeout: float) -> Message:

@@ -34,6 +34,7 @@ class Interface:
     constructor: Mapping[str, str] = field(default_factory=dict)  # its arguments that are literals, defaults included
     training: tuple[bool, ...] = ()  # the flag of each of `model.modules()`
     any_mode: bool = False  # whether it computes the same after `train()` and after `eval()`
+    structure: Mapping[str, str] = field(default_factory=dict)  # as the runtime describes the module, before any call
     local_files: tuple[str, ...] = ()  # modules that it imports from beside `Problem.path`, relative to that folder
 
 

@@ -1,54 +1,86 @@
 """From an `ExportedProgram` to a `Graph`."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch.export.graph_signature import InputKind, InputSpec, OutputKind
 
-from modelblaster.engine.errors import InputError
 from modelblaster.engine.model.graph import Argument, Graph, Node, Ref, Role, Source, Symbol, Tensor
+from modelblaster.engine.model.problem import NotExportableError
 
 # Whole, these are far faster in cuDNN and PyTorch's own kernels than their parts are.
 _LIBRARY_ONLY = ("scaled_dot_product_attention", "lstm", "gru", "rnn_tanh", "rnn_relu")
-_ROLES = {InputKind.PARAMETER: Role.PARAMETER, InputKind.BUFFER: Role.BUFFER, InputKind.CONSTANT_TENSOR: Role.ATTRIBUTE}
+_ROLES = {InputKind.PARAMETER: Role.PARAMETER, InputKind.BUFFER: Role.BUFFER}
+_LARGEST_LITERAL = 1 << 18
+
+INSIDE = "model"  # the attribute of the exported module that holds the user's
 
 
-def translate(exported: torch.export.ExportedProgram, *, has_libraries: bool) -> Graph:
-    table = torch.export.default_decompositions().materialize()
-    if has_libraries:
-        table = {op: how for op, how in table.items() if op.name().split("::")[1].split(".")[0] not in _LIBRARY_ONLY}
+def translate(
+    exported: torch.export.ExportedProgram, inputs: Sequence[str], attributes: Collection[str], *, has_libraries: bool
+) -> Graph:
+    """`inputs` are the expressions of its arguments, and `attributes` the buffers that only pose as such."""
     origins = {node.name: node.target for node in exported.graph.nodes}
-    with torch.backends.mkldnn.flags(enabled=False):
-        program = exported.run_decompositions(table)
+    with torch.backends.mkldnn.flags(enabled=False), torch.backends.cudnn.flags(enabled=False):
+        program = exported.run_decompositions(_decompositions(has_libraries))
     signature = program.graph_signature
     every = list(program.graph.nodes)
-    tensors = {each.name: _tensor(value) for each in every if isinstance(value := each.meta.get("val"), torch.Tensor)}
-    sources = [_source(program, spec) for spec in signature.input_specs if spec.arg.name in tensors]
-    nodes = [_node(each, origins) for each in every if each.op == "call_function" and each.target is not operator.getitem]
-    named = {each.path: each.name for each in sources}
+    tensors = {each.name: tensor_of(value) for each in every if isinstance(value := each.meta.get("val"), torch.Tensor)}
+    paths = dict(zip(map(str, signature.user_inputs), inputs, strict=True))
+    sources = [_source(program, spec, paths, attributes) for spec in signature.input_specs]
+    calls = [each for each in every if each.op == "call_function" and each.target is not operator.getitem]
+    nodes = [node for each in calls if any((node := _node(each, origins)).results)]
+    named = {spec.target or spec.arg.name: spec.arg.name for spec in signature.input_specs}
     leaves = list(zip(signature.output_specs, map(_argument, every[-1].args[0]), strict=True))
     outputs = tuple(leaf for spec, leaf in leaves if spec.kind is OutputKind.USER_OUTPUT)
     updates = tuple((named[spec.target], leaf.name) for spec, leaf in leaves if spec.target and isinstance(leaf, Ref))
-    return Graph(tuple(sources), tuple(each for each in nodes if any(each.results)), tensors, outputs, updates)
+    for source, value in updates:
+        if tensors[source] != tensors[value]:
+            path = next(each.path for each in sources if each.name == source)
+            raise NotExportableError(f"`forward` gives `{path}` another shape or type")
+    return Graph(tuple(sources), tuple(nodes), tensors, outputs, updates)
 
 
-def _tensor(value: torch.Tensor) -> Tensor:
-    return Tensor(tuple(map(int, value.shape)), str(value.dtype).removeprefix("torch."))
+def tensor_of(value: torch.Tensor) -> Tensor:
+    if value.layout is not torch.strided:
+        raise NotExportableError("the model uses a sparse tensor")
+    if not all(isinstance(each, int) for each in value.shape):
+        raise NotExportableError("the shape of a tensor depends on the values of the input")
+    return Tensor(tuple(value.shape), str(value.dtype).removeprefix("torch."))
 
 
-def _source(program: torch.export.ExportedProgram, spec: InputSpec) -> Source:
-    name, path = spec.arg.name, spec.target or spec.arg.name
-    if spec.kind is InputKind.CONSTANT_TENSOR and "lifted_tensor" in path:
-        return Source(name, Role.LITERAL, path, tuple(program.constants[path].flatten().tolist()))
-    return Source(name, _ROLES.get(spec.kind, Role.INPUT), path)
+def _decompositions(has_libraries: bool) -> dict[Any, Any]:
+    table = torch.export.default_decompositions().materialize()
+    whole = _LIBRARY_ONLY if has_libraries else ()
+    return {op: how for op, how in table.items() if op.name().partition("::")[2].partition(".")[0] not in whole}
+
+
+def _source(
+    program: torch.export.ExportedProgram, spec: InputSpec, inputs: Mapping[str, str], attributes: Collection[str]
+) -> Source:
+    name = spec.arg.name
+    if spec.kind is InputKind.USER_INPUT:
+        return Source(name, Role.INPUT, inputs[name])
+    path = str(spec.target).removeprefix(f"{INSIDE}.")
+    if spec.kind in _ROLES:
+        return Source(name, Role.ATTRIBUTE if path in attributes else _ROLES[spec.kind], path)
+    # Written out in `forward`, or kept in a global or a list: no attribute leads to it.
+    value = program.constants.get(str(spec.target))
+    if not isinstance(value, torch.Tensor) or value.numel() > _LARGEST_LITERAL or value.is_complex():
+        raise NotExportableError("the model uses a large tensor or an object that is not an attribute of a module")
+    return Source(name, Role.LITERAL, name, tuple(value.flatten().tolist()))
 
 
 def _node(node: torch.fx.Node, origins: dict[str, Any]) -> Node:
     op = node.target
     if not isinstance(op, torch._ops.OpOverload):
-        raise InputError(f"the model uses `{getattr(op, '__name__', op)}`, which is not an operation on tensors")
+        raise NotExportableError(
+            f"the model uses `{getattr(op, '__name__', op)}`, which is not an operation on tensors"
+        )
+    if isinstance(node.meta.get("val"), torch.SymInt | torch.SymFloat | torch.SymBool):
+        raise NotExportableError("the model makes a Python number of a tensor's value")
     schema = op._schema.arguments
     given = dict(zip((each.name for each in schema), node.args, strict=False)) | node.kwargs
     args = {each.name: _argument(given.get(each.name, each.default_value)) for each in schema}
@@ -60,10 +92,15 @@ def _node(node: torch.fx.Node, origins: dict[str, Any]) -> Node:
         _results(node),
         origin=getattr(origin, "__name__", "").partition(".")[0].strip("_"),
         group=group,
-        module=next(reversed(node.meta.get("nn_module_stack", {}).values()), ("",))[0],
+        module=next(reversed(node.meta.get("nn_module_stack", {}).values()), ("",))[0].partition(".")[2],
         keywords=tuple(each.name for each in schema if each.kwarg_only),
-        is_random=torch.Tag.nondeterministic_seeded in op.tags,
+        is_random=torch.Tag.nondeterministic_seeded in op.tags and not _drops_nothing(args),
     )
+
+
+def _drops_nothing(args: Mapping[str, Argument]) -> bool:
+    """Attention and recurrent layers count as random for their dropout alone."""
+    return args.get("train") is False or 0 in (args.get("dropout_p"), args.get("dropout"))
 
 
 def _results(node: torch.fx.Node) -> tuple[str | None, ...]:
@@ -84,4 +121,4 @@ def _argument(value: Any) -> Argument:
         return Symbol(str(value).removeprefix("torch."))
     if value is None or isinstance(value, bool | int | float | str):
         return value
-    raise InputError(f"the model passes a {type(value).__name__} to an operation, which cannot be exported")
+    raise NotExportableError(f"the model passes a {type(value).__name__} to an operation, which cannot be exported")

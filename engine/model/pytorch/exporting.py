@@ -1,0 +1,176 @@
+"""Gets a model through torch.export, past the refusals that can be got past."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import nn
+from torch.overrides import TorchFunctionMode
+
+from modelblaster.engine.model.graph import Graph, Ref
+from modelblaster.engine.model.output.runtime.structure import describe
+from modelblaster.engine.model.problem import Interface, NotExportableError
+from modelblaster.engine.model.pytorch import calling
+from modelblaster.engine.model.pytorch.calling import Call, leaves_of
+from modelblaster.engine.model.pytorch.subject import Subject, attributes_of, one_line, run, state_of, unchanged
+from modelblaster.engine.model.pytorch.translate import INSIDE, tensor_of, translate
+from modelblaster.engine.model.pytorch.watching import Watch
+
+_DATA_DEPENDENT = "what it does, or the shape of a tensor, depends on the values of its input"
+
+
+def export(subject: Subject) -> tuple[Graph, Interface]:
+    """Raises `InputError` if the model does not run, and `NotExportableError` if it only cannot be exported."""
+    model, call = subject.model, subject.inputs(subject.seed)
+    structure, before, weights = describe(model), _settings(model), _versions(model)
+    with subject.blamed():
+        result, story = _rehearse(subject, call)
+    signature = calling.signature_of(model.forward)
+    interface = Interface(
+        parameters=str(signature)[1:-1],
+        arguments=calling.passing_on(signature),
+        constructor=_constructor(subject),
+        training=tuple(each.training for each in model.modules()),
+        local_files=subject.local_files(),
+        structure=structure,
+    )
+    try:
+        parts = dict(calling.parts_of(signature, call))
+        tensors = {path: each for path, each in parts.items() if isinstance(each, torch.Tensor)}
+        interface = replace(
+            interface,
+            values={path: each for path, each in parts.items() if isinstance(each, str)},
+            tensors={path: tensor_of(each) for path, each in tensors.items()},
+            result=calling.template_of(result, subject.module),
+        )
+        if changed := [path for path, version in _versions(model).items() if version != weights.get(path)]:
+            raise NotExportableError(f"`forward` changes the parameter `{changed[0]}`")
+        _refuse_memory(subject, call, before)
+        paths = {id(each): path for path, each in tensors.items()}
+        graph = _graph(subject, call, [paths[id(each)] for each in call.tensors])
+        _refuse_other_outputs(graph, result)
+    except NotExportableError as error:
+        raise NotExportableError(str(error), interface) from error
+    return graph, replace(interface, any_mode=not graph.updates and _ignores_mode(subject, call, story))
+
+
+class _Flat(nn.Module):
+    """Takes and returns only leaves, so that the user's containers need not be known to torch.export."""
+
+    def __init__(self, model: nn.Module, call: Call) -> None:
+        super().__init__()
+        self.add_module(INSIDE, model)
+        self._call = call.holding
+
+    def forward(self, *tensors: torch.Tensor) -> tuple[Any, ...]:
+        call = self._call(tensors)
+        with _ItemsAsTensors():
+            return tuple(leaves_of(getattr(self, INSIDE)(*call.args, **call.kwargs)).values())
+
+
+class _ItemsAsTensors(TorchFunctionMode):
+    """`item()` mostly feeds more arithmetic, where a tensor of no dimensions serves as well."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.Tensor.item or func is torch.ops.aten.item.default:
+            return args[0].reshape(()).clone()
+        return func(*args, **(kwargs or {}))
+
+
+def _graph(subject: Subject, call: Call, paths: list[str]) -> Graph:
+    try:
+        with _attributes_as_buffers(subject.model) as attributes:
+            exported = torch.export.export(_Flat(subject.model, call), tuple(call.tensors), strict=False)
+            return translate(exported, paths, attributes, has_libraries=subject.device.type == "cuda")
+    except NotExportableError:
+        raise
+    except Exception as error:
+        cause = _DATA_DEPENDENT if "DataDependent" in type(error).__name__ else one_line(error)
+        raise NotExportableError(f"torch.export refuses {subject.place(error)}: {cause}") from error
+
+
+@contextmanager
+def _attributes_as_buffers(model: nn.Module) -> Iterator[set[str]]:
+    """torch.export lets `forward` change a buffer, but no other tensor."""
+    attributes = attributes_of(model)
+    with unchanged(model):
+        for path, value in attributes.items():
+            owner, _, name = path.rpartition(".")
+            module = model.get_submodule(owner)
+            del vars(module)[name]
+            module._buffers[name] = value
+        yield set(attributes)
+
+
+def _rehearse(subject: Subject, call: Call) -> tuple[Any, list[str]]:
+    """The result, and the operations that made it."""
+    given, state = call.map(torch.clone), state_of(subject.model)
+    with Watch() as watch:
+        result, _ = run(subject.model, state, given, subject.seed)
+    return result, watch.story
+
+
+def _ignores_mode(subject: Subject, call: Call, story: list[str]) -> bool:
+    model = subject.model
+    if len({each.training for each in model.modules()}) > 1:
+        return False
+    try:
+        with unchanged(model):
+            model.train(not model.training)
+            return _rehearse(subject, call)[1] == story
+    except Exception:
+        return False
+
+
+def _versions(model: nn.Module) -> dict[str, int]:
+    return {path: each._version for path, each in model.named_parameters()}
+
+
+def _settings(model: nn.Module) -> dict[str, Any]:
+    """What tells whether an attribute that holds no tensor has been changed."""
+    return {
+        f"{prefix}.{name}".lstrip("."): len(value) if isinstance(value, list | dict) else value
+        for prefix, module in model.named_modules()
+        for name, value in vars(module).items()
+        if isinstance(value, bool | int | float | str | list | dict) and not name.endswith("_hooks")
+    }
+
+
+def _refuse_memory(subject: Subject, call: Call, before: dict[str, Any]) -> None:
+    """A graph is the first call. That is every call, unless something besides the known tensors is carried along."""
+    model, state = subject.model, state_of(subject.model)
+    with unchanged(model), subject.blamed():
+        torch.func.functional_call(model, _copies(state), (given := call.map(torch.clone)).args, given.kwargs)
+        changed = [name for name, value in _settings(model).items() if before.get(name) != value]
+        added = [name for name in state_of(model) if name not in state]
+        other = subject.inputs(subject.seed + 1) if added else call
+        second = added and run(model, state, other.map(torch.clone), subject.seed)[0]
+    if added and not changed:
+        pairs = zip(
+            leaves_of(second).values(), leaves_of(run(model, state, other, subject.seed)[0]).values(), strict=False
+        )
+        changed = added * any(isinstance(a, torch.Tensor) and not torch.equal(a, b) for a, b in pairs)
+    if changed:
+        raise NotExportableError(f"`forward` keeps something for the next call in `self.{changed[0]}`")
+
+
+def _copies(state: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    return {name: each if isinstance(each, nn.Parameter) else each.clone() for name, each in state.items()}
+
+
+def _refuse_other_outputs(graph: Graph, result: Any) -> None:
+    for (path, leaf), output in zip(leaves_of(result).items(), graph.outputs, strict=True):
+        if isinstance(output, Ref) and not isinstance(leaf, torch.Tensor):
+            raise NotExportableError(f"`{path}` is a Python number that depends on the values of the input")
+
+
+def _constructor(subject: Subject) -> dict[str, str]:
+    try:
+        bound = inspect.signature(subject.module.Model).bind(*subject.constructor_arguments())
+    except (TypeError, ValueError):
+        return {}
+    bound.apply_defaults()
+    return {name: text for name, value in bound.arguments.items() if (text := calling.literal(value)) is not None}

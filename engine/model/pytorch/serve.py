@@ -1,0 +1,62 @@
+"""Reads the supervisor's requests about a model, and answers them."""
+
+import json
+import os
+import sys
+import traceback
+import warnings
+from typing import TYPE_CHECKING
+
+from modelblaster.engine.errors import InputError
+from modelblaster.targets import protocol
+from modelblaster.targets.errors import DeviceError, KernelError, WorkerCrashError
+from modelblaster.targets.protocol import Message
+from modelblaster.targets.worker import confine
+
+if TYPE_CHECKING:
+    from modelblaster.engine.model.pytorch.session import Session
+
+
+def serve() -> None:
+    requests, replies = confine.take_streams()
+    confine.die_with_client(requests)
+    confine.limit_resources()
+    warnings.simplefilter("ignore")
+    server = _Server()
+    while lengths := requests.read(protocol.LENGTHS.size):
+        message = json.loads(requests.read(protocol.LENGTHS.unpack(lengths)[0]))
+        replies.write(protocol.frame(server.answer(message), 0))
+        replies.flush()
+
+
+class _Server:
+    _session: "Session"
+
+    def answer(self, message: Message) -> Message:
+        try:
+            if message["op"] == "open":
+                self._open(message)
+            elif message["op"] == "close":
+                self._session.close()
+                del self._session
+            else:
+                return self._session.answer(message)
+        except InputError as error:
+            return {"bad_input": str(error)}
+        except (KernelError, DeviceError) as error:
+            return protocol.describe_error(error)
+        except Exception as error:
+            traceback.print_exc()
+            return protocol.describe_error(WorkerCrashError(f"{type(error).__name__}: {error}".partition("\n")[0]))
+        return {}
+
+    def _open(self, message: Message) -> None:
+        os.environ.update(message["settings"])
+        os.environ.pop("CUDA_CACHE_DISABLE", None)  # cuDNN compiles some of its kernels as it goes
+        os.chdir(message["folder"])
+        try:
+            from modelblaster.engine.model.pytorch.session import Session
+        except (ImportError, OSError) as error:
+            raise InputError(f"PyTorch does not load ({error}): install it again".replace("\n", " ")) from None
+        sys.dont_write_bytecode = True  # a folder may be written again within the second that bytecode goes by
+        self._session = Session(message)

@@ -1,0 +1,98 @@
+"""One problem in the worker, from its loading to the last timing."""
+
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+
+from modelblaster.engine.model import wire
+from modelblaster.engine.model.problem import NotExportableError, Problem
+from modelblaster.engine.model.pytorch import timing
+from modelblaster.engine.model.pytorch.candidates import Candidates
+from modelblaster.engine.model.pytorch.checking import Checker
+from modelblaster.engine.model.pytorch.exporting import export
+from modelblaster.engine.model.pytorch.subject import Subject, modules_under, one_line
+from modelblaster.engine.precision import Precision
+from modelblaster.targets import protocol
+from modelblaster.targets.device import Device
+from modelblaster.targets.errors import DeviceError, LaunchError, WorkerCrashError, WorkerMemoryError
+from modelblaster.targets.language import Language
+from modelblaster.targets.protocol import Message
+
+
+class Session:
+    def __init__(self, opening: Message) -> None:
+        problem = Problem(Path(opening["path"]), opening["text"], evaluating=opening["evaluating"])
+        self._device = torch_device(protocol.device_from(opening["device"]))
+        self._folder = problem.path.parent
+        sys.path.insert(0, str(self._folder))
+        torch.set_default_dtype(torch.float32)
+        self._subject = Subject(problem, self._device, opening["seed"])
+        self._candidates = Candidates(self._subject)
+        self._checker = Checker(self._subject, self._candidates, Precision(opening["precision"]))
+
+    def answer(self, message: Message) -> Message:
+        try:
+            with torch.no_grad(), self._translating_errors():
+                return self._dispatch(message)
+        finally:
+            if self._device.type == "cuda":  # episodes share the card
+                gc.collect()
+                torch.cuda.empty_cache()
+
+    def close(self) -> None:
+        sys.path.remove(str(self._folder))
+        for name in modules_under(self._folder):
+            del sys.modules[name]
+        self._candidates.clear()
+
+    def _dispatch(self, message: Message) -> Message:
+        match message["op"]:
+            case "export":
+                try:
+                    graph, interface = export(self._subject)
+                except NotExportableError as error:
+                    return {"refusal": str(error), "interface": wire.encode(error.interface)}
+                return {"graph": wire.encode(graph), "interface": wire.encode(interface)}
+            case "check":
+                return asdict(self._checker.check(Path(message["folder"]), message["thorough"]))
+        call = self._subject.inputs(self._subject.seed)
+        sides = [self._candidates.ready(each and Path(each), call) for each in message["folders"]]
+        match message["op"]:
+            case "time":
+                return {"pairs": timing.pairs(sides, call, self._device, message["seconds"])}
+            case "profile":
+                return {"seconds": timing.profile(sides[0], call, message["seconds"])}
+            case "warm":
+                for side in sides:
+                    side.warm(call)
+        return {}
+
+    @contextmanager
+    def _translating_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (MemoryError, torch.OutOfMemoryError):
+            raise WorkerMemoryError("the model ran out of memory") from None
+        except (RuntimeError, ValueError, OSError) as error:
+            raise LaunchError(one_line(error)) from error
+        finally:
+            if self._device.type == "cuda":
+                try:
+                    torch.cuda.synchronize()
+                except RuntimeError as error:  # the context is ruined
+                    raise WorkerCrashError(one_line(error)) from None
+
+
+def torch_device(device: Device) -> torch.device:
+    """Where the tensors are. Kernels for OpenCL and RVV take them from the host."""
+    if device.language is not Language.CUDA:
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        raise DeviceError(f"PyTorch {torch.__version__} cannot use {device.id}: install a build of it for CUDA")
+    torch.cuda.set_device(device.id)
+    return torch.device(device.id)

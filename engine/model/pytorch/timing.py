@@ -1,0 +1,83 @@
+"""Times whole calls in turn, under PyTorch's flags as the user's file leaves them."""
+
+import random
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+
+import torch
+
+from modelblaster.engine.model.pytorch.calling import Call
+from modelblaster.engine.model.pytorch.candidates import Candidate
+from modelblaster.engine.verify import interval
+
+_MOST_PAIRS = 100
+_MOST_PROFILES = 7
+_WARM_CALLS = 3  # a CUDA graph is captured on the second
+_FLUSH_BYTES = 1 << 28
+
+
+def rounds(sides: Sequence[Candidate], call: Call, device: torch.device) -> Iterator[list[float]]:
+    """The seconds of one call of each, over and over, in a new order each time."""
+    clock = _gpu_clock(device) if device.type == "cuda" else _host_clock
+    for side in sides:
+        side.warm(call)
+        for _ in range(_WARM_CALLS * (device.type == "cuda")):
+            side(call)
+    while True:
+        seconds = {side: clock(side, call) for side in random.sample(sides, len(sides))}
+        yield [seconds[side] for side in sides]
+
+
+def pairs(sides: Sequence[Candidate], call: Call, device: torch.device, seconds: float) -> list[tuple[float, float]]:
+    found: list[tuple[float, float]] = []
+    started = time.monotonic()
+    for before, after in islice(rounds(sides, call, device), _MOST_PAIRS):
+        found.append((before, after))
+        if len(found) >= interval.LEAST_PAIRS and _is_enough(found, (time.monotonic() - started) / max(seconds, 1e-3)):
+            break
+    return found
+
+
+def profile(candidate: Candidate, call: Call, seconds: float) -> list[float]:
+    """The median of each step, over the passes that fit."""
+    passes, deadline = [candidate.model.profile(*call.args, **call.kwargs)], time.monotonic() + seconds
+    while len(passes) < _MOST_PROFILES and time.monotonic() + 2 * sum(passes[0]) < deadline:
+        passes.append(candidate.model.profile(*call.args, **call.kwargs))
+        if passes[-1] == passes[0]:  # an estimate
+            break
+    return [statistics.median_low(each) for each in zip(*passes, strict=True)]
+
+
+def _is_enough(found: list[tuple[float, float]], spent: float) -> bool:
+    """`spent` is a share of the time allowed."""
+    comparison = interval.compare(found)
+    low, high = comparison.interval
+    if len(found) >= interval.SIGN_TEST_PAIRS:
+        is_settled = low > 1.1 or high < 1.03
+        return high < 1.02 * low or spent > (0.3 if is_settled else 1)
+    is_unproved = comparison.speedup > 1.1 and not comparison.is_faster  # few pairs give a wide interval
+    return spent > (4 if is_unproved else 1)
+
+
+def _host_clock(side: Candidate, call: Call) -> float:
+    started = time.perf_counter()
+    side(call)
+    return time.perf_counter() - started
+
+
+def _gpu_clock(device: torch.device) -> Callable[[Candidate, Call], float]:
+    flush = torch.empty(_FLUSH_BYTES, dtype=torch.uint8, device=device)
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))  # type: ignore[no-untyped-call]
+
+    def clock(side: Candidate, call: Call) -> float:
+        torch.cuda.synchronize()
+        flush.zero_()
+        start.record()
+        side(call)
+        end.record()
+        torch.cuda.synchronize()
+        return float(start.elapsed_time(end)) / 1000
+
+    return clock
