@@ -15,6 +15,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -124,14 +125,14 @@ def _connect(address: str, folder: str) -> Any:
     return ray
 
 
-def _report_nodes(ray: Any, say: Any) -> None:
+def _report_nodes(ray: Any, say: Callable[..., None]) -> None:
     known = None
     while True:
-        nodes = [
-            {"id": each["NodeID"], "host": each["NodeManagerHostname"], "resources": each["Resources"]}
-            for each in ray.nodes()
-            if each["Alive"]
-        ]
+        try:
+            living = [each for each in ray.nodes() if each["Alive"]]
+        except Exception as error:
+            return say(error=_one_line(error))
+        nodes = [{"id": e["NodeID"], "host": e["NodeManagerHostname"], "resources": e["Resources"]} for e in living]
         if (ids := {each["id"] for each in nodes}) != known:
             say(nodes=nodes)
         known = ids
@@ -144,7 +145,7 @@ def _accept(ray: Any, server: socket.socket, tunnels: list[Tunnel]) -> None:
         tunnel.thread.start()
 
 
-def _serve(address: str, folder: str, say: Any) -> None:
+def _serve(address: str, folder: str, say: Callable[..., None]) -> None:
     ray, tunnels = _connect(address, folder), list[Tunnel]()
     server = socket.socket(socket.AF_UNIX)
     server.bind(f"{folder}/broker")

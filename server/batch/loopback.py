@@ -14,6 +14,7 @@ ADDRESS = "127.0.0.1"
 QUIET = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_AUTO_CONNECT": "0",  # or a late call would start a Ray of its own, with none of this
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
 _OWN = {

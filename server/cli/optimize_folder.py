@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from modelblaster.engine.episode.session import FileResult
-from modelblaster.engine.errors import InputError
+from modelblaster.engine.errors import InputError, no_kernels
 from modelblaster.engine.syntax.dormant import with_dormant
 from modelblaster.engine.syntax.source import decoded
 from modelblaster.server.batch.footprints import footprint_of
@@ -76,7 +76,8 @@ class FileJob(FolderJob[FileOrder, Searched]):
         return cluster_devices(file.device(self.arguments.device), [file.language] if file.language else [])
 
     def begin(self) -> tuple[FileOrder, State]:
-        file = open_input(self.path)
+        if (file := open_input(self.path)).language is None:
+            raise no_kernels(self.path)
         file = self._file = replace(file, source=self._places.current(file.source))
         if target := self._places.target(self.path):
             check_writable(target)
