@@ -1,0 +1,1 @@
+"""What `model_new.py` runs on. These files are copied beside it, and need no ModelBlaster there."""

@@ -1,0 +1,106 @@
+"""Ties a plan to one instance of the model, for as long as that keeps its structure and its weights stay in place."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import nn
+
+from modelblaster.engine.model.output.runtime import guard
+from modelblaster.engine.model.output.runtime.plan import Plan
+from modelblaster.engine.model.output.runtime.runner import Runner, Tensors, UnavailableError
+from modelblaster.engine.model.output.runtime.structure import Structure
+from modelblaster.engine.model.output.runtime.weights import Weights, find, is_usable, usable_copy
+
+
+class Binding:
+    def __init__(self, plan: Plan, model: nn.Module, verified: dict[str, str]) -> None:
+        self.is_touched = False  # someone has had the weights in hand since the last call
+        self._plan, self._lock = plan, threading.Lock()
+        self._structure = Structure(model)
+        self._type = "cuda" if plan.device["language"] == "cuda" else "cpu"
+        self._runners: dict[torch.device, Any] = {}
+        own = {path: find(model, path) for path in plan.weights}
+        self._device = next((each.device for each in own.values() if isinstance(each, torch.Tensor)), None)
+        self._weights = Weights({}, set())
+        self._reason = self._structure.difference(verified) if verified else None
+        self._reason = self._reason or guard.why_not_modes(model, plan.training) or self._take(own)
+        # Weights move without a change of structure, and may move back.
+        self._seen = [(each, each.device, each.dtype) for each in own.values() if isinstance(each, torch.Tensor)]
+
+    def is_current(self) -> bool:
+        if self._reason and any(each.device != at or each.dtype != dtype for each, at, dtype in self._seen):
+            return False
+        return self._structure.is_current() and not self._weights.have_moved()
+
+    def why_not(self, inputs: Sequence[Any]) -> str | None:
+        if reason := self._reason or guard.why_not_now(self._type):
+            return reason
+        device = self._device or self._device_of(inputs)
+        if reason := guard.why_not_inputs(self._plan, inputs, device):
+            return reason
+        if torch.is_grad_enabled() and any(each.requires_grad for each in (*inputs, *self._weights.own)):
+            return "gradients are wanted (call it under torch.no_grad())"
+        if self._plan.updated_inputs and (reason := guard.why_not_changeable(self._plan, inputs, self._weights.own)):
+            return reason
+        if device not in self._runners:
+            with self._lock:
+                self._runners[device] = self._open(device)
+        runner = self._runners[device]
+        return runner if isinstance(runner, str) else None
+
+    def call(self, inputs: Tensors) -> Tensors:
+        usable = [each if is_usable(each) else usable_copy(each) for each in inputs]
+        with self._lock:
+            outputs = self._runner(inputs).call(usable)
+        if self._plan.updated_inputs:
+            for name, given, used in zip(self._plan.inputs, inputs, usable, strict=True):
+                if name in self._plan.updated_inputs and used is not given:
+                    given.copy_(used)
+        return outputs
+
+    def lend(self, inputs: Tensors, use: Callable[[Runner, Tensors], Any]) -> Any:
+        with self._lock:
+            return use(self._runner(inputs), list(map(usable_copy, inputs)))
+
+    def _runner(self, inputs: Tensors) -> Runner:
+        runner: Runner = self._runners[self._device or self._device_of(inputs)]
+        if self.is_touched:
+            self.is_touched = False
+            runner.forget()
+        return runner
+
+    def _device_of(self, inputs: Sequence[Any]) -> torch.device:
+        """For a model without weights."""
+        if inputs and isinstance(inputs[0], torch.Tensor) and (own := inputs[0].device).type == self._type:
+            return own
+        has_gpu = self._type == "cuda" and torch.cuda.is_available()
+        return torch.device(self._type, torch.cuda.current_device() if has_gpu else None)
+
+    def _take(self, own: dict[str, Any]) -> str | None:
+        device = self._device if self._device and self._device.type == self._type else torch.device(self._type)
+        for path, tensor in own.items():
+            if reason := guard.why_not_tensor(path, tensor, device):
+                return reason
+        self._weights = Weights(own, self._plan.aligned)
+        awkward = self._plan.updated.intersection(self._weights.unusable)
+        return f"`{min(awkward)}`, which the model changes, is not contiguous and aligned" if awkward else None
+
+    def _open(self, device: torch.device) -> Any:
+        """What runs the steps, or why nothing can."""
+        try:
+            match self._plan.device["language"]:
+                case "cuda":
+                    from modelblaster.engine.model.output.runtime.cuda_streams import Streams
+
+                    return Streams(self._plan, self._weights, device)
+                case "opencl":
+                    from modelblaster.engine.model.output.runtime.opencl import OpenclRunner
+
+                    return OpenclRunner(self._plan, self._weights, device)
+            from modelblaster.engine.model.output.runtime.rvv_runner import RvvRunner
+
+            return RvvRunner(self._plan, self._weights, device)
+        except (UnavailableError, ImportError) as error:
+            return f"the kernels cannot run here: {error}"

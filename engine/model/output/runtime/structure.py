@@ -1,0 +1,176 @@
+"""All about a module that an export takes for granted: its classes, plain attributes, hooks and weights' shapes."""
+
+import hashlib
+from collections.abc import Mapping
+from contextlib import suppress
+from enum import Enum
+from functools import partial
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, torch.dtype, torch.memory_format, slice, range, np.generic)
+_BOOKKEEPING = {*vars(nn.Module()), "_compiled_call_impl"}
+_LIBRARY = "torch."
+_DEEPEST = 4  # objects within objects, such as settings
+_LONGEST = 80
+
+
+def describe(model: nn.Module) -> dict[str, str]:
+    return Structure(model).found
+
+
+class Structure:
+    """A description by path, and a quick way to tell that it still holds."""
+
+    def __init__(self, model: nn.Module) -> None:
+        self.found: dict[str, str] = {}
+        self._seen: dict[int, str] = {id(model): "the model"}
+        self._live: list[Any] = []
+        self._copies: list[Any] = []
+        self._harmless: dict[str, type] = {}  # attributes of PyTorch's own modules, which its versions add to
+        self._module(model, "")
+
+    def is_current(self) -> bool:
+        """One comparison in C, which takes an object that is still the same one for equal."""
+        try:
+            return self._copies == self._live
+        except (RuntimeError, ValueError, TypeError):  # a tensor or an array was replaced
+            return False
+
+    def difference(self, verified: Mapping[str, str]) -> str | None:
+        for path in {**verified, **self.found}:
+            now, then = self.found.get(path), verified.get(path)
+            if now == then or (then is None and path in self._harmless and self._is_harmless(path)):
+                continue
+            if path.endswith("_hooks"):
+                return f"`{path.rpartition('.')[0]}` has other hooks than it was verified with"
+            return f"`{path}` is {now or 'missing'}, and was {then or 'missing'} when it was verified"
+        return None
+
+    def _is_harmless(self, path: str) -> bool:
+        return not hasattr(self._harmless[path], path.rpartition(".")[2])
+
+    def _module(self, module: nn.Module, prefix: str) -> None:
+        state = vars(module)
+        self._watch(state)
+        for members in (state["_parameters"], state["_buffers"], state["_modules"]):
+            self._watch(members)
+            for name, member in members.items():
+                self._visit(member, prefix + name, 0)
+        for hooks in ("_forward_pre_hooks", "_forward_hooks") if prefix else ():  # the model's own run anyway
+            self._watch(state[hooks])
+            if state[hooks]:
+                self.found[prefix + hooks] = ", ".join(map(_name, state[hooks].values()))
+        for name in state:
+            if name not in _BOOKKEEPING:
+                self._visit(state[name], prefix + name, 0)
+                if prefix and type(module).__module__.startswith(_LIBRARY):
+                    self._harmless[prefix + name] = type(module)
+
+    def _visit(self, value: Any, path: str, depth: int) -> None:
+        if (text := _literal(value)) is not None:
+            self.found[path] = text if len(text) <= _LONGEST else f"{text[:40]}... ({_digest(text.encode())})"
+        elif id(value) in self._seen and isinstance(value, torch.Tensor | nn.Module):
+            self.found[path] = f"the same as {self._seen[id(value)]}"
+        elif isinstance(value, torch.Tensor):
+            self._seen[id(value)] = path
+            self.found[path] = spell_tensor(value.shape, value.dtype)
+        elif isinstance(value, nn.Module):
+            self._seen[id(value)], self.found[path] = path, _name(type(value))
+            self._module(value, f"{path}.")
+        elif isinstance(value, np.ndarray):
+            self.found[path] = f"an array {value.dtype}{list(value.shape)} ({_digest(value.tobytes())})"
+        else:
+            self.found[path] = _name(value)
+            for key, member in self._members(value).items() if depth < _DEEPEST else ():
+                self._visit(member, f"{path}.{key}", depth + 1)
+
+    def _members(self, value: Any) -> Mapping[Any, Any]:
+        if isinstance(value, list | dict | set):
+            self._watch(value)
+        match value:
+            case list() | tuple():
+                return dict(enumerate(value))
+            case set() | frozenset():
+                return dict(enumerate(sorted(value, key=repr)))
+            case dict():
+                return {_literal(key) or _name(key): each for key, each in value.items()}
+            case partial():
+                return {"func": value.func, "args": value.args, "keywords": value.keywords}
+            case FunctionType() if not (value.__module__ or "").startswith(_LIBRARY):
+                return {"defaults": value.__defaults__, **_captured(value)}
+            case type() | ModuleType() | FunctionType() | MethodType():
+                return {}
+        if not isinstance(state := getattr(value, "__dict__", None), dict) or _is_foreign(value):
+            return {}
+        self._watch(state)
+        return state
+
+    def _watch(self, container: Any) -> None:
+        self._live.append(container)
+        if isinstance(container, dict):
+            self._copies.append({key: _pinned(each) for key, each in container.items()})
+        else:
+            self._copies.append(set(container) if isinstance(container, set) else list(map(_pinned, container)))
+
+
+class _Same:
+    """Equal to one object alone."""
+
+    def __init__(self, value: object) -> None:
+        self._value = value
+
+    def __eq__(self, other: object) -> bool:
+        return other is self._value
+
+
+def _pinned(value: object) -> object:
+    """A tensor of one element would pass for any other of its value."""
+    return _Same(value) if isinstance(value, torch.Tensor) and value.numel() == 1 else value
+
+
+def spell_tensor(shape: tuple[int, ...], dtype: torch.dtype) -> str:
+    return f"{str(dtype).removeprefix('torch.')}{list(shape)}"
+
+
+def _literal(value: object) -> str | None:
+    if isinstance(value, Enum):
+        return f"{type(value).__name__}.{value.name}"
+    if isinstance(value, tuple):
+        parts = list(map(_literal, value))
+        return None if None in parts else f"({', '.join(map(str, parts))})"
+    if isinstance(value, _PLAIN):
+        return repr(value.item() if isinstance(value, np.generic) else value)
+    return None
+
+
+def _name(value: Any) -> str:
+    """Without the name of the user's module, which depends on how that was loaded."""
+    named = value if isinstance(getattr(value, "__qualname__", None), str) else type(value)
+    library = _LIBRARY if (getattr(named, "__module__", None) or "").startswith(_LIBRARY) else ""
+    code = getattr(value, "__code__", None) if not library else None
+    numbers = [each for each in code.co_consts if type(each) in (int, float)] if code else []
+    return library + named.__qualname__ + (f" using {[*code.co_names, *numbers]}" if code else "")
+
+
+def _captured(function: FunctionType) -> dict[str, Any]:
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # not yet set
+            # A copy of the model shares its functions, which go on naming the first one's modules.
+            if not isinstance(cell.cell_contents, nn.Module):
+                found[name] = cell.cell_contents
+    return found
+
+
+def _is_foreign(value: object) -> bool:
+    """Loggers, traced graphs and the like differ from one process to the next, and decide nothing."""
+    return type(value).__module__.partition(".")[0] in ("torch", "logging", "threading", "sympy")
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:12]
