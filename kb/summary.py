@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import aiosqlite
 
 from modelblaster.kb import claim_store, texts
+from modelblaster.kb.changes import ChangeTally, tally_changes
 from modelblaster.kb.claim import Claim, LearntState, Status
 from modelblaster.kb.episodes import Episode, select_episodes
 from modelblaster.kb.keys import encode
@@ -100,6 +101,7 @@ class Summary:
     examples: int
     recent: tuple[Episode, ...]
     seeds: tuple[Provenance, ...]  # of the shipped sources
+    changes: tuple[ChangeTally, ...] = ()  # to whole models
 
 
 async def summarise(store: Store, selection: Selection | None = None) -> Summary:
@@ -135,6 +137,7 @@ async def summarise(store: Store, selection: Selection | None = None) -> Summary
             examples,
             await _episodes(connection, list(selected), selection),
             tuple(seed for seed in map(provenance_of, seed_files()) if seed and any(s.is_from(seed) for s in sources)),
+            tuple(each for each in await tally_changes(connection) if selection.takes_device(each.scope)),
         )
 
 

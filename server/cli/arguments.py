@@ -60,7 +60,7 @@ _SHARED: dict[str, dict[str, Any]] = {
     "budget": {
         "metavar": "SECONDS",
         "type": _number(float, lambda value: 0 < value < math.inf, "a number of seconds above 0"),
-        "help": "wall time for each kernel, confirmation included (default: 60)",
+        "help": "wall time for each kernel or model, confirmation included (default: 60, for a model 300)",
     },
     "max-evals": {
         "metavar": "N",
@@ -121,6 +121,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     verify.add_argument("candidate", metavar="CANDIDATE", type=Path, help="the file to hold against it")
     verify.add_argument("--entry", metavar="NAME", help="the candidate's kernel, if its name does not tell")
 
+    shown = "json device budget max-evals seed precision"
+    _add_model(_command(commands, "model", "write a verified faster version of a PyTorch model", shown))
+
     _add_capture(_command(commands, "capture", "run your program, and record its launches as workloads", "json kernel"))
 
     serve = _command(commands, "serve", "run the language server on standard input and output")
@@ -131,6 +134,27 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     _command(commands, "doctor", "say what works, what is missing and how to install it", "json")
     add_kb(_command(commands, "kb", "show, export, import or reset the knowledge base", "json"), _command)
     return parser.parse_args(argv, argparse.Namespace(**_DEFAULTS))
+
+
+def _add_model(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "path",
+        metavar="FILE",
+        type=Path,
+        help="a file with Model, get_inputs and get_init_inputs, an exported .pt2, or a SOL-ExecBench problem",
+    )
+    add("--out", metavar="DIR", type=Path, help="write model_new.py and its kernels here (default: in the cache)")
+    add("--eval", action="store_true", help="call eval() on the model first (default: leave it as constructed)")
+    add(
+        "--workload",
+        metavar="N",
+        default=0,
+        type=_SHARED["max-evals"]["type"],
+        help="which of a SOL-ExecBench problem's workloads, counted from 0 (default: 0)",
+    )
+    add("--no-llm", action="store_true", help="do not use the language model in your settings")
+    parser.set_defaults(budget=None)
 
 
 def _add_batch(parser: argparse.ArgumentParser) -> None:

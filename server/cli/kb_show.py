@@ -51,6 +51,8 @@ def show(summary: Summary, selection: Selection, *, whole: bool) -> None:
         say(f"And {counted(len(others), 'more device')}: {'; '.join(page.first(others))}")
         page.omitted += 1
     _show_texts(summary, page)
+    if summary.changes and not is_narrowed:
+        _show_changes(summary, page)
     if local := [each for each in summary.recent if each.origin is Origin.LOCAL and not is_narrowed]:
         say()
         say(("Latest episodes", "bold"))
@@ -62,6 +64,17 @@ def show(summary: Summary, selection: Selection, *, whole: bool) -> None:
     elif page.omitted:
         say()
         say(("There is more: narrow it with --on, --state or --technique, or see it with --all.", "dim"))
+
+
+def _show_changes(summary: Summary, page: _Page) -> None:
+    say()
+    say(("Changes to whole models", "bold"))
+    rows = [
+        [each.change, each.scope[-1], str(each.tries), str(each.kept), f"{figure(best)}x" if best else ""]
+        for each in page.first(summary.changes, 2 * _ROWS)
+        for best in [each.best_speedup]
+    ]
+    say_table(["Change", "Device", "Tries", "Kept", "Best"], rows, numeric=3)
 
 
 def _show_device(summary: Summary, scope: Scope, page: _Page) -> None:

@@ -1,6 +1,6 @@
 """What the search for a faster model reports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from modelblaster.engine.llm.endpoint import Usage
 from modelblaster.engine.model.program import Implementation
 from modelblaster.engine.precision import Precision
 from modelblaster.engine.verify.results import Comparison
+from modelblaster.kb.recall import Steps
 from modelblaster.targets.device import Device
 
 DEFAULT_BUDGET = 300.0  # seconds for a whole model
@@ -25,6 +26,21 @@ class Tuning(StrEnum):
     DRAFT = "draft"  # as it was lowered
     FORECAST = "forecast"  # the schedule that experience expected most of, checked only as a part of the model
     EPISODE = "episode"  # confirmed by an episode of its own too, in this run or an earlier one
+
+
+@dataclass(frozen=True)
+class Version:
+    """One text of a kernel's file."""
+
+    text: str
+    steps: Steps = field(default=(), compare=False)
+    tuning: Tuning = field(default=Tuning.DRAFT, compare=False)
+    assumptions: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def label(self) -> str:
+        steps = (f"{name}({','.join(f'{key}={value}' for key, value in params)})" for name, params in self.steps)
+        return " + ".join(steps) or "the draft"
 
 
 @dataclass(frozen=True)
@@ -59,6 +75,8 @@ class Decision:
     is_collapse: bool = False  # it removes work by algebra, and is no measure of kernels
     actor: str = "builtin"
     at: float = 0.0  # seconds into the run
+    expected: float | None = None  # the share of the time that it was to save
+    is_opening: bool = False  # it was judged together with the others that the search starts with
 
 
 @dataclass(frozen=True)

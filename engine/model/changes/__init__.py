@@ -1,0 +1,1 @@
+"""Changes to a model that may make it faster, a file each."""

@@ -1,0 +1,75 @@
+"""What a step must cost on a device, and what experience of other kernels says that it will. Both are estimates."""
+
+import math
+from collections.abc import Iterable
+
+from modelblaster.engine.model.graph import Graph, Node
+from modelblaster.engine.model.loop.builds import Lowered, nodes_of
+from modelblaster.engine.model.program import Call, Step
+from modelblaster.kb.outcome import Scope
+from modelblaster.kb.recall import Precedent, shared_depth
+from modelblaster.targets.device import Device, Roofline
+
+USUAL_SHARE = 0.6  # of the nearer limit, which PyTorch's kernels reach, and ours where there is no experience
+CACHE_GAIN = 3.0  # in bandwidth, for data that stays in the last cache
+_FAR = 1.5  # the logarithm of a ratio of intensities that makes two kernels unlike
+_BYTES = {"float64": 8, "int64": 8, "float16": 2, "bfloat16": 2, "int16": 2, "bool": 1, "uint8": 1, "int8": 1}
+
+
+class Costs:
+    def __init__(self, device: Device, limits: Roofline, scope: Scope, precedents: Iterable[Precedent] = ()) -> None:
+        self.device, self.limits = device, limits
+        near = (past for past in precedents if shared_depth(past.scope, scope) and past.metrics.get("intensity"))
+        self._reached = [
+            (math.log(past.metrics["intensity"]), share, shared_depth(past.scope, scope))
+            for past in near
+            if past.metrics["intensity"] > 0 and (share := _share_reached(past)) > 0
+        ]
+
+    def floor(self, step: Step, lowered: Lowered) -> float:
+        """The seconds that the device's limits allow."""
+        return self.limits.launch_seconds + max(self._needs(step, lowered))
+
+    def expected(self, step: Step, lowered: Lowered) -> float:
+        """Once it is tuned, if it comes as near the limits as the winners of like episodes have."""
+        memory, arithmetic = self._needs(step, lowered)
+        share = USUAL_SHARE if isinstance(step, Call) or not memory else self._share(arithmetic / memory)
+        return self.limits.launch_seconds + max(memory, arithmetic) / share
+
+    def _needs(self, step: Step, lowered: Lowered) -> tuple[float, float]:
+        moved = bytes_of(step, lowered)
+        bandwidth = self.limits.bandwidth * (CACHE_GAIN if moved < self.device.cache / 2 else 1)
+        operations = sum(operations_of(node, lowered.plan.graph) for node in nodes_of(step))
+        return moved / bandwidth, operations / self.limits.flops
+
+    def _share(self, intensity: float) -> float:
+        here = math.log(max(intensity, 1e-3))
+        weighed = [(share, depth * math.exp(-(((there - here) / _FAR) ** 2))) for there, share, depth in self._reached]
+        weighed.append((USUAL_SHARE, 1.0))
+        return sum(share * weight for share, weight in weighed) / sum(weight for _, weight in weighed)
+
+
+def _share_reached(past: Precedent) -> float:
+    share = max(past.metrics.get("bandwidth_share", 0.0), past.metrics.get("flops_share", 0.0))
+    return min(share * past.speedups.get(past.winner, 1.0), 1.0)
+
+
+def bytes_of(step: Step, lowered: Lowered) -> int:
+    if isinstance(step, Call):
+        tensors = (lowered.plan.graph.tensors[name] for name in (*step.node.operands, *step.node.results) if name)
+        return sum(each.size * _BYTES.get(each.dtype, 4) for each in tensors)
+    tensors_touched = (lowered.plan.graph.tensors[name] for node in step.nodes for name in node.operands)
+    most = max((each.size for each in tensors_touched), default=0)  # a launch may take only a part of a storage
+    most = max(most, math.prod(max(size, 1) for _, size in step.sizes))
+    storages = (lowered.program.storages[name] for name in (*step.reads, *step.writes))
+    return sum(min(each.size, most) * _BYTES.get(each.dtype, 4) for each in storages)
+
+
+def operations_of(node: Node, graph: Graph) -> int:
+    result, operands = graph.tensors[node.name], [graph.tensors[name] for name in node.operands]
+    if node.kind == "convolution":
+        points = operands[0] if node.args.get("transposed") else result
+        return 2 * points.size * math.prod(operands[1].shape[1:])
+    if node.kind in ("mm", "bmm", "addmm", "baddbmm"):
+        return 2 * result.size * operands[-2].shape[-1]
+    return max(each.size for each in (result, *operands))

@@ -1,0 +1,131 @@
+"""Tunes all of a model's kernels at once. In a heat each takes its next forecast design, and one profile times them.
+
+That costs a compilation a kernel, where an episode costs many seconds. It checks nothing: `Vetter` does.
+"""
+
+import asyncio
+import time
+from collections.abc import Iterable, Sequence
+
+from modelblaster.engine.episode.results import Options
+from modelblaster.engine.model.loop.assistants import Assistants
+from modelblaster.engine.model.loop.builds import Build, Lowered, RefusedError
+from modelblaster.engine.model.loop.culprits import first_culprit, named_in
+from modelblaster.engine.model.loop.errands import Scouted, Scouting
+from modelblaster.engine.model.loop.journal import note
+from modelblaster.engine.model.loop.kernels import Kernels
+from modelblaster.engine.model.loop.results import Tuning, Version
+from modelblaster.engine.model.loop.slots import MARGIN, Slot
+from modelblaster.engine.model.loop.workbench import Workbench
+from modelblaster.engine.model.program import Launch
+
+FADING = 0.7  # of the hope for a kernel, with each heat, and again with each that gained nothing
+PATIENCE = 3  # heats without a gain
+LEAST_HOPE = 0.002  # of the model's time
+CLEAR_LEAD = 1.5  # over a draft's estimate, at which the draft is not worth timing
+MOST_FAULTS = 3  # in one heat, after which all its new versions are given up
+
+
+class Heats:
+    def __init__(self, kernels: Kernels, bench: Workbench, assistants: Assistants, options: Options) -> None:
+        self.kernels, self.bench, self.assistants, self.options = kernels, bench, assistants, options
+        self.took = 0.0  # seconds, for the latest
+
+    def hopes(self, lowered: Lowered) -> dict[str, float]:
+        """The seconds that another heat may save, for each kernel that is worth one; the most first."""
+        hopes, least = {}, LEAST_HOPE * self.kernels.total(lowered)
+        for name in lowered.launches:
+            slot = self.kernels.slot(lowered, name)
+            hope = self.kernels.slack(lowered, name) * FADING ** (slot.heats + slot.fruitless)
+            if hope > least and self.can_improve(slot):
+                hopes[name] = hope
+        ranked = sorted(hopes, key=lambda name: -hopes[name])
+        return {name: hopes[name] for name in ranked[: 3 * self.assistants.size]}
+
+    def can_improve(self, slot: Slot) -> bool:
+        is_spent = self.options.max_evals is not None and slot.tries >= self.options.max_evals
+        is_settled = slot.is_exhausted or slot.fruitless >= PATIENCE or slot.best.tuning is Tuning.EPISODE
+        return not is_spent and (bool(slot.waiting) or not is_settled)
+
+    def fresh(self, lowered: Lowered) -> list[str]:
+        """The kernels that have had no heat, the heaviest first."""
+        slots = {name: self.kernels.slot(lowered, name) for name in lowered.launches}
+        names = (name for name, slot in slots.items() if not slot.heats and self.can_improve(slot))
+        return sorted(names, key=lambda name: -self.kernels.floor(lowered, name))
+
+    async def run(self, lowered: Lowered, names: Sequence[str], spare: float) -> None:
+        """Afterwards every step has a time. Raises `RefusedError` if the plan does not run, whatever its kernels."""
+        started = time.monotonic()
+        await self.scout(lowered, names, spare)
+        await self.time(lowered, names)
+        self.took = time.monotonic() - started
+
+    async def scout(self, lowered: Lowered, names: Iterable[str], spare: float) -> None:
+        """Those that come last get nothing, if the `spare` seconds are short."""
+        deadline = time.monotonic() + (spare - self.bench.took["profile"]) / 2
+        slots = [(slot, lowered.launches[n]) for n in names if not (slot := self.kernels.slot(lowered, n)).waiting]
+        started = time.monotonic()
+        await asyncio.gather(*(self._scout(slot, each, deadline) for slot, each in slots if self.can_improve(slot)))
+        note(f"scouting {len(slots)} kernels took {time.monotonic() - started:.2f} s")
+
+    async def time(self, lowered: Lowered, names: Iterable[str]) -> None:
+        slots = {name: self.kernels.slot(lowered, name) for name in names}
+        entrants = {name: slot.waiting.pop(0) for name, slot in slots.items() if slot.waiting}
+        before = {name: slots[name].seconds(lowered.launches[name]) for name in entrants}
+        if entrants or not self.kernels.is_timed(lowered):
+            await self._profile(lowered, dict(entrants))
+        for name, version in entrants.items():
+            slot, launches = slots[name], lowered.launches[name]
+            slot.choose(launches)
+            seconds, last = slot.seconds(launches, version), before[name]
+            slot.heats += 1
+            slot.fruitless = 0 if seconds and (last is None or seconds * MARGIN < last) else slot.fruitless + 1
+            if slot.draft not in (*slot.times, *slot.waiting) and _draft_may_win(slot, launches):
+                slot.waiting.append(slot.draft)
+            floor = self.kernels.floor(lowered, name)
+            note(f"  {name}: {(seconds or 0) * 1e6:.1f} us (limit {floor * 1e6:.1f}) by {version.label}")
+
+    async def _scout(self, slot: Slot, launches: Sequence[Launch], deadline: float) -> None:
+        costs, count = self.kernels.costs, 2 if slot.heats else 1
+        async with self.assistants.turn():
+            if time.monotonic() > deadline:
+                return
+            speedups, hint = slot.speedups(launches), self.kernels.hint(slot)
+            errand = Scouting(
+                slot.draft.text, costs.device, costs.limits, self.options.precision, speedups, hint, count
+            )
+            try:
+                found: Scouted = await self.assistants.ask(errand)
+            except RefusedError as error:
+                slot.is_exhausted, slot.reason = True, str(error)
+                return
+        slot.draft_seconds = found.draft_seconds
+        slot.waiting += [each for each in found.versions if each not in (*slot.times, *slot.failed)]
+        slot.is_exhausted = not slot.waiting
+
+    async def _profile(self, lowered: Lowered, entrants: dict[str, Version]) -> None:
+        async def fails(names: Sequence[str]) -> bool:
+            return bool(await self._fault(self.kernels.best(lowered).with_versions({n: entrants[n] for n in names})))
+
+        faults = 0
+        while fault := await self._fault(self.kernels.best(lowered).with_versions(entrants)):
+            suspects = [name for name, version in entrants.items() if version.steps]
+            if (faults := faults + 1) <= MOST_FAULTS:
+                culprit = named_in(fault, suspects) or await first_culprit(suspects, fails)
+                suspects = [culprit] if culprit else []
+            if not suspects:
+                raise RefusedError(fault)
+            for name in suspects:
+                self.kernels.slot(lowered, name).ban(entrants.pop(name), fault, lowered.launches[name])
+
+    async def _fault(self, build: Build) -> str | None:
+        try:
+            self.kernels.note(build, await self.bench.profile(build))
+        except RefusedError as error:
+            return str(error)
+        return None
+
+
+def _draft_may_win(slot: Slot, launches: Sequence[Launch]) -> bool:
+    slowest = max(slot.seconds([each]) or 0.0 for each in launches)
+    return 0 < slot.draft_seconds < CLEAR_LEAD * slowest

@@ -1,0 +1,77 @@
+"""From where a search stands to its result."""
+
+from dataclasses import replace
+
+from modelblaster.engine.episode.results import Status
+from modelblaster.engine.figures import figure
+from modelblaster.engine.llm.endpoint import Usage
+from modelblaster.engine.model.changes.registry import changes
+from modelblaster.engine.model.loop.partitions import partitions
+from modelblaster.engine.model.loop.report import BASELINES
+from modelblaster.engine.model.loop.results import ModelResult
+from modelblaster.engine.model.loop.search import Search
+from modelblaster.engine.model.output.folder import assumptions
+
+
+def outcome(search: Search, blank: ModelResult) -> ModelResult:
+    """Its folder is the search's own, and is None if nothing was confirmed."""
+    standing, advisor = search.standing, search.advisor
+    warnings = [*blank.warnings, *search.warnings, *search.vetter.warnings, *search.trials.episodes.warnings]
+    warnings += (f"the change {name} was left out: {fault}" for name, fault in search.proposer.faults.items())
+    warnings += (
+        [f"the language model proposed no more changes: {advisor.trouble}"] if advisor and advisor.trouble else []
+    )
+    result = replace(
+        blank, decisions=standing.decisions(), warnings=tuple(dict.fromkeys(warnings)), usage=_usage(search)
+    )
+    if (secured := standing.secured) is None:
+        return replace(result, reason=_why_unchanged(search, blank))
+    build = secured.build
+    assumed = [*assumptions(build.program, search.bench.device), *secured.confirmation.assumptions]
+    assumed += (each for decision in secured.kept for each in changes()[decision.change].assumptions)
+    # A kernel's other assumptions are about launches that the model never makes.
+    assumed += (each for version in build.versions.values() for each in version.assumptions if _is_numerical(each))
+    return replace(
+        result,
+        status=Status.IMPROVED if secured.comparison else Status.UNCHANGED,
+        reason="" if secured.comparison else _why_unchanged(search, blank),
+        verified=True,
+        comparison=secured.comparison,
+        partitions=partitions(build, search.kernels, search.vetter.broken),
+        assumptions=tuple(dict.fromkeys(assumed)),
+        checks=secured.confirmation.checks,
+        folder=secured.folder,
+    )
+
+
+def _is_numerical(assumption: str) -> bool:
+    return "overlap" not in assumption
+
+
+def _why_unchanged(search: Search, blank: ModelResult) -> str:
+    standing, clock = search.standing, search.clock
+    if blank.interrupted:
+        return "it was interrupted before anything faster was confirmed"
+    reasons = [standing.setback] if standing.setback else []
+    if (latest := standing.latest) and not latest.is_faster:
+        low, high = map(figure, latest.interval)
+        pace = f"{low}x" if low == high else f"{low}x to {high}x"
+        reasons.append(f"the best found ran {pace} as fast as {BASELINES[blank.baseline]}, and a gain must clear 3%")
+    elif latest and not reasons:
+        reasons.append(f"a variant looked {figure(latest.speedup)}x faster, but there was no time to confirm it")
+    if not search.is_exhausted and not standing.setback:
+        reasons.append(f"the budget of {clock.budget:g} s ran out, so a larger one may find more")
+    return "; ".join(reasons) or "no change or schedule makes it faster"
+
+
+def _usage(search: Search) -> Usage | None:
+    if search.advisor is None:
+        return None
+    usages = [search.advisor.client.usage, *search.trials.episodes.usages]
+    counts = ("calls", "failed_calls", "prompt_tokens", "reply_tokens", "token_cap")
+    return replace(
+        usages[0],
+        models=tuple(dict.fromkeys(name for each in usages for name in each.models)),
+        estimated=any(each.estimated for each in usages),
+        **{name: sum(getattr(each, name) for each in usages) for name in counts},
+    )
