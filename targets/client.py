@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from modelblaster.targets import lock
 from modelblaster.targets.device import Device
 from modelblaster.targets.errors import DeviceError, FaultError, WorkerLostError
-from modelblaster.targets.generator import Distribution, generate, recipe
+from modelblaster.targets.generator import Distribution, Recipe, generate, recipe
 from modelblaster.targets.opening import open_device
 from modelblaster.targets.plan import Argument, Buffer, Estimate, Image, Launch, Local, Packed, Plan, Program, Source
 from modelblaster.targets.protocol import Message, fault_from
@@ -23,7 +23,8 @@ from modelblaster.targets.sanitizers import Sanitizer
 TIMEOUT = 60.0
 _SLICE = 1 << 22
 _GUARD_BYTES = Distribution(0x3C, 0x42)  # any run of these is a modest, finite number in every float type
-_DEVICE_WORK = frozenset({"fill", "write", "read", "copy", "digest", "run"})
+_GUARD_PERIOD = 251  # on another machine they repeat, so that they compress on the way
+DEVICE_WORK = frozenset({"fill", "write", "read", "copy", "digest", "run"})
 _ids = itertools.count(1)
 
 
@@ -115,7 +116,8 @@ class Worker:
             raise ValueError(f"cannot allocate {size} bytes with guard {guard} and offset {offset}")
         buffer = Buffer(next(_ids), size, 0 if self._sanitizer else guard)
         await self._request({"op": "allocate", **asdict(buffer), "offset": offset}, timeout=timeout)
-        self._guards[buffer.id] = generate("u8", 2 * buffer.guard, _GUARD_BYTES, buffer.id).reshape(2, buffer.guard)
+        noise = generate("u8", _GUARD_PERIOD if self.device.host else 2 * buffer.guard, _GUARD_BYTES, buffer.id)
+        self._guards[buffer.id] = np.resize(noise, (2, buffer.guard))
         await self._write_guards(buffer, timeout)
         return buffer
 
@@ -132,10 +134,19 @@ class Worker:
         await self._request(message, timeout=timeout)
 
     async def write(
-        self, buffer: Buffer, data: bytes | NDArray[Any], start: int = 0, *, timeout: float = TIMEOUT
+        self,
+        buffer: Buffer,
+        data: bytes | NDArray[Any],
+        start: int = 0,
+        *,
+        drawn: tuple[Recipe, int] | None = None,
+        timeout: float = TIMEOUT,
     ) -> None:
+        """`drawn` says that so many bytes from the buffer's start follow that recipe, so a host can make them."""
         raw = memoryview(data) if isinstance(data, bytes) else np.ascontiguousarray(data).reshape(-1).view("u1").data
         for part, span in self._slices(buffer, start, raw.nbytes):
+            if drawn and part.start + start <= 0 <= drawn[1] <= part.stop + start:
+                span["drawn"] = {"at": -span["start"], "size": drawn[1], "recipe": asdict(drawn[0])}
             await self._request({"op": "write", **span}, raw[part], timeout=timeout)
 
     async def read(
@@ -296,7 +307,7 @@ class Worker:
     ) -> tuple[Message, NDArray[np.uint8]]:
         generation = self.generation
         # The device comes first, or a request that waits for it would keep the worker from the one that has it.
-        async with lock.shared(self.device) if message["op"] in _DEVICE_WORK else nullcontext(), self._turn:
+        async with lock.shared(self.device) if message["op"] in DEVICE_WORK else nullcontext(), self._turn:
             if generation != self.generation and message["op"] not in ("load", "allocate"):
                 raise WorkerLostError("the worker was lost while this request waited")
             process = await self._process()

@@ -1,7 +1,8 @@
 """What works on this machine, what does not, and the command that would mend it."""
 
 import asyncio
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from modelblaster.targets import sandbox
 from modelblaster.targets.client import Worker
@@ -13,6 +14,8 @@ from modelblaster.targets.language import Language
 from modelblaster.targets.opening import sandbox_refusal
 from modelblaster.targets.plan import Launch
 from modelblaster.targets.portable import idle_source
+from modelblaster.targets.remote.hosts import Host, read_hosts
+from modelblaster.targets.remote.transport import transport_of
 from modelblaster.targets.rvv import probes as rvv_probes
 from modelblaster.targets.sanitizers import Sanitizer, sanitizers_for
 from modelblaster.targets.worker.confine import FILE_BYTES, memory
@@ -32,11 +35,29 @@ class Finding:
     fix: str = ""
 
 
-async def diagnose() -> list[Finding]:
+async def diagnose(languages: Sequence[Language] = LANGUAGES) -> list[Finding]:
     """Builds and runs a kernel on each device, so a finding is what happened and not what should."""
-    findings = [finding for each in await asyncio.gather(*map(_language, LANGUAGES)) for finding in each]
+    findings = [finding for each in await asyncio.gather(*map(_language, languages)) for finding in each]
     limits = f"{memory() / 2**30:.0f} GiB of host memory, files of {FILE_BYTES >> 20} MiB, no core dumps"
     return [*findings, Finding("workers", True, f"allow-listed environment, {limits}")]
+
+
+async def diagnose_hosts() -> list[Finding]:
+    try:
+        hosts = read_hosts().values()
+    except DeviceError as error:
+        return [Finding("hosts", False, str(error))]
+    return [finding for each in await asyncio.gather(*map(_host, hosts)) for finding in each]
+
+
+async def _host(host: Host) -> list[Finding]:
+    name = f"host {host.name}"
+    try:
+        await asyncio.gather(*(survey(each, host.name) for each in LANGUAGES))  # which renews the list of its devices
+        findings = await transport_of(host.name).diagnose()
+    except (DeviceError, KernelError) as error:
+        return [Finding(name, False, f"{host.url}: {error}")]
+    return [Finding(name, True, host.url), *(replace(each, name=f"{host.name}: {each.name}") for each in findings)]
 
 
 async def _language(language: Language) -> list[Finding]:

@@ -4,8 +4,15 @@ import asyncio
 import os
 from pathlib import Path
 
+from modelblaster.targets.device import Device, DeviceKind
+
 _SAMPLE_SECONDS = 0.1
 _BUSY_SHARE = 0.2
+
+
+async def disturbs(device: Device) -> bool:
+    """Whether they would spoil a timing on the device."""
+    return device.kind is DeviceKind.CPU and not device.estimated and not device.host and await is_busy()
 
 
 async def is_busy() -> bool:

@@ -17,7 +17,7 @@ from typing import BinaryIO
 from modelblaster.targets.device import Device, DeviceKind
 from modelblaster.targets.errors import DeviceError
 
-_PATIENCE_SECONDS = 600
+PATIENCE_SECONDS = 600
 _POLL_SECONDS = 0.005
 _TURN_SECONDS = 0.5  # for how long untimed requests may follow one another ahead of a timing job that waits
 _IDLE_SECONDS = 0.02  # a longer pause between them ends their turn
@@ -44,7 +44,7 @@ async def exclusive(device: Device) -> AsyncIterator[None]:
     """For timing. Re-entrant within a task and the tasks that it starts meanwhile."""
     name = _name(device)
     outer = _held.get() or {}
-    if outer.get(name):
+    if is_held(device):
         yield
         return
     end_turn(device)
@@ -83,6 +83,11 @@ async def shared(device: Device) -> AsyncIterator[None]:
         turn.timer = asyncio.get_running_loop().call_later(_IDLE_SECONDS, _end_if_idle, turn)
 
 
+def is_held(device: Device) -> bool:
+    """Whether this task is inside `exclusive`."""
+    return bool((_held.get() or {}).get(_name(device)))
+
+
 def end_turn(device: Device) -> None:
     """Gives up a shared hold that nothing is using. Call it before the event loop ends."""
     for turn in [each for each in _turns if each.name == _name(device)]:
@@ -106,14 +111,14 @@ async def _take(device: Device, mode: int, excused: Callable[[], bool] = bool) -
     file = _open(_name(device))
     try:
         with _open(f"{_name(device)}-queue") as queue:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+            async with asyncio.timeout(PATIENCE_SECONDS):
                 for each, how in ((queue, fcntl.LOCK_EX), (file, mode)):
                     while not excused() and not _try_lock(each, how):
                         await asyncio.sleep(_POLL_SECONDS)
     except BaseException as error:
         file.close()
         if isinstance(error, TimeoutError):
-            raise DeviceError(f"another process has kept {device.id} for {_PATIENCE_SECONDS // 60} minutes") from None
+            raise DeviceError(f"another process has kept {device.id} for {PATIENCE_SECONDS // 60} minutes") from None
         raise
     return file
 

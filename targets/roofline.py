@@ -19,6 +19,7 @@ from modelblaster.targets.home import cache_dir
 from modelblaster.targets.language import Language
 from modelblaster.targets.plan import Argument, Launch, Program, Source
 from modelblaster.targets.portable import portable_source
+from modelblaster.targets.remote.transport import beside
 from modelblaster.targets.rvv import probes as rvv_probes
 from modelblaster.targets.scalars import value
 
@@ -46,9 +47,9 @@ async def roofline(device: Device) -> Roofline:
     if path not in _measured:
         record = _recall(path)
         if record is None:
-            _remember(path, _Record(await measure(device), doubtful=await _is_disturbed(device)))
+            _remember(path, _Record(await beside(device, measure), doubtful=await _is_disturbed(device)))
         elif record.doubtful and record.measurements < _MOST_MEASUREMENTS and not await _is_disturbed(device):
-            limits = _better(record.limits, await measure(device))
+            limits = _better(record.limits, await beside(device, measure))
             _remember(path, _Record(limits, record.measurements + 1, await _is_disturbed(device)))
         else:
             _measured[path] = record
@@ -63,7 +64,7 @@ def doubt(device: Device) -> None:
 
 
 async def _is_disturbed(device: Device) -> bool:
-    return device.kind is DeviceKind.CPU and not device.estimated and await load.is_busy()
+    return await beside(device, load.disturbs)
 
 
 def _better(old: Roofline, new: Roofline) -> Roofline:

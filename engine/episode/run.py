@@ -23,7 +23,8 @@ from modelblaster.engine.llm.critic import ModelCritic
 from modelblaster.engine.rewrite.design import Variant
 from modelblaster.engine.rewrite.technique import Context
 from modelblaster.engine.verify.affordable import affordable
-from modelblaster.engine.verify.judge import Judge
+from modelblaster.engine.verify.judging import Judging
+from modelblaster.engine.verify.remote.choosing import judge_for
 from modelblaster.engine.verify.results import UnverifiableError
 from modelblaster.engine.workload.case import Subject
 from modelblaster.kb.outcome import CONFIRMED
@@ -60,7 +61,7 @@ async def run_episode(
     context = Context(subject, device, options.precision)
     actor = Rewriter(context, options.technique)
     async with (
-        Judge(subject, device, seed=seed, precision=options.precision, counter_seconds=options.budget / 6) as judge,
+        judge_for(subject, device, seed=seed, precision=options.precision, counter_seconds=options.budget / 6) as judge,
         Client(endpoint, clock.deadline) if endpoint else nullcontext() as client,
         open_experience(device) as experience,
     ):
@@ -78,7 +79,7 @@ class Episode:
     subject: Subject
     limits: Roofline
     actor: Actor
-    judge: Judge
+    judge: Judging
     experience: Experience
     clock: Clock
     max_evals: int | None = None

@@ -15,7 +15,7 @@ from modelblaster.engine.episode.results import Attempt
 from modelblaster.engine.episode.states import state_of
 from modelblaster.engine.episode.tree import MARGIN, Design, Tree
 from modelblaster.engine.episode.workshop import Workshop, suspects
-from modelblaster.engine.verify.judge import Judge
+from modelblaster.engine.verify.judging import Judging
 from modelblaster.engine.verify.results import Confirmation, Failure, Verdict
 from modelblaster.engine.workload.case import Subject
 from modelblaster.kb.outcome import MODEL
@@ -35,7 +35,7 @@ class Search:
         tree: Tree,
         *,
         actor: Actor,
-        judge: Judge,
+        judge: Judging,
         profiler: Profiler,
         experience: Experience,
         clock: Clock,

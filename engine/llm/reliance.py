@@ -44,7 +44,7 @@ def assumptions_of(context: Context, original: View, candidate: View) -> Iterato
     if subject.kernel.template_params:
         yield "it is instantiated only as in this file"
     if any(map(_SHARES.fullmatch, candidate.words)) and subject.unit.language is not Language.RVV:
-        yield from [NO_RACES] * (not sanitizers_for(context.device))
+        yield from [NO_RACES] * (bool(context.device.host) or not sanitizers_for(context.device))
 
 
 def _narrow_integers(view: View) -> int:

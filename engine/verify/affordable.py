@@ -14,23 +14,25 @@ from modelblaster.engine.verify.trial import HOST_ELEMENTS
 from modelblaster.engine.workload.case import Subject
 from modelblaster.engine.workload.scalars import iteration_cost
 from modelblaster.targets.device import Device, DeviceKind
+from modelblaster.targets.language import Language
 
 MOST_WORK = 1.2e6  # innermost iterations
 LONGEST_SECONDS = 1.2  # an episode runs the original some twenty times
 
+_ON_A_BOARD = 2e7, 1 << 23  # iterations and elements: emulated for the checks, but not traced, and past the caches
 _BRIEF_SECONDS = 0.5
 _BEST_RATE = {DeviceKind.CPU: 2e9, DeviceKind.GPU: 1e13}  # innermost iterations in a second, for a plain kernel
 
 
 def affordable(subject: Subject, device: Device) -> Subject:
     """The subject itself, unless a workload has to shrink. A note then says to what."""
-    if not device.estimated:
+    is_board = bool(device.host) and device.language is Language.RVV
+    if not device.estimated and not is_board:
         return _briefer(subject, device)
+    work, elements = _ON_A_BOARD if is_board else (MOST_WORK, HOST_ELEMENTS)
     cases, notes = list(subject.cases), []
     for index, case in enumerate(subject.cases):
-        scalars = _shrunk(
-            Shapes(subject, index, random.Random(0), MOST_WORK / iteration_cost(subject.kernel)), HOST_ELEMENTS
-        )
+        scalars = _shrunk(Shapes(subject, index, random.Random(0), work / iteration_cost(subject.kernel)), elements)
         if changed := [name for name in scalars if scalars[name] != case.scalars[name]]:
             cases[index] = replace(case, scalars=scalars)
             old, new = (" ".join(f"{name}={each[name]}" for name in changed) for each in (case.scalars, scalars))

@@ -17,6 +17,7 @@ from modelblaster.engine.verify.probes import Nudge
 from modelblaster.engine.verify.trial import HOST_ELEMENTS, Array, Trial
 from modelblaster.targets.client import Worker
 from modelblaster.targets.errors import FaultError, KernelError
+from modelblaster.targets.generator import Recipe, recipe
 from modelblaster.targets.plan import Buffer, Plan
 from modelblaster.targets.scalars import FLOATS, STORAGE, encode
 
@@ -52,7 +53,8 @@ class Rig:
                 continue
             stored = self.filled[array.name] = nudge.applied(seeded, contents(seeded))
             if array.leaf is None:
-                await self._write(array, np.ascontiguousarray(stored, self._dtype(array)))
+                drawn = None if nudge.size(array.scalar) else self._drawn(seeded)
+                await self._write(array, np.ascontiguousarray(stored, self._dtype(array)), drawn)
         for first in (each for each in self.trial.arrays if each.leaf == 0):
             fields = ((each, self.filled[each.name]) for each in self.trial.arrays if each.params == first.params)
             await self._write(whole(first, self._wide), joined(fields, self._wide))
@@ -91,8 +93,14 @@ class Rig:
     async def free(self) -> None:
         await self.worker.free(*set(self.buffers.values()))
 
-    async def _write(self, array: Array, stored: NDArray[Any]) -> None:
-        await self.worker.write(self.buffers[array.name], stored)
+    def _drawn(self, array: Array) -> tuple[Recipe, int] | None:
+        """How another machine can make what the buffer is about to be given."""
+        if not self.worker.device.host or not array.is_drawn or self._scalar(array) != array.scalar:
+            return None
+        return recipe(array.scalar, array.distribution, array.seed), array.count * array.itemsize
+
+    async def _write(self, array: Array, stored: NDArray[Any], drawn: tuple[Recipe, int] | None = None) -> None:
+        await self.worker.write(self.buffers[array.name], stored, drawn=drawn)
 
     async def _read(self, array: Array, start: int, size: int) -> NDArray[np.uint8]:
         return await self.worker.read(self.buffers[array.name], start, size)
@@ -156,10 +164,11 @@ class SmallRig(Rig):
     def _whole(self, array: Array) -> int:
         return array.count * self._dtype(array).itemsize + 2 * self._guard(array)
 
-    async def _write(self, array: Array, stored: NDArray[Any]) -> None:
+    async def _write(self, array: Array, stored: NDArray[Any], drawn: tuple[Recipe, int] | None = None) -> None:
         band = self._band(array)
         self._fetched.pop(array.name, None)
-        await self.worker.write(self.buffers[array.name], np.concatenate([band, stored.view("u1"), band]), -band.size)
+        banded = np.concatenate([band, stored.view("u1"), band])
+        await self.worker.write(self.buffers[array.name], banded, -band.size, drawn=drawn)
 
     async def _read(self, array: Array, start: int, size: int) -> NDArray[np.uint8]:
         guard = self._guard(array)

@@ -115,8 +115,10 @@ def _kind_of(language: Language, device: str | None) -> DeviceKind:
     from modelblaster.targets.errors import DeviceError
 
     with suppress(DeviceError):
-        if device.startswith(Language.OPENCL):
-            return kind_of_id(device) or asyncio.run(choose_device(Language.OPENCL, device)).kind
+        if kind := kind_of_id(device):
+            return kind
+        if device.startswith(f"{Language.OPENCL}:") or device == Language.OPENCL:  # a host is never contacted
+            return asyncio.run(choose_device(Language.OPENCL, device)).kind
     return DeviceKind.GPU
 
 

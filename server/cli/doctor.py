@@ -12,12 +12,12 @@ from modelblaster.kb.summary import Selection, summarise
 from modelblaster.server.cli.output import counted, print_json, say, say_rows
 from modelblaster.server.settings import find_workspace, load_settings
 from modelblaster.targets.capture.doctor import diagnose_capture
-from modelblaster.targets.doctor import Finding, diagnose
+from modelblaster.targets.doctor import Finding, diagnose, diagnose_hosts
 from modelblaster.targets.home import config_dir, knowledge_path
 
 
 async def run(arguments: Namespace) -> int:
-    findings = [*await diagnose(), *diagnose_capture(), *_settings(), await _knowledge()]
+    findings = [*await diagnose(), *await diagnose_hosts(), *diagnose_capture(), *_settings(), await _knowledge()]
     if arguments.json:
         print_json({"findings": [asdict(each) for each in findings]})
         return 0

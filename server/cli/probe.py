@@ -16,6 +16,7 @@ from modelblaster.targets.facts.figures import Figure
 from modelblaster.targets.facts.probing import Probed, probe
 from modelblaster.targets.home import cache_dir
 from modelblaster.targets.language import Language
+from modelblaster.targets.remote.hosts import find_host, split_id
 
 _NAMES = 6
 
@@ -44,7 +45,9 @@ async def run(arguments: Namespace) -> int:
 async def _chosen(wanted: str | None) -> list[Device]:
     """Unless one is named, the device that `optimize` would take for each language."""
     if wanted:
-        return [await choose_device(Language(wanted.partition(":")[0]), wanted)]
+        host, own = split_id(wanted)
+        languages = [Language(own.partition(":")[0])] if own else (each.language for each in find_host(host).devices)
+        return [await choose_device(each, wanted) for each in dict.fromkeys(languages)]
     configured = load_settings(find_workspace(Path())).devices
     present = [each for each in LANGUAGES if (await survey(each)).devices]
     if not present:

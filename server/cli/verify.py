@@ -13,7 +13,7 @@ from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.precision import Precision
 from modelblaster.engine.project.launchers import with_launchers
 from modelblaster.engine.verify.affordable import affordable
-from modelblaster.engine.verify.judge import Judge
+from modelblaster.engine.verify.remote.choosing import judge_for
 from modelblaster.engine.verify.results import Confirmation, UnverifiableError, Verdict
 from modelblaster.engine.verify.thresholds import unreached
 from modelblaster.engine.workload.subject import make_candidate, make_subject
@@ -91,7 +91,7 @@ async def _judge(
     start = time.monotonic()
     on_progress(Progress(pair.kernel.name, "timing the original", 1e-9))
     async with (
-        Judge(subject, device, seed=seed, precision=Precision(arguments.precision)) as judge,
+        judge_for(subject, device, seed=seed, precision=Precision(arguments.precision)) as judge,
         asyncio.timeout(arguments.budget),
     ):
         await judge.baseline()

@@ -103,7 +103,8 @@ def change_of_time(record: Record, between: str = "to") -> str:
 
 def source(record: Record) -> str:
     assert record.device
-    return f"{'Estimated for' if record.is_estimated else 'Measured on'} {record.device.name}"
+    where = f" at {record.device.host}" if record.device.host else ""
+    return f"{'Estimated for' if record.is_estimated else 'Measured on'} {record.device.name}{where}"
 
 
 def interval(record: Record) -> str:

@@ -4,15 +4,16 @@ from datetime import UTC, datetime
 
 from modelblaster.targets import load
 from modelblaster.targets.client import Worker
-from modelblaster.targets.device import Device, DeviceKind
-from modelblaster.targets.errors import DeviceError, KernelError
+from modelblaster.targets.device import Device
+from modelblaster.targets.errors import DeviceError, HostError, KernelError
 from modelblaster.targets.facts import microbenchmarks, vector_costs
 from modelblaster.targets.facts.figures import MEASUREMENTS, Measurements, size_text
 from modelblaster.targets.language import Language
+from modelblaster.targets.remote.transport import beside
 
 
 async def measure(device: Device) -> Measurements:
-    is_busy = device.kind is DeviceKind.CPU and not device.estimated and await load.is_busy()
+    is_busy = await load.disturbs(device)
     is_rvv = device.language is Language.RVV
     try:
         async with Worker(device) as worker:
@@ -34,6 +35,8 @@ async def renew(device: Device) -> None:
     """Measures a device that was probed under another driver or compiler. A failure is not tried again."""
     if MEASUREMENTS.is_stale(device):
         try:
-            MEASUREMENTS.write(device, await measure(device))
+            MEASUREMENTS.write(device, await beside(device, measure))
+        except HostError:
+            raise
         except DeviceError as error:
             MEASUREMENTS.write(device, Measurements(remarks=(str(error),)))

@@ -12,6 +12,7 @@ from modelblaster.targets.facts.measuring import measure
 from modelblaster.targets.facts.notes import notes_on
 from modelblaster.targets.facts.rules import Rule, confirm, forget, rules_for
 from modelblaster.targets.language import Language
+from modelblaster.targets.remote.transport import beside
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,11 @@ class Probed:
 
 async def probe(device: Device) -> Probed:
     was_stale = MEASUREMENTS.is_stale(device)
-    measurements = await measure(device)
+    measurements = await beside(device, measure)
     is_stored = MEASUREMENTS.write(device, measurements)
     await _confirm_again(device)
     features = await features_of(device, afresh=True)
-    counted, notes = await _counters(device), await notes_on(device)
+    counted, notes = await beside(device, _counters), await notes_on(device)
     return Probed(measurements, features, rules_for(device), counted, notes, was_stale, is_stored)
 
 

@@ -3,15 +3,15 @@
 import asyncio
 import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
 from modelblaster.targets import lock
 from modelblaster.targets.device import Device
-from modelblaster.targets.errors import DeviceError
+from modelblaster.targets.errors import DeviceError, LinkLostError
 from modelblaster.targets.language import Language
 from modelblaster.targets.protocol import Message
 from modelblaster.targets.remote.hosts import Host, find_host
@@ -21,16 +21,22 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from modelblaster.targets.doctor import Finding
+    from modelblaster.targets.remote.link import Link
 
 # Each module has `transport(host) -> Transport`, which checks the URL and does not connect yet.
 _SCHEMES = {"ssh": "modelblaster.targets.remote.ssh", "adb": "modelblaster.targets.android.transport"}
+PAUSES = (0.5, 2.0)  # seconds before each further try, after a connection fails
+
+T = TypeVar("T")
 
 
 class Channel(Protocol):
     """One worker, wherever it runs. `Process` is the local kind, and says what each method does."""
 
-    alive: bool
     sandboxed: bool
+
+    @property
+    def alive(self) -> bool: ...
 
     @property
     def log(self) -> str: ...
@@ -85,9 +91,17 @@ class Transport(ABC):
         """The signs that it is slowing itself to stay cool: "" if there are none, and None if it never does."""
         return None
 
-    async def diagnose(self) -> "list[Finding] | None":
-        """For `doctor`. With None, it tries a kernel on each device itself."""
-        return None
+    @property
+    def has_agent(self) -> bool:
+        """Whether the host runs our Python, so that work can move to the device in place of data moving to us."""
+        return False
+
+    async def agent(self) -> "Link":
+        raise DeviceError(f"{self.host.name} runs no Python of ours")
+
+    async def diagnose(self) -> "list[Finding]":
+        """For `doctor`, which puts the host's name before each."""
+        return []
 
     async def uninstall(self) -> None:  # noqa: B027 - optional
         """Removes what `install` put there."""
@@ -113,3 +127,19 @@ def transport_of(name: str) -> Transport:
     return next((each for each in reversed(made.values()) if each.host.name == name), None) or transport_for(
         find_host(name)
     )
+
+
+async def beside(device: Device, function: Callable[[Device], Awaitable[T]]) -> T:
+    """Calls one of our functions on the device's own machine if it can, and else here. After a drop it starts again."""
+    if not device.host:
+        return await function(device)
+    transport, pauses = transport_of(device.host), list(PAUSES)
+    while True:
+        try:
+            if transport.has_agent:
+                return await (await transport.agent()).call(function, device.at_home)
+            return await function(device)
+        except LinkLostError:
+            if not pauses:
+                raise
+        await asyncio.sleep(pauses.pop(0))

@@ -18,12 +18,11 @@ from modelblaster.targets.errors import LaunchError, WorkerMemoryError
 from modelblaster.targets.plan import Local, Machine, Program, Report, Source
 from modelblaster.targets.rvv.compiler import Clang
 from modelblaster.targets.rvv.replay import Replay
-from modelblaster.targets.rvv.runner import Pointer, Runner, emulator, native_launcher, write_program
+from modelblaster.targets.rvv.runner import Pointer, Runner, emulator, layout, native_launcher, write_program
 from modelblaster.targets.rvv.toolchain import llvm_labelled
 from modelblaster.targets.rvv.trace import LOG_OPTIONS, Trace, read_trace
 from modelblaster.targets.worker.backend import Call, Struct
 
-_ALIGNMENT = 4096
 _MOST_RUNNERS = 16
 
 
@@ -60,8 +59,7 @@ class RvvBackend:
         (self._folder / key).unlink(missing_ok=True)
 
     def allocate(self, size: int, guard: int, offset: int) -> Memory:
-        origin, file = -(-guard // _ALIGNMENT) * _ALIGNMENT + offset, next(self._files)
-        length = origin + size + max(guard, 1)
+        (origin, length), file = layout(size, guard, offset), next(self._files)
         try:
             if length > shutil.disk_usage(self._folder).free:
                 raise MemoryError
@@ -128,7 +126,7 @@ class RvvBackend:
     def _launcher(self, machine: Machine) -> list[str]:
         if machine.vlen or self.device.estimated:
             return emulator(machine.vlen or 8 * self.device.vector_bytes, machine.ones)
-        return native_launcher()
+        return native_launcher(8 * self.device.vector_bytes)
 
     def _request(self, call: Call[Memory]) -> tuple[int, list[Pointer | bytes]]:
         if call.entry not in self._entries[call.key]:

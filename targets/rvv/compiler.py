@@ -21,13 +21,14 @@ from modelblaster.targets.rvv.toolchain import TRIPLE, Llvm, is_riscv_host, llvm
 from modelblaster.targets.rvv.truncation import for_emulator
 
 _MOST_ATTEMPTS = 24
+_FOR_HARDWARE = "for hardware"  # among the symbols: where in the binary a second program starts
 _DIAGNOSTICS = ("-w", "-ferror-limit=0", "-fmacro-backtrace-limit=0", "-fno-caret-diagnostics")
 _VECTOR_SPILL = re.compile(r"^\s*vs(\d)r\.v\b.*Spill", re.MULTILINE)
 
 
 class Clang:
     def __init__(self, llvm: Llvm, extensions: Sequence[str], core: str | None) -> None:
-        """Without a core, the code is for this host."""
+        """Without a core, the code is for this host, or for a board."""
         self._llvm, self._core = llvm, core
         self._command = [llvm.clang, f"--target={TRIPLE}", "-march=" + "_".join(["rv64gcv", *extensions])]
 
@@ -41,15 +42,21 @@ class Clang:
             folder = Path(name)
             assembly = self._assembly(source, folder)
             runnable = for_emulator(assembly) if self._core or not is_riscv_host() else assembly
-            (folder / "kernel.s").write_text(runnable)
-            (folder / "splitting.s").write_text(splitting_copy(runnable))
-            (folder / "harness.o").write_bytes(self._harness)
-            linking = ("-static", f"--ld-path={self._llvm.linker}", "-Wl,--gc-sections,--threads=1")
-            if log := self._errors([*linking, "kernel.s", "splitting.s", "harness.o", "-lm", "-o", "program"], folder):
-                raise _link_error(log)
+            binary, symbols = self._linked(runnable, folder), {}
+            if not self._core and runnable != assembly:  # a board must not be timed with the emulator's detour
+                binary, symbols = binary + self._linked(assembly, folder), {_FOR_HARDWARE: str(len(binary))}
             spilt = sum(map(int, _VECTOR_SPILL.findall(assembly))) * 16  # at the least VLEN
             reports = {entry: {"spill_bytes": spilt} for entry in source.entries}
-            return Program(source, (folder / "program").read_bytes(), {}, reports)
+            return Program(source, binary, symbols, reports)
+
+    def _linked(self, assembly: str, folder: Path) -> bytes:
+        (folder / "kernel.s").write_text(assembly)
+        (folder / "splitting.s").write_text(splitting_copy(assembly))
+        (folder / "harness.o").write_bytes(self._harness)
+        linking = ("-static", f"--ld-path={self._llvm.linker}", "-Wl,--gc-sections,--threads=1")
+        if log := self._errors([*linking, "kernel.s", "splitting.s", "harness.o", "-lm", "-o", "program"], folder):
+            raise _link_error(log)
+        return (folder / "program").read_bytes()
 
     def _assembly(self, source: Source, root: Path) -> str:
         folder = write_headers(source, root / "source")
@@ -85,6 +92,11 @@ class Clang:
         command = [*self._command, *options]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace", check=False)
         return (done.stderr or f"clang ended with status {done.returncode}") if done.returncode else ""
+
+
+def for_hardware(program: Program) -> bytes:
+    """The program just as it was compiled, where the emulator needs another."""
+    return program.binary[int(program.symbols.get(_FOR_HARDWARE, 0)) :]
 
 
 def _compile_error(logs: Sequence[str], shim: Shim) -> BuildError:

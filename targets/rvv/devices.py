@@ -4,6 +4,7 @@ import os
 import platform
 import re
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from modelblaster.targets.device import Device, DeviceKind
@@ -42,12 +43,19 @@ def find_devices() -> list[Device]:
 
 def native_device(llvm: Llvm) -> Device:
     """On any other host the emulator stands in, which serves only to test this path."""
-    cpu = Path("/proc/cpuinfo").read_text()
-    title = re.search(r"^(?:model name|uarch)\s*: (.+)", cpu, re.MULTILINE)
-    isa = re.search(r"^isa\s*: (.+)", cpu, re.MULTILINE)
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    device = hardware_device(llvm, Path("/proc/cpuinfo").read_text(), platform.release(), memory)
+    present = [each for each in EXTENSIONS if each in device.features]
+    return replace(device, vector_bytes=native_vlen(Clang(llvm, present, None).compile(Source("", ())).binary) // 8)
+
+
+def hardware_device(llvm: Llvm, cpuinfo: str, release: str, memory: int) -> Device:
+    """With the least VLEN, as only a program that runs there can tell the real one."""
+    title = re.search(r"^(?:model name|uarch)\s*: (.+)", cpuinfo, re.MULTILINE)
+    isa = re.search(r"^isa\s*: (.+)", cpuinfo, re.MULTILINE)
     present = tuple(each for each in EXTENSIONS if isa and each in isa[1].split("_"))
-    vlen = native_vlen(Clang(llvm, present, None).compile(Source("", ())).binary)
-    return _device(Core(NATIVE, title[1] if title else "RISC-V host", vlen, present), llvm, platform.release())
+    core = Core(NATIVE, title[1] if title else "RISC-V host", 128, present)
+    return replace(_device(core, llvm, release), global_memory=memory)
 
 
 def _device(core: Core, llvm: Llvm, driver: str) -> Device:
@@ -63,7 +71,6 @@ def _device(core: Core, llvm: Llvm, driver: str) -> Device:
         driver=driver,
         compiler=llvm.label,
         local_memory=0,
-        global_memory=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if is_native else 0,
         max_block=1,
         vector_bytes=core.vlen // 8,
         features=frozenset({"fp64", *core.extensions, *(name for name, has in extras.items() if has)}),

@@ -15,8 +15,9 @@ from modelblaster.targets.plan import Machine
 from modelblaster.targets.rvv.toolchain import find_qemu, is_riscv_host, missing
 
 _REQUEST, _REPLY = struct.Struct("<5q"), struct.Struct("<4q")
-_READY, _RETURNED, _SIGNALLED, _ROUNDING_CHANGED = range(4)
+READY, RETURNED, _SIGNALLED, _ROUNDING_CHANGED = range(4)
 _STAND_IN_VLEN = 256
+_ALIGNMENT = 4096
 
 
 class Pointer(NamedTuple):
@@ -38,17 +39,12 @@ class Runner:
 
     def wait_until_ready(self) -> int:
         """Gives the VLEN."""
-        return self._reply(_READY)
+        return self._reply(READY)
 
     def send(self, entry: int, arguments: Sequence[Pointer | bytes], machine: Machine, timed: bool) -> None:
-        packed = (
-            struct.pack("<4q8s", *each, b"") if isinstance(each, Pointer) else struct.pack("<32x8s", each)
-            for each in arguments
-        )
-        head = _REQUEST.pack(entry, machine.fence, machine.splits, timed, len(arguments))
         assert self._process.stdin
         with suppress(BrokenPipeError):  # the reply will tell why
-            self._process.stdin.write(head + b"".join(packed))
+            self._process.stdin.write(request(entry, arguments, machine, timed))
 
     def hang_up(self) -> None:
         """It ends once it has answered."""
@@ -57,7 +53,7 @@ class Runner:
 
     def seconds(self) -> float:
         """Waits for the call. After a `FaultError` the runner is gone."""
-        return self._reply(_RETURNED) * 1e-9
+        return self._reply(RETURNED) * 1e-9
 
     def close(self) -> None:
         with self._process:
@@ -66,17 +62,39 @@ class Runner:
     def _reply(self, wanted: int) -> int:
         assert self._process.stdout
         raw = os.read(self._process.stdout.fileno(), _REPLY.size)
-        status, number, argument, offset = _REPLY.unpack(raw) if len(raw) == _REPLY.size else (None, 0, -1, 0)
-        if status == wanted:
-            return int(number)
-        if not raw:
-            number = -self._process.wait()
-        self.close()
-        if status == _ROUNDING_CHANGED:
-            raise FaultError("it leaves the caller's rounding mode changed")
-        if number not in signal.valid_signals():
-            raise FaultError(f"it ends the program with status {-number}")
-        raise FaultError(str(signal.strsignal(number)).lower(), None if argument < 0 else (argument, offset))
+        try:
+            return number_in(raw, wanted, 0 if raw else self._process.wait())
+        except FaultError:
+            self.close()
+            raise
+
+
+def layout(size: int, guard: int, offset: int) -> tuple[int, int]:
+    """Where a buffer starts in its file, and that file's length."""
+    origin = -(-guard // _ALIGNMENT) * _ALIGNMENT + offset
+    return origin, origin + size + max(guard, 1)
+
+
+def request(entry: int, arguments: Sequence[Pointer | bytes], machine: Machine, timed: bool) -> bytes:
+    packed = (
+        struct.pack("<4q8s", *each, b"") if isinstance(each, Pointer) else struct.pack("<32x8s", each)
+        for each in arguments
+    )
+    return _REQUEST.pack(entry, machine.fence, machine.splits, timed, len(arguments)) + b"".join(packed)
+
+
+def number_in(reply: bytes, wanted: int, exit_status: int) -> int:
+    """Any other reply than the one `wanted`, or none, is a `FaultError`."""
+    status, number, argument, offset = (
+        _REPLY.unpack(reply) if len(reply) == _REPLY.size else (None, -exit_status, -1, 0)
+    )
+    if status == wanted:
+        return int(number)
+    if status == _ROUNDING_CHANGED:
+        raise FaultError("it leaves the caller's rounding mode changed")
+    if number not in signal.valid_signals():
+        raise FaultError(f"it ends the program with status {-number}")
+    raise FaultError(str(signal.strsignal(number)).lower(), None if argument < 0 else (argument, offset))
 
 
 def emulator(vlen: int, ones: bool) -> list[str]:
@@ -85,8 +103,8 @@ def emulator(vlen: int, ones: bool) -> list[str]:
     raise missing("there is no qemu-riscv64 7.2 or later")
 
 
-def native_launcher() -> list[str]:
-    return [] if is_riscv_host() else emulator(_STAND_IN_VLEN, ones=False)
+def native_launcher(vlen: int = _STAND_IN_VLEN) -> list[str]:
+    return [] if is_riscv_host() else emulator(vlen, ones=False)
 
 
 def write_program(path: Path, binary: bytes) -> None:

@@ -35,6 +35,14 @@ class Allocation:
     offset: int = 0
 
 
+def fill_words(r: Recipe, count: int) -> list[int]:
+    """The arguments of `fill` in support.cl, after the buffer."""
+    reals = encode("f64" if r.scalar == "f64" else "f32", [r.low, r.span, r.unit, r.least, r.most])
+    words = [count, STORAGE[r.scalar].itemsize, _FORMATS.get(r.scalar, 0), r.key, r.levels, r.base, r.step]
+    words += [*reals.view(f"u{reals.itemsize}").tolist(), r.octaves, r.threshold, len(r.specials)]
+    return words + [*r.specials, *[0] * MAX_SPECIALS][:MAX_SPECIALS]
+
+
 class Support:
     def __init__(self, backend: Backend[Any]) -> None:
         self._backend = backend
@@ -60,13 +68,8 @@ class Support:
             self._backend.write(buffer.memory, first * width, part.view(np.uint8))
 
     def fill_on_device(self, buffer: Allocation, recipe: Recipe) -> None:
-        r, width = recipe, STORAGE[recipe.scalar].itemsize
-        count = buffer.size // width
-        reals = encode("f64" if r.scalar == "f64" else "f32", [r.low, r.span, r.unit, r.least, r.most])
-        words = [count, width, _FORMATS.get(r.scalar, 0), r.key, r.levels, r.base, r.step]
-        words += [*reals.view(f"u{reals.itemsize}").tolist(), r.octaves, r.threshold, len(r.specials)]
-        words += [*r.specials, *[0] * MAX_SPECIALS][:MAX_SPECIALS]
-        self._launch("fill", count, buffer.memory, *(struct.pack("<Q", word) for word in words))
+        count = buffer.size // STORAGE[recipe.scalar].itemsize
+        self._launch("fill", count, buffer.memory, *(struct.pack("<Q", word) for word in fill_words(recipe, count)))
 
     def digest(self, buffer: Allocation) -> int:
         if self._gpu and buffer.size >= _MB:

@@ -1,0 +1,1 @@
+"""Judging on a device that is in another machine."""
