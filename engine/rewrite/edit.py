@@ -19,6 +19,7 @@ from modelblaster.engine.rewrite.formatting import formatted
 from modelblaster.engine.rewrite.images import parameter_patch
 from modelblaster.engine.rewrite.orphans import pruned, without_orphans
 from modelblaster.engine.rewrite.preamble import bound_patches, preamble_patches
+from modelblaster.engine.rewrite.rvv.leftovers import leftovers, without_leftover
 from modelblaster.engine.rewrite.rvv.local.macros import with_macros_kept
 from modelblaster.engine.rewrite.sites import SiteEditor, sites_can_follow
 from modelblaster.engine.rewrite.splice import line_end, patched
@@ -121,7 +122,7 @@ def _edit(subject: Subject, rewrite: Rewrite) -> Subject:
     if (text, launchers) == (unit.text, unit.launchers):
         raise DeclinedError("it changes nothing")
     edited, new, flags = _read_back(replace(subject, unit=replace(unit, launchers=launchers)), text)
-    if unit.language is Language.RVV and (kept := with_macros_kept(unit, kernel, edited, new)) != text:
+    if unit.language is Language.RVV and (kept := with_macros_kept(unit, kernel, edited, new)) != edited.text:
         meant = [call.op for call in find(new.body, Call)]
         edited, new, flags = _read_back(subject, kept)
         if [call.op for call in find(new.body, Call)] != meant:
@@ -148,10 +149,15 @@ def _launchers(subject: Subject, launch: Launch | None) -> tuple[Launcher, ...]:
 def _read_back(subject: Subject, text: str) -> tuple[Unit, Kernel, tuple[str, ...]]:
     edited, flags = read_beside(subject, text)
     kernels = subject.unit.kernels
-    if [each.name for each in edited.kernels] != [each.name for each in kernels]:
+    own = list(edited.kernels)
+    if edited.language is Language.RVV and (unused := leftovers(subject.unit, edited)):
+        if (shorter := without_leftover(subject.unit, edited)) != text:
+            return _read_back(subject, shorter)
+        own = [each for each in own if each not in unused]
+    if [each.name for each in own] != [each.name for each in kernels]:
         raise DeclinedError("the edited kernel cannot be read back")
     position = next(at for at, each in enumerate(kernels) if each.span == subject.kernel.span)
-    return edited, edited.kernels[position], flags
+    return edited, own[position], flags
 
 
 def _check_patches(subject: Subject, rewrite: Rewrite) -> None:

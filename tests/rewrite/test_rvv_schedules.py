@@ -108,6 +108,14 @@ def test_the_masks_of_a_padded_filter_are_made_before_its_loops():
     assert before.count("vmsltu") == 2 and "vfmacc" in inside and "vfirst" not in inside.partition("vse32")[0]
 
 
+@pytest.mark.parametrize(("linkage", "stays"), [("static", False), ("inline", True)])
+def test_a_helper_that_is_written_out_goes_if_nothing_else_can_call_it(linkage, stays):
+    helper = "float total(const float *p, int n) { float s = 0; for (int i = 0; i < n; i++) s += p[i]; return s; }"
+    text = over("for (int r = 0; r < n; r++) y[r] = total(x + r * n, n);")
+    edited = written(text.replace("// @", f"\n// Of a row.\n{linkage} {helper}\n\n// @"))
+    assert "vsetvl" in edited and (helper in edited) == ("Of a row" in edited) == stays
+
+
 def test_assumptions_are_listed():
     assert variant(example("sum")).assumptions == ("sums are reordered",)
     assert variant(example("add")).assumptions == ("buffers that are written overlap no other argument",)
