@@ -57,6 +57,13 @@ install_python() {
     echo "$state" >"$stamp"
 }
 
+# Installs the release of PyTorch that the tests are run with, unless the environment has one already.
+provide_torch() {
+    "$venv/bin/python" -I -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec("torch"))' && return
+    say "installing PyTorch into $venv"
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check torch==2.13.0 >&2 </dev/null
+}
+
 has_opencl() {
     "$venv/bin/modelblaster" devices --json </dev/null | "$venv/bin/python" -I -c '
 import json, sys
