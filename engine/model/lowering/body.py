@@ -11,6 +11,7 @@ from modelblaster.engine.ir.build import Builder
 from modelblaster.engine.ir.expressions import Binary, Cast, Expr, Name, Select, as_expr
 from modelblaster.engine.ir.logic import all_of
 from modelblaster.engine.ir.polynomial import Poly
+from modelblaster.engine.ir.printer import show
 from modelblaster.engine.ir.statements import Assign, If
 from modelblaster.engine.ir.types import INT, LONG
 from modelblaster.engine.model.lowering.index import Atom, Axis, Index, Quotient
@@ -30,7 +31,7 @@ from modelblaster.engine.model.lowering.terms import (
 )
 from modelblaster.engine.model.lowering.values import working_type
 
-_LONGEST = 24  # nodes in an expression, before it is given a name
+_LONGEST = 64  # characters in an operand, before it is given a name
 _NAMES = {"rsqrt": "rstd", "sqrt": "root", "exp": "e", "log": "logarithm", "/": "ratio"}
 _UPDATES = {"sum": "+", "mean": "+", "prod": "*"}
 
@@ -63,6 +64,8 @@ class Body:
         running = scan and self.code.var("running", TYPES[scan.dtype], self._term(identity(scan.op, scan.dtype)))
         if self.loops.along:
             self._hoist([scan.body] if scan else terms)
+        else:
+            self._hoist([each for term in terms for each in term.folds if each.kind is Kind.ROW])
         with self.counting(self.loops.along), self._region([scan.body] if scan else terms):
             if scan and running:
                 self.bind(scan.over[0], self._index(scan.position))
@@ -105,15 +108,19 @@ class Body:
             else:
                 pending += reversed(term.operands[1:] if isinstance(term, Guarded) else term.operands)
 
-    def _term(self, term: Term) -> Expr:
+    def _term(self, term: Term, *, is_operand: bool = False) -> Expr:
         if term in self._known:
             return self._known[term]
         value = self._expression(term)
-        is_long = isinstance(term, Apply) and len(list(ir.walk((value,)))) > _LONGEST
+        is_long = is_operand and isinstance(term, Apply) and len(show(value)) > _LONGEST
         if not isinstance(value, Name) and not isinstance(term, Constant) and (term in self._shared or is_long):
-            wanted = _NAMES.get(term.op, "v") if isinstance(term, Apply) else "v"
-            value = self._known[term] = self.code.let(wanted, value, TYPES[term.dtype])
+            value = self._known[term] = self.code.let(self._title(term), value, TYPES[term.dtype])
         return value
+
+    def _title(self, term: Term) -> str:
+        if isinstance(term, Load) and len(term.axes) == 1 < len(self.loops.axes):
+            return f"{self.buffers[term.storage, False].id}_{next(iter(term.axes)).name}"
+        return _NAMES.get(term.op, "v") if isinstance(term, Apply) else "v"
 
     def _expression(self, term: Term) -> Expr:
         match term:
@@ -128,7 +135,7 @@ class Body:
                 args = [self._index(Index.of(_index_of(each))) for each in term.args]  # `int` makes more lanes
                 return operation(self.code, term, args)
             case Apply():
-                return operation(self.code, term, [self._term(each) for each in term.args])
+                return operation(self.code, term, [self._term(each, is_operand=True) for each in term.args])
             case Guarded():
                 return self._either(term)
         assert isinstance(term, Fold)

@@ -35,6 +35,7 @@ class Value(Tensor):
     formula: Formula | None = None  # None if it is only ever in memory
     is_view: bool = False  # it only rearranges its operand
     hint: str = ""  # a name for it in a kernel
+    letters: str = ""  # for its dimensions, if the usual ones would mislead
     serial: int = field(default_factory=_serials.__next__, repr=False)  # after its operands'
 
     __hash__ = object.__hash__
@@ -46,7 +47,7 @@ class Value(Tensor):
 
     def axes(self) -> tuple[Axis, ...]:
         names = _AXES[self.rank] if self.rank < len(_AXES) else "n" + "c" * (self.rank - 3) + "hw"
-        return tuple(map(Axis, names, self.shape))
+        return tuple(map(Axis, self.letters or names, self.shape))
 
 
 @dataclass(frozen=True)

@@ -4,33 +4,25 @@ from collections.abc import Sequence
 from typing import Any
 
 from modelblaster.engine.model.lowering.ops.pointwise import elementwise
-from modelblaster.engine.model.lowering.ops.reductions import as_type, dims_of, moments, reduced
+from modelblaster.engine.model.lowering.ops.reductions import as_type, dims_of, exponentials, moments
 from modelblaster.engine.model.lowering.ops.shapes import reshaped
 from modelblaster.engine.model.lowering.ops.table import Site, lowers
 from modelblaster.engine.model.lowering.terms import Term, apply
 from modelblaster.engine.model.lowering.values import UnsupportedError, Value, working_type
 
 
-def _exponentials(site: Site, x: Value, dim: int) -> tuple[Value, Value, Value]:
-    """The row less its peak, the exponentials of that, and their sum."""
-    peak = reduced(site.memory, "max", x, dims_of(x, dim), "peak")
-    shifted = elementwise(lambda a, b: a - b, x, peak, dtype=peak.dtype)
-    powers = elementwise(lambda term: apply("exp", term), shifted)
-    return shifted, powers, reduced(site.memory, "sum", powers, dims_of(x, dim))
-
-
 @lowers("_softmax")
 def _softmax(site: Site, x: Value, dim: int, *_: Any) -> Value:
-    _shifted, powers, total = _exponentials(site, x, dim)
+    peak, total = exponentials(site.memory, x, dims_of(x, dim))
     scale = elementwise(lambda term: 1 / term, total, hint="scale")
-    return elementwise(lambda a, b: a * b, powers, scale, dtype=site.result.dtype)
+    return elementwise(lambda a, top, k: apply("exp", a - top) * k, x, peak, scale, dtype=site.result.dtype)
 
 
 @lowers("_log_softmax")
 def _log_softmax(site: Site, x: Value, dim: int, *_: Any) -> Value:
-    shifted, _powers, total = _exponentials(site, x, dim)
+    peak, total = exponentials(site.memory, x, dims_of(x, dim))
     logarithm = elementwise(lambda term: apply("log", term), total, hint="log_sum")
-    return elementwise(lambda a, b: a - b, shifted, logarithm, dtype=site.result.dtype)
+    return elementwise(lambda a, top, k: a - top - k, x, peak, logarithm, dtype=site.result.dtype)
 
 
 def _normalised(x: Value, mean: Value, variance: Value, eps: float, gain: Value | None, bias: Value | None) -> Value:

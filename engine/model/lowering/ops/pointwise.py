@@ -93,18 +93,21 @@ def _power(x: Term | float, y: Term | float) -> Term:
     return apply("pow", x, y)
 
 
+def _rest(x: Term, y: Term | float) -> Term:
+    return apply("fmod" if is_float(x.dtype) else "%", x, y)
+
+
 def _remainder(x: Term, y: Term | float) -> Term:
     """It has the divisor's sign."""
-    rest = apply("fmod" if is_float(x.dtype) else "%", x, y)
+    rest = _rest(x, y)
     differs = apply("!=", rest < 0, constant(y, x.dtype) < 0)
     return select(apply("&&", apply("!=", rest, 0), differs), rest + y, rest)
 
 
-@lowers("remainder.Scalar", "remainder.Tensor")
-def _modulo(site: Site, x: Value, y: Value | float) -> Value:
+def _modulo(function: Callable[..., Term], site: Site, x: Value, y: Value | float) -> Value:
     if not is_float(site.result.dtype) and (isinstance(y, Value) or y <= 0):
         raise UnsupportedError("its integer divisor may be zero")
-    return _arithmetic(_remainder, site, x, y)
+    return _arithmetic(function, site, x, y)
 
 
 @lowers("div")
@@ -187,7 +190,7 @@ _ARITHMETIC: dict[str, Callable[..., Term]] = {
     "minimum": partial(_extreme, ">"),
 }
 _REAL: dict[str, Callable[..., Term]] = {
-    **{name: partial(apply, name) for name in (*_MATHS.split(), "atan2", "fmod")},
+    **{name: partial(apply, name) for name in (*_MATHS.split(), "atan2")},
     **{name: partial(apply, function) for name, function in _ROUNDINGS.items()},
     "reciprocal": lambda x: 1 / x,
     "pow": _power,
@@ -201,7 +204,8 @@ _TESTS: dict[str, Callable[..., Term]] = {
     "isnan": lambda x: apply("!=", x, x),
     "isinf": lambda x: apply("==", apply("fabs", x), math.inf) if is_float(x.dtype) else constant(0, "bool"),
 }
-for _how, _table in ((_arithmetic, _ARITHMETIC), (_real, _REAL), (_test, _TESTS)):
+_MODULI: dict[str, Callable[..., Term]] = {"fmod": _rest, "remainder": _remainder}
+for _how, _table in ((_arithmetic, _ARITHMETIC), (_real, _REAL), (_test, _TESTS), (_modulo, _MODULI)):
     for _name, _function in _table.items():
         lowers(_name)(partial(_how, _function))
 for _name, _op in {"and": "&&", "or": "||", "xor": "!=", "not": "!"}.items():

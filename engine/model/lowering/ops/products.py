@@ -1,5 +1,6 @@
 """Matrix products and convolutions. Their operands are in memory, as each element is read many times."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,13 +15,17 @@ from modelblaster.engine.model.lowering.values import Read, Value, point_of
 
 
 def _summed(
-    shape: Sequence[int], operands: tuple[Value, Value], over: Sequence[Axis], step: Callable[..., Term]
+    shape: Sequence[int],
+    operands: tuple[Value, Value],
+    over: Sequence[Axis],
+    step: Callable[..., Term],
+    letters: str = "",
 ) -> Value:
     def formula(read: Read, point: Point) -> Term:
         body, axes = step(read, point, point_of(over)), tuple(axis for axis in over if axis.extent > 1)
         return Fold(body.dtype, "sum", axes, body, Kind.PRODUCT, value, Index()) if axes else body
 
-    value = Value(tuple(shape), operands[0].dtype, operands, formula)
+    value = Value(tuple(shape), operands[0].dtype, operands, formula, letters=letters)
     return value
 
 
@@ -68,7 +73,7 @@ def _direct(x: Value, weight: Value, slides: Sequence[_Slide], groups: int) -> V
         return guarded(map(Dim, x.shape[2:], places), product, 0)
 
     shape = [x.shape[0], groups, filters, *(each.outputs for each in slides)]
-    grouped = _summed(shape, (x, weight), [Axis("ci", depth), *_taps(slides)], step)
+    grouped = _summed(shape, (x, weight), [Axis("ci", depth), *_taps(slides)], step, "ngf" + "dhw"[-len(slides) :])
     return reshaped(grouped, [x.shape[0], groups * filters, *shape[3:]])
 
 
@@ -87,7 +92,7 @@ def _transposed(memory: Memory, x: Value, weight: Value, slides: Sequence[_Slide
         direct.append(_Slide(steps, filters.shape[2 + 2 * at], 1, -1, -first))
     phases = [each.stride for each in slides]
     filters = permuted(filters, [0, *range(3, 3 + 2 * rank, 2), 1, *range(2, 2 + 2 * rank, 2)])
-    filters = reshaped(filters, [filters.size // filters.shape[rank + 1] // _count(direct), *filters.shape[rank + 1 :]])
+    filters = reshaped(filters, [math.prod(filters.shape[: rank + 1]), *filters.shape[rank + 1 :]])
     if max(phases) == 1:
         return _direct(x, memory.hold(filters), direct, groups)
     memory.store(filters, range(filters.rank))
@@ -98,10 +103,6 @@ def _transposed(memory: Memory, x: Value, weight: Value, slides: Sequence[_Slide
     for at, slide in enumerate(slides):
         result = sliced(result, 2 + at, slide.padding % slide.stride, slide.outputs)
     return result
-
-
-def _count(slides: Sequence[_Slide]) -> int:
-    return slides[0].taps * _count(slides[1:]) if slides else 1
 
 
 def _by_output(weight: Value, groups: int) -> Value:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from modelblaster.engine.model.lowering.index import Axis, Index, Point
 from modelblaster.engine.model.lowering.loops import by_stride, runs
@@ -11,7 +11,7 @@ from modelblaster.engine.model.lowering.memory import Memory
 from modelblaster.engine.model.lowering.ops.pointwise import elementwise
 from modelblaster.engine.model.lowering.ops.shapes import permuted, reshaped, with_dim
 from modelblaster.engine.model.lowering.ops.table import Site, lowers
-from modelblaster.engine.model.lowering.terms import Fold, Kind, Term, apply, cast, is_float
+from modelblaster.engine.model.lowering.terms import Fold, Kind, Term, apply, cast, is_float, select
 from modelblaster.engine.model.lowering.values import Read, Reader, UnsupportedError, Value, point_of, working_type
 
 Dims = Sequence[int]
@@ -46,8 +46,16 @@ def folded(op: str, x: Value, dims: Dims, hint: str = "") -> Value:
     return value
 
 
-def _stages(memory: Memory, x: Value, dims: Dims) -> tuple[Value, Dims, Dims] | None:
-    """The tensor, perhaps reshaped, with the dimensions to fold first and those to fold next."""
+class _Stages(NamedTuple):
+    tensor: Value  # perhaps reshaped
+    first: Dims
+    second: Dims
+    is_across: bool  # neighbours in memory belong to different results
+
+
+def _stages(memory: Memory, x: Value, dims: Dims) -> _Stages | None:
+    if memory.term(x).folds:
+        memory.settle(folded("sum", x, dims))  # what cannot be inside this loop is stored, before its layout is asked
     axes = x.axes()
     varying = [axes[dim] for dim in dims if x.shape[dim] > 1]
     if math.prod(axis.extent for axis in varying) <= FEW:
@@ -61,9 +69,9 @@ def _stages(memory: Memory, x: Value, dims: Dims) -> tuple[Value, Dims, Dims] | 
     parts = next((n for n in range(parts, min(8 * parts, length // SHORTEST_PART)) if length % n == 0), 1)
     rest = [dim for dim in range(x.rank) if dim not in first]
     if parts == 1:
-        return (x, first, [dim for dim in dims if dim in rest]) if len(first) < len(varying) else None
+        return _Stages(x, first, [dim for dim in dims if dim in rest], is_across) if len(first) < len(varying) else None
     split = reshaped(permuted(x, [*rest, *first]), [*(x.shape[dim] for dim in rest), parts, length // parts])
-    return split, [len(rest) + 1], [*(at for at, dim in enumerate(rest) if dim in dims), len(rest)]
+    return _Stages(split, [len(rest) + 1], [*(at for at, dim in enumerate(rest) if dim in dims), len(rest)], is_across)
 
 
 def _kept(x: Value, dims: Dims) -> list[int]:
@@ -75,11 +83,34 @@ def _widened(x: Value) -> Value:
     return x if working_type(x.dtype) == x.dtype else elementwise(lambda term: term, x, dtype=working_type(x.dtype))
 
 
+def _stored(memory: Memory, parts: Value, stages: _Stages) -> Value:
+    """Laid out so that the second stage runs through its dimensions in one loop."""
+    rest = [dim for dim in range(parts.rank) if dim not in stages.second]
+    memory.store(parts, [*stages.second, *rest] if stages.is_across else [*rest, *stages.second])
+    return parts
+
+
 def reduced(memory: Memory, op: str, x: Value, dims: Dims, hint: str = "") -> Value:
     if (stages := _stages(memory, x := _widened(x), dims)) is None:
         return folded(op, x, dims, hint)
-    memory.store(parts := folded(op, stages[0], stages[1]))
-    return reshaped(folded(op, parts, stages[2], hint), _kept(x, dims))
+    parts = _stored(memory, folded(op, stages.tensor, stages.first), stages)
+    return reshaped(folded(op, parts, stages.second, hint), _kept(x, dims))
+
+
+def exponentials(memory: Memory, x: Value, dims: Dims) -> tuple[Value, Value]:
+    """The maximum, and the sum of the exponentials of the distance from it."""
+
+    def summed(x: Value, peak: Value, dims: Dims, weight: Value | int = 1) -> Value:
+        return folded("sum", elementwise(lambda a, top, w: apply("exp", a - top) * w, x, peak, weight), dims)
+
+    if (stages := _stages(memory, x := _widened(x), dims)) is None:
+        peak = folded("max", x, dims, "peak")
+        return peak, summed(x, peak, dims)
+    peaks = _stored(memory, folded("max", stages.tensor, stages.first, "peak"), stages)
+    finite = elementwise(lambda top: select(apply("==", top, -math.inf), 0, top), peaks)  # a part may be all masked
+    totals = _stored(memory, summed(stages.tensor, finite, stages.first), stages)
+    peak = folded("max", peaks, stages.second, "peak")
+    return reshaped(peak, _kept(x, dims)), reshaped(summed(peaks, peak, stages.second, totals), _kept(x, dims))
 
 
 def moments(memory: Memory, x: Value, dims: Dims) -> tuple[Value, Value]:
@@ -92,10 +123,8 @@ def moments(memory: Memory, x: Value, dims: Dims) -> tuple[Value, Value]:
 
     if (stages := _stages(memory, x := _widened(x), dims)) is None:
         return spread(x, dims)
-    means, variances = spread(stages[0], stages[1])
-    memory.store(means)
-    memory.store(variances)
-    mean, variance = spread(means, stages[2], variances)
+    means, variances = (_stored(memory, each, stages) for each in spread(stages.tensor, stages.first))
+    mean, variance = spread(means, stages.second, variances)
     return reshaped(mean, _kept(x, dims)), reshaped(variance, _kept(x, dims))
 
 

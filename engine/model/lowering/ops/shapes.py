@@ -126,6 +126,21 @@ def _diagonal(site: Site, x: Value, offset: int, first: int, second: int) -> Val
     return rearranged(x, site.result.shape, where)
 
 
+@lowers("unfold")
+def _unfold(site: Site, x: Value, dim: int, _size: int, step: int) -> Value:
+    dim %= max(x.rank, 1)
+    return rearranged(x, site.result.shape, lambda at: with_dim(at[:-1], dim, at[dim] * step + at[-1])[: x.rank])
+
+
+@lowers("as_strided")
+def _as_strided(site: Site, x: Value, shape: Sequence[int], strides: Sequence[int], offset: int | None) -> Value:
+    """The graph does not say how `x` lies in memory. If that is not in order, the check of the model fails."""
+    if (offset or 0) + sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)) >= x.size:
+        raise UnsupportedError("it reaches outside its operand")
+    flat = reshaped(x, [x.size])
+    return rearranged(flat, shape, lambda at: [sum(map(Index.__mul__, at, strides), Index.of(offset or 0))])
+
+
 @lowers("constant_pad_nd")
 def _pad(site: Site, x: Value, margins: Sequence[int], fill: float) -> Value:
     before = [0] * (x.rank - len(margins) // 2) + list(margins[::2][::-1])
