@@ -106,6 +106,8 @@ BIG = {"rows": 128, "cols": 128, "warp_rows": 64, "warp_cols": 64, "slices": 2, 
     [
         ("gemm.cu", (), "register-tiles", Precision.STRICT, {}),
         ("gemm.cu", (), "register-tiles", Precision.STRICT, {**SLICED, "cluster": 3}),
+        ("recurrent.cu", (), "register-tiles", Precision.STRICT, PLAIN),
+        ("recurrent.cu", (), "register-tiles", Precision.STRICT, {**SLICED, "cluster": 2}),
         ("nbody.cu", (), "all-pairs", Precision.STRICT, {}),
         ("gemm_bf16.cu", (), "tensor-cores", Precision.STRICT, BIG),
         ("gemm_bf16.cu", (A_TRANSPOSED, B_TRANSPOSED, *FLOAT_RESULT), "tensor-cores", Precision.STRICT, {}),
@@ -204,3 +206,24 @@ def test_the_lanes_of_a_float3_are_reductions():
 def test_a_later_equal_extreme_keeps_its_loop_in_one_thread():
     context = on_gpu(small("nearest_point.cu", ("d2 < best", "d2 <= best")))
     assert {each["slices"] for each in techniques()["all-pairs"].space(context)} == {1}
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("gate = 1.0f", "gate = pre"),
+        ("* column[j * H]", "* column[j * H] * pre"),
+        ("pre += h[sample * H + k] * Wh[unit * H + k]", "pre = fmax(pre, h[sample * H + k] * Wh[unit * H + k])"),
+        ("float gate", "pre = tanh(pre); float gate"),
+    ],
+)
+def test_a_sum_that_needs_the_one_before_is_not_tiled_with_it(old, new):
+    with pytest.raises(DeclinedError):
+        rewrite_of(on_gpu(small("recurrent.cu", (old, new))), "register-tiles")
+
+
+def test_sums_in_a_row_take_turns_in_the_tiles_that_suit_them():
+    context = on_gpu(source("recurrent.cu"))
+    text = apply_rewrite(context.subject, rewrite_of(context, "register-tiles", **PLAIN)).unit.text
+    assert re.findall(r"__shared__ .* (\w+)_tile", text) == ["x", "Wx", "Wg"]
+    assert re.findall(r"(\w+)\[ti\]\[tj\] \+= (\w+)_part", text) == [("pre", "x"), ("pre", "h"), ("gate", "h")]

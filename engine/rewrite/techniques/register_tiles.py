@@ -7,7 +7,7 @@ from modelblaster.engine.forms.assumptions import REORDERED_SUMS
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.ir.build import Builder
 from modelblaster.engine.rewrite.gpu.cluster import MOST_BLOCKS, PREAMBLE, Cluster, has_clusters
-from modelblaster.engine.rewrite.gpu.contraction.product import Product, find_product
+from modelblaster.engine.rewrite.gpu.contraction.product import Product, find_products
 from modelblaster.engine.rewrite.gpu.contraction.register_tiles import Shape, TileWriter, objection_to, result_bytes
 from modelblaster.engine.rewrite.technique import Context, Params, Rewrite, Stage, Technique
 from modelblaster.targets.device import DeviceKind
@@ -54,7 +54,8 @@ class RegisterTiles(Technique):
     """A block stages tiles of both operands in shared memory, and each thread keeps a tile of results in registers.
 
     It serves matrix products in any layout, batches of them, convolutions (as products whose operand is gathered)
-    and distances. The reduction runs in the author's order, unless the outputs are so few that groups of threads,
+    and distances, and several such sums in a row.
+    The reduction runs in the author's order, unless the outputs are so few that groups of threads,
     or the blocks of a `cluster`, share it out. It declines where an operand serves only one output, or where a guard
     inside the loop differs along both sides of a tile.
     """
@@ -65,7 +66,7 @@ class RegisterTiles(Technique):
     kind = DeviceKind.GPU
 
     def space(self, context: Context) -> Sequence[Params]:
-        product = find_product(context)
+        product = find_products(context)
         costs = {
             (shape, cluster): _cycles(shape, cluster, speed, product, context)
             for shape, speed in _candidates(product, context)
@@ -79,7 +80,7 @@ class RegisterTiles(Technique):
         return [asdict(shape) | ({"cluster": cluster} if cluster > 1 else {}) for shape, cluster in near]
 
     def apply(self, context: Context, params: Params) -> Rewrite:
-        product, subject, blocks = find_product(context), context.subject, params.get("cluster", 1)
+        product, subject, blocks = find_products(context), context.subject, params.get("cluster", 1)
         shape = Shape(**{name: value for name, value in params.items() if name != "cluster"})
         if blocks > 1 and shape.slices == 1:
             raise DeclinedError("blocks share a tile's steps only where their threads do")

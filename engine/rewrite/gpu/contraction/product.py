@@ -11,6 +11,7 @@ from modelblaster.engine.forms.find_nest import find_nest
 from modelblaster.engine.forms.inner_axes import with_inner_axes
 from modelblaster.engine.forms.masks import mask_assumptions, unmasked
 from modelblaster.engine.forms.nest import Nest
+from modelblaster.engine.forms.series import find_series
 from modelblaster.engine.ir.effects import declared, reads_memory
 from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Binary, Expr, Index, Literal, Name, Select, as_expr
@@ -57,6 +58,7 @@ class Product:
     pads: bool  # steps past the end may run, on zeros
     assumptions: tuple[str, ...]
     sizes: tuple[int, ...]  # of the rows, the columns, the batch and the depth, in the workload
+    series: tuple["Product", ...] = ()  # if there are several sums, those; `form` then has all their variables
 
     def busiest(self, device: Device, rows: int, cols: int, sharing: int = 1) -> int:
         """The results, padding included, that the busiest multiprocessor computes with tiles of this size."""
@@ -81,6 +83,21 @@ def find_product(context: Context) -> Product:
     nest, mask = unmasked(gpu_nest(context))
     subject, form = context.subject, find_contraction(nest)
     return product_of(form, mask, *_sides(form, subject), subject)
+
+
+def find_products(context: Context) -> Product:
+    """One product, or a series of them over the same outputs."""
+    if (series := find_series(gpu_nest(context))) is None:
+        return find_product(context)
+    sides, batch = _sides(series.parts[0], context.subject)
+    parts = tuple(product_of(each, None, sides, batch, context.subject) for each in series.parts)
+    return replace(
+        parts[0],
+        form=series.whole,
+        assumptions=tuple(dict.fromkeys(text for each in parts for text in each.assumptions)),
+        sizes=(*parts[0].sizes[:-1], sum(each.sizes[-1] for each in parts)),
+        series=parts,
+    )
 
 
 def product_of(

@@ -6,7 +6,7 @@ from modelblaster.engine.ir.build import Builder
 from modelblaster.engine.ir.expressions import Expr, Name, Select, as_expr
 from modelblaster.engine.ir.logic import all_of
 from modelblaster.engine.ir.statements import Break, If
-from modelblaster.engine.ir.types import BOOL, Space
+from modelblaster.engine.ir.types import BOOL, Space, Type
 from modelblaster.engine.rewrite.gpu.cluster import Cluster
 from modelblaster.engine.rewrite.gpu.contraction.blocks import BlockWriter
 from modelblaster.engine.rewrite.gpu.contraction.epilogue import finish, order_reads
@@ -26,6 +26,8 @@ from modelblaster.targets.device import Device
 
 _MAX_RESULT_BYTES = 512  # half of a thread's registers
 RUN = 4  # neighbouring results of one thread, so that it reads shared memory 16 bytes at a time
+
+Room = tuple[tuple[int, int, Type], int]  # the side, padding and type of a shared tile, and its number among such
 
 
 @dataclass(frozen=True)
@@ -67,8 +69,21 @@ class Shape:
         """Elements after each line of a tile, which put a warp's stores to it in different banks."""
         return RUN if staged.along_depth or self.lanes(staged) == 1 else 0
 
+    def rooms(self, product: Product) -> dict[Staged, Room]:
+        """The products of a series take turns in the shared tiles that suit them."""
+        kinds = [(each.side, self.padding(each), each.element.type.value) for each in product.staged]
+        return {each: (kinds[at], kinds[:at].count(kinds[at])) for at, each in enumerate(product.staged)}
+
+    def shared_tiles(self, product: Product) -> dict[Room, Staged]:
+        """Each with the first operand that it holds."""
+        found: dict[Room, Staged] = {}
+        for part in product.series or (product,):
+            found |= {room: each for each, room in self.rooms(part).items() if room not in found}
+        return found
+
     def shared_bytes(self, product: Product) -> int:
-        lines = ((self.tile(each) + self.padding(each)) * each.element.type.bytes for each in product.staged)
+        tiles = self.shared_tiles(product).values()
+        lines = ((self.tile(each) + self.padding(each)) * each.element.type.bytes for each in tiles)
         partial = self.rows * self.cols * sum(name.type.bytes for name in carried_by(product.form))
         return self.buffers * self.depth * sum(lines) + partial * (self.slices > 1)
 
@@ -118,15 +133,18 @@ class TileWriter(BlockWriter):
         if shape.slices > 1:
             self.slices = Slices(code, product.form, self.threads, self.each, shape.slices, cluster)
             self.sharing = cluster.launched if cluster else self.sharing
-        self.shared = {each: self._declare_shared(each) for each in product.staged}
+        self.shared = {room: self._declare_shared(each) for room, each in shape.shared_tiles(product).items()}
 
     def write(self) -> None:
         code, product = self.code, self.product
         sides = self._begin_block()
-        steps = steps_of_tile(code, product.form, product.depth, sides)
+        steps = None if product.series else steps_of_tile(code, product.form, product.depth, sides)
         tid = name_thread(code)
         outputs = Outputs(product.form, sides, self._place_thread(self.slices.place(tid) if self.slices else tid))
-        self._compute(outputs, steps, tid)
+        if steps is None:
+            self._compute_series(outputs, tid)
+        else:
+            self._compute(outputs, steps, tid)
         order_reads(code, product.form)
         wide = all(lanes_of(each.element.type) == RUN for each in product.form.nest.accesses if each.changes)
         with code.when(self.slices.merge(outputs) if self.slices else None):
@@ -134,16 +152,34 @@ class TileWriter(BlockWriter):
 
     def _compute(self, outputs: Outputs, steps: Expr, tid: Expr) -> None:
         """Declares one tile of results, and runs the reduction over it."""
+        fetches, fast = self._plan_fetches(outputs, steps, tid)
+        self._declare(outputs)
+        self._loop(outputs, fetches, fast, steps)
+
+    def _compute_series(self, outputs: Outputs, tid: Expr) -> None:
+        code, whole = self.code, self.product
+        self._declare(outputs)
+        for part in whole.series:
+            self.product = part
+            code.blank()
+            with code.block():
+                steps = steps_of_tile(code, part.form, part.depth, outputs.sides)
+                self._loop(outputs, *self._plan_fetches(outputs, steps, tid), steps)
+        self.product = whole
+
+    def _declare(self, outputs: Outputs) -> None:
+        self.code.blank()
+        outputs.declare(self.code, self.slices.first_values(outputs) if self.slices else None)
+
+    def _plan_fetches(self, outputs: Outputs, steps: Expr, tid: Expr) -> tuple[list[Fetch], Expr | None]:
+        """With the condition under which they go in vectors."""
         code, product, sides = self.code, self.product, outputs.sides
         code.comment("The elements of each tile that this thread fetches.")
         depth = Tiled(product.depth, self.depth, steps, as_expr(0))
         fetches = [self._share_out(each, (sides[each.side], depth), tid) for each in product.staged]
         for fetch in fetches:
             fetch.prepare(code)
-        fast = self._declare_fast([each for each in fetches if each.lanes > 1])
-        code.blank()
-        outputs.declare(code, self.slices.first_values(outputs) if self.slices else None)
-        self._loop(outputs, fetches, fast, steps)
+        return fetches, self._declare_fast([each for each in fetches if each.lanes > 1])
 
     def _declare_shared(self, staged: Staged) -> Name:
         padding = self.shape.padding(staged)
@@ -178,7 +214,9 @@ class TileWriter(BlockWriter):
     def _loop(self, outputs: Outputs, fetches: list[Fetch], fast: Expr | None, steps: Expr) -> None:
         code, flat = self.code, self.product.depth
         start, steps = self.slices.of_block(steps, self.depth, flat) if self.slices else (as_expr(0), steps)
-        introduce_loop(code, outputs.form, "Each turn starts to read one tile, and meanwhile works on the one before.")
+        introduce_loop(
+            code, self.product.form, "Each turn starts to read one tile, and meanwhile works on the one before."
+        )
         with code.loop(code.name(f"first_{flat.stem}", flat.type), start, steps + self.depth, self.depth) as first:
             buffer = code.let("buffer", first // self.depth % 2) if self.shape.buffers == 2 else None
             held = [
@@ -205,7 +243,8 @@ class TileWriter(BlockWriter):
             code.barrier()
 
     def _tile(self, staged: Staged, buffer: Expr | None) -> Expr:
-        return self.shared[staged] if buffer is None else self.shared[staged][buffer]
+        tile = self.shared[self.shape.rooms(self.product)[staged]]
+        return tile if buffer is None else tile[buffer]
 
     def _read(self, fetches: list[tuple[Fetch, Name]], fast: Expr | None, first: Expr, steps: Expr) -> None:
         code = self.code
