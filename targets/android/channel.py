@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from modelblaster.targets.android.adb import Adb
 from modelblaster.targets.android.commands import Done
+from modelblaster.targets.android.shrinking import in_pieces
 from modelblaster.targets.compiler_log import build_error
 from modelblaster.targets.errors import BuildError, DeviceError, WorkerLostError, WorkerTimeoutError
 from modelblaster.targets.process import Process
@@ -27,6 +28,8 @@ class Runner(Process):
     async def request(
         self, message: Message, payload: bytes | memoryview = b"", *, timeout: float, limit: int = 0
     ) -> tuple[Message, NDArray[np.uint8]]:
+        if message["op"] == "write":
+            message, payload = in_pieces(message, memoryview(payload))
         try:
             return await super().request(message, payload, timeout=timeout, limit=limit)
         except BuildError as error:

@@ -13,7 +13,7 @@ _NDK_FOLDERS = ("/usr/lib/android-ndk", "/opt/android-ndk")
 
 
 def find_adb() -> Path:
-    for candidate in ("adb", *(sdk / "platform-tools" / "adb" for sdk in _sdks())):
+    for candidate in ("adb", *(f"{sdk}/platform-tools/adb" for sdk in _sdks())):
         if found := shutil.which(candidate):
             return Path(found).absolute()
     raise HostError(

@@ -15,14 +15,14 @@ from modelblaster.targets.android.building import runner_for, version
 from modelblaster.targets.android.channel import Runner
 from modelblaster.targets.android.tools import find_clang
 from modelblaster.targets.device import Device
+from modelblaster.targets.doctor import Finding
 from modelblaster.targets.errors import DeviceError, HostError, KernelError, LinkLostError
 from modelblaster.targets.language import Language
 from modelblaster.targets.protocol import Message, device_from
 from modelblaster.targets.remote.hosts import Host
-from modelblaster.targets.remote.transport import Setup, Transport
+from modelblaster.targets.remote.transport import PAUSES, Setup, Transport
 
 _FOLDER = "/data/local/tmp/modelblaster"  # the one place where an adb shell may both write and execute
-_PAUSES = (0.5, 1.5)  # before each new try, as a phone that is plugged in takes a moment to appear
 _START_SECONDS = 60.0
 
 
@@ -67,6 +67,22 @@ class Phone(Transport):
     async def throttling(self) -> str:
         return thermal.read_heat((await self._adb.shell(thermal.SCRIPT)).output).throttling
 
+    async def diagnose(self) -> list[Finding]:
+        findings = [await self._try_a_kernel(device) for device in await self.devices(Language.OPENCL)]
+        if signs := await self.throttling():
+            return [*findings, Finding("heat", False, f"it is throttled ({signs})", "let it cool")]
+        return [*findings, Finding("heat", True, "no sign of throttling")]
+
+    async def _try_a_kernel(self, device: Device) -> Finding:
+        runner = await self.open(device, compile_only=False, specialise=True)
+        try:
+            await runner.request({"op": "rehearse"}, timeout=_START_SECONDS)
+        except KernelError as error:
+            return Finding(device.id, False, f"{device.name} cannot run a kernel: {error}")
+        finally:
+            await runner.close()
+        return Finding(device.id, True, f"{device.name}, driver {device.driver}; not sandboxed")
+
     async def _start(self, request: Message) -> tuple[Runner, Message]:
         """If a runner that was there does not start, the phone is looked at afresh, once."""
         was_ready = self._is_ready
@@ -85,7 +101,7 @@ class Phone(Transport):
 
     async def _prepare(self, ndk: str | None, say: Callable[[str], None] = lambda _: None) -> None:
         async with self._checking:
-            pauses = list(_PAUSES)
+            pauses = list(PAUSES)  # a phone that is plugged in takes a moment to appear
             while not self._is_ready:
                 try:
                     if (await self._adb.shell(f"{quote(self._runner)} --version")).output != version():

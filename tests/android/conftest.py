@@ -30,7 +30,7 @@ def bare_phone(tmp_path, monkeypatch):
     monkeypatch.setenv("PHONE", str(phone.root))
     monkeypatch.setenv("MODELBLASTER_HOME", str(tmp_path / "home"))
     monkeypatch.setattr(discovery, "_surveys", {})
-    monkeypatch.setattr(transport, "_PAUSES", (0, 0))
+    monkeypatch.setattr(transport, "PAUSES", (0, 0))
     yield phone
     assert not (phone.root / "owned").exists()
 

@@ -19,14 +19,16 @@ from modelblaster.targets.protocol import LENGTHS
 SOURCE = {"text": "idle é😀\udc80", "entries": ["idle"], "flags": ["-DN=1"], "headers": [["../a/b.h", "x"]]}
 ARGUMENTS = [{"buffer": 1}, {"image": 2, "scalar": "f32", "lanes": 4}, {"value": "0123456789abcdef"}, {"local": 8}]
 PLANS = [[{"key": "k", "entry": "idle", "arguments": [each], "grid": [4, 2], "block": [2, 1]}] for each in ARGUMENTS]
+RECIPE = asdict(recipe("f16", Distribution(octaves=9, specials=(1.0,), rate=0.5), 0))
 REQUESTS = [
     {"op": "open", "device": {"name": "QUALCOMM Adreno(TM) 650", "driver": "Compiler E031"}},
     {"op": "load", "key": "k", "source": SOURCE},
     *({"op": "allocate", "id": id, "size": 100, "guard": 16} for id in (1, 2)),
     {"op": "devices", "language": "opencl"},
     {"op": "compile", "source": SOURCE},
-    {"op": "fill", "id": 1, "recipe": asdict(recipe("f16", Distribution(octaves=9, specials=(1.0,), rate=0.5), 0))},
+    {"op": "fill", "id": 1, "recipe": RECIPE},
     {"op": "write", "id": 2, "start": -16},
+    {"op": "write pieces", "id": 1, "start": -3, "pieces": [{"size": 9, "sent": 7}, {"size": 64, "recipe": RECIPE}]},
     {"op": "read", "id": 1, "start": 90, "size": 26},
     {"op": "digest", "id": 2},
     *({"op": "run", "plans": [plan], "restore": [{"target": 1, "source": 2}], "flush": False} for plan in PLANS),
@@ -102,7 +104,7 @@ def test_damaged_requests_and_frames_do_no_harm(start):
     sound = [json.dumps(each).encode() for each in REQUESTS]
     with start() as runner:
         for text in (*sound, *(damaged(rng) for _ in range(int(os.environ.get("FUZZ_REQUESTS", 3000))))):
-            payload = rng.randbytes(rng.choice([0, 0, 0, 7, 200])) if text not in sound else b""
+            payload = rng.randbytes(rng.choice([0, 7, 7, 200]))
             runner.stdin.write(LENGTHS.pack(len(text), len(payload)) + text + payload)
             runner.stdin.flush()
             lengths = runner.stdout.read(LENGTHS.size)

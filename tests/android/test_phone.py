@@ -8,6 +8,7 @@ from modelblaster.targets.android import tools
 from modelblaster.targets.android.building import version
 from modelblaster.targets.client import Worker
 from modelblaster.targets.compiler import Compiler
+from modelblaster.targets.doctor import diagnose_hosts
 from modelblaster.targets.errors import (
     BuildError,
     DeviceError,
@@ -63,6 +64,13 @@ async def test_a_url_without_a_serial_never_reaches_adb(phone, url):
     with pytest.raises(DeviceError, match="names no phone"):
         await add_host("phone", url, Setup(print))
     assert not phone.calls()
+
+
+async def test_doctor_runs_a_kernel_on_it_and_tells_of_heat(phone):
+    await phone.add()
+    phone.write("sys/class/kgsl/kgsl-3d0/thermal_pwrlevel", 1)
+    findings = {each.name: each.ok for each in await diagnose_hosts()}
+    assert findings == {"host phone": True, "phone: opencl:0.0": True, "phone: heat": False}
 
 
 async def test_a_phone_without_opencl(bare_phone, ndk):

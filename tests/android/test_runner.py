@@ -11,16 +11,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from modelblaster.targets.android.shrinking import in_pieces
 from modelblaster.targets.client import Worker
 from modelblaster.targets.compiler import Compiler
 from modelblaster.targets.device import DeviceKind
 from modelblaster.targets.discovery import choose_device
 from modelblaster.targets.errors import BuildError, LaunchError, WorkerMemoryError
-from modelblaster.targets.generator import Distribution, digest, generate
+from modelblaster.targets.generator import Distribution, digest, generate, recipe
 from modelblaster.targets.language import Language
 from modelblaster.targets.plan import Image, Launch, Local, Source
 from modelblaster.targets.scalars import FLOATS, STORAGE, value
-from tests.android.phones import SERIAL, build_vendor, make_ndk
+from tests.android.phones import SERIAL, build_vendor, make_ndk, script
 
 ARM_LIBRARIES = Path("/usr/aarch64-linux-gnu")
 WHOLE = [Distribution(-5, 100), Distribution(-(2**63), 2**64), Distribution(0, 99, levels=4, specials=(1,), rate=0.3)]
@@ -72,6 +73,18 @@ async def test_fills_and_digests_have_the_generators_bits(phone):
         assert await worker.digest(large) == digest(generate("f32", 1_200_001, Distribution(), 5))
         with pytest.raises(WorkerMemoryError, match="more than the device can allocate"):
             await worker.allocate(1 << 40)
+
+
+async def test_what_is_drawn_or_repeats_is_made_on_the_phone(phone):
+    drawn, band = generate("f64", 1000, Distribution(), 3).tobytes(), bytes(range(8)) * 100
+    hint = recipe("f64", Distribution(), 3), len(drawn)
+    data = band[:799] + drawn + band[:-1] + b"!"
+    write = {"id": 1, "start": -799, "drawn": {"at": 799, "size": len(drawn), "recipe": {}}}
+    assert len(in_pieces(write, memoryview(data))[1]) == 64 + 800
+    async with Worker(await phone.add()) as worker:
+        buffer = await worker.allocate(len(drawn))
+        await worker.write(buffer, data, -799, drawn=hint)
+        assert (await worker.read(buffer, -799, len(data))).tobytes() == data
 
 
 async def test_a_build_for_aarch64_under_qemu(bare_phone, tmp_path):
@@ -133,7 +146,7 @@ async def test_kernels_on_pocl(pocl_phone):
                 await worker.run([wrong])
 
 
-def test_a_whole_episode_on_a_throttled_phone(pocl_phone, tmp_path):
+def test_a_whole_episode_on_a_throttled_phone_whose_cable_comes_loose(pocl_phone, tmp_path):
     def command(*arguments):
         tool = Path(sys.executable).with_name("modelblaster")
         done = subprocess.run([tool, *arguments, "--json"], capture_output=True, text=True)
@@ -147,11 +160,17 @@ def test_a_whole_episode_on_a_throttled_phone(pocl_phone, tmp_path):
         "    int i = get_global_id(0);\n    if (i < n) y[i] = pow(x[i], 3.0f);\n}\n"
     )
     pocl_phone.write("sys/class/kgsl/kgsl-3d0/thermal_pwrlevel", 2)
+    # Its heat is first asked for as the first candidate is screened.
+    root = pocl_phone.root
+    hang_up = f'case $(readlink /proc/$pid/exe) in "{root}"/*) kill -HUP $pid; esac'
+    script(root / "bin/dumpsys", f'rm "$0"; for pid in $(cat "{root}/pids"); do {hang_up}; done')
     assert command("devices", "add", "phone", f"adb://{SERIAL}")["devices"][0]["id"] == "phone/opencl:0.0"
     found = command("optimize", kernel, "--device", "phone", "--max-evals", "1", "--budget", "300")
     (result,) = found["kernels"]
     assert (found["device"]["id"], result["status"]) == ("phone/opencl:0.0", "improved")
     assert any("was throttled" in each and "GPU clock down 2 steps" in each for each in result["warnings"])
+    assert any("was lost" in each and "the search went on" in each for each in result["warnings"])
+    assert len(result["history"]) == 1
     assert not pocl_phone.processes()
     assert command("devices", "remove", "phone")["cleaned"]
     assert not pocl_phone.folder.exists()
