@@ -16,9 +16,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from modelblaster.engine.model.pytorch.watching import tensors_in, terms
 
-WORK = 4_000_000
-ROW = 16
-
 _CAPS = (1024, 256, 128, 64, 32, 16, 8)
 _ELEMENT, _OPERATION = 2, 2000  # what each costs, in multiply-adds
 _MOST_OPERATIONS = 2500
@@ -33,9 +30,12 @@ class _Knob:
 
 
 @dataclass
-class _Run:
+class Run:
     work: float = 0
     operations: int = 0
+    input_bytes: int = 0
+    weight_bytes: int = 0
+    largest_bytes: int = 0
     inputs: list[tuple[int, ...]] = field(default_factory=list)
     trivial: set[tuple[str, int]] = field(default_factory=set)  # operations, with their number of unit dimensions
 
@@ -44,7 +44,7 @@ class _TooLongError(Exception):
     pass
 
 
-def shrink(text: str, work: int = WORK, row: int = ROW) -> str:
+def shrink(text: str, work: int, row: int) -> str:
     """`work` is in multiply-adds. The last dimension of the first input stays at least `row`, if it was."""
     search = _Search(text, work, row)
     for cap in _CAPS:
@@ -62,9 +62,9 @@ class _Search:
         self._source, self._work = text.encode(), work
         self._knobs = sorted(_knobs(text), key=lambda knob: knob.start)
         self.values = {knob: knob.value for knob in self._knobs}
-        self.run = _measure(text)
+        self.run = measure(text)
         self._row = min(row, _row_of(self.run))
-        self._tried: dict[str, _Run | None] = {}
+        self._tried: dict[str, Run | None] = {}
 
     def text(self, values: dict[_Knob, int]) -> str:
         source = self._source
@@ -113,10 +113,10 @@ class _Search:
         self.values, self.run = self.values | changes, run
         return True
 
-    def _measured(self, values: dict[_Knob, int]) -> _Run | None:
+    def _measured(self, values: dict[_Knob, int]) -> Run | None:
         if (text := self.text(values)) not in self._tried:
             try:
-                self._tried[text] = _measure(text)
+                self._tried[text] = measure(text)
             except Exception:
                 self._tried[text] = None
         return self._tried[text]
@@ -129,7 +129,7 @@ def _halved(value: int, cap: int) -> int:
     return value
 
 
-def _row_of(run: _Run) -> int:
+def _row_of(run: Run) -> int:
     return run.inputs[0][-1] if run.inputs and run.inputs[0] else 1
 
 
@@ -169,7 +169,7 @@ def _integer(node: ast.AST) -> int | None:
 class _Counting(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
-        self.run: _Run | None = None
+        self.run: Run | None = None
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         if func is torch.ops.aten._local_scalar_dense.default:
@@ -185,6 +185,7 @@ class _Counting(TorchDispatchMode):
         is_product = name == "convolution" or name.endswith(("mm", "mv"))
         self.run.work += made.numel() * (_ELEMENT + folded * is_product) + _OPERATION
         self.run.operations += 1
+        self.run.largest_bytes = max(self.run.largest_bytes, made.nbytes)
         self.run.trivial.add((name, made.shape.count(1) if made.numel() or "empty" in name else -1))
         if "norm" in name and folded < 8:
             self.run.trivial.add((name, -folded))
@@ -192,14 +193,16 @@ class _Counting(TorchDispatchMode):
             raise _TooLongError
 
 
-def _measure(text: str) -> _Run:
+def measure(text: str) -> Run:
     names: dict[str, Any] = {"__name__": "shrunk"}
     with torch.no_grad(), torch.device("meta"), _Counting() as counting:
         exec(compile(text, "shrunk", "exec"), names)
-        model, inputs = names["Model"](*names["get_init_inputs"]()), names["get_inputs"]()
+        model, inputs = names["Model"](*names.get("get_init_inputs", list)()), names["get_inputs"]()
         held = [*tensors_in(inputs), *model.parameters(), *model.buffers()]
-        run = counting.run = _Run(_ELEMENT * sum(each.numel() for each in held))
+        run = counting.run = Run(_ELEMENT * sum(each.numel() for each in held))
         run.inputs = [tuple(each.shape) for each in tensors_in(inputs)]
+        run.input_bytes = sum(each.nbytes for each in tensors_in(inputs))
+        run.weight_bytes = sum(each.nbytes for each in held) - run.input_bytes
         try:
             model(*inputs)
         except _TooLongError:

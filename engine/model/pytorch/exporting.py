@@ -66,9 +66,24 @@ class _Flat(nn.Module):
         self._call = call.holding
 
     def forward(self, *tensors: torch.Tensor) -> tuple[Any, ...]:
-        call = self._call(tensors)
+        call, model = self._call(tensors), getattr(self, INSIDE)
+        held = [(each._buffers, name, old) for each in model.modules() for name, old in each._buffers.items()]
         with _ItemsAsTensors():
-            return tuple(leaves_of(getattr(self, INSIDE)(*call.args, **call.kwargs)).values())
+            leaves = tuple(leaves_of(model(*call.args, **call.kwargs)).values())
+        # torch.export overlooks an assignment to a submodule's buffer, but not a copy into it.
+        assigned = [(table, name, old) for table, name, old in held if old is not None and table.get(name) is not old]
+        if assigned:
+            leaves = tuple(each.clone() if isinstance(each, torch.Tensor) else each for each in leaves)
+        for (table, name, old), new in zip(assigned, [_successor(*each) for each in assigned], strict=True):
+            table[name] = old.copy_(new)
+        return leaves
+
+
+def _successor(table: dict[str, Any], name: str, old: torch.Tensor) -> torch.Tensor:
+    new = table.get(name)
+    if not isinstance(new, torch.Tensor) or (new.shape, new.dtype) != (old.shape, old.dtype):
+        raise NotExportableError(f"`forward` gives `self.{name}` another shape or type")
+    return new.clone()
 
 
 class _ItemsAsTensors(TorchFunctionMode):

@@ -1,5 +1,6 @@
 """Reads the supervisor's requests about a model, and answers them."""
 
+import gc
 import json
 import os
 import sys
@@ -53,10 +54,13 @@ class _Server:
     def _open(self, message: Message) -> None:
         os.environ.update(message["settings"])
         os.environ.pop("CUDA_CACHE_DISABLE", None)  # cuDNN compiles some of its kernels as it goes
+        os.environ["OMP_WAIT_POLICY"] = "passive"  # or PyTorch's threads spin on the cores that a kernel is timed on
         os.chdir(message["folder"])
         try:
             from modelblaster.engine.model.pytorch.session import Session
         except (ImportError, OSError) as error:
             raise InputError(f"PyTorch does not load ({error}): install it again".replace("\n", " ")) from None
+        if not gc.get_freeze_count():
+            gc.freeze()  # PyTorch's own objects would make each collection take a tenth of a second
         sys.dont_write_bytecode = True  # a folder may be written again within the second that bytecode goes by
         self._session = Session(message)

@@ -40,15 +40,21 @@ class Session:
             with torch.no_grad(), self._translating_errors():
                 return self._dispatch(message)
         finally:
-            if self._device.type == "cuda":  # episodes share the card
-                gc.collect()
-                torch.cuda.empty_cache()
+            self._release()
 
     def close(self) -> None:
         sys.path.remove(str(self._folder))
         for name in modules_under(self._folder):
             del sys.modules[name]
         self._candidates.clear()
+        vars(self._subject.module).clear()
+        del self._subject, self._candidates, self._checker
+        self._release()
+
+    def _release(self) -> None:
+        if self._device.type == "cuda":  # episodes share the card
+            gc.collect()
+            torch.cuda.empty_cache()
 
     def _dispatch(self, message: Message) -> Message:
         match message["op"]:

@@ -36,10 +36,6 @@ def translate(
     leaves = list(zip(signature.output_specs, map(_argument, every[-1].args[0]), strict=True))
     outputs = tuple(leaf for spec, leaf in leaves if spec.kind is OutputKind.USER_OUTPUT)
     updates = tuple((named[spec.target], leaf.name) for spec, leaf in leaves if spec.target and isinstance(leaf, Ref))
-    for source, value in updates:
-        if tensors[source] != tensors[value]:
-            path = next(each.path for each in sources if each.name == source)
-            raise NotExportableError(f"`forward` gives `{path}` another shape or type")
     return Graph(tuple(sources), tuple(nodes), tensors, outputs, updates)
 
 

@@ -1,0 +1,36 @@
+"""Runs in a process of its own, and optimises one problem after another as the command would."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from functools import cache
+from pathlib import Path
+
+from bench.models.tasks import Record
+from modelblaster.engine.episode.results import Options
+from modelblaster.engine.model.client import reusing_workers
+from modelblaster.engine.model.loop.optimize import optimize_model
+from modelblaster.engine.model.problem import Problem
+from modelblaster.engine.model.program import Implementation
+from modelblaster.targets.device import Device
+
+_SLOWEST = 8
+
+
+@cache
+def _runner() -> tuple[asyncio.Runner, AsyncExitStack]:
+    runner, stack = asyncio.Runner(), AsyncExitStack()
+    runner.run(stack.enter_async_context(reusing_workers()))
+    return runner, stack
+
+
+def search(record: Record, problem: Problem, device: Device, options: Options, out: Path) -> Record:
+    result = _runner()[0].run(optimize_model(problem, device, options, out))
+    record.status, record.reason, record.verified = result.status.value, result.reason, result.verified
+    record.speedup, record.elapsed, record.checks = result.speedup, round(result.seconds, 1), list(result.checks)
+    left = (each for each in result.partitions if each.implementation is Implementation.FALLBACK)
+    record.fallbacks = sorted({f"{'+'.join(each.ops)} ({each.reason})" for each in left})
+    record.collapses = list(result.collapses)
+    record.kept = list(dict.fromkeys(each.change for each in result.decisions if each.kept))
+    slowest = sorted(result.partitions, key=lambda each: -(each.seconds or 0))[:_SLOWEST]
+    record.steps = [("+".join(each.ops), str(each.tuning or each.implementation), each.seconds) for each in slowest]
+    return record

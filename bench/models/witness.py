@@ -1,0 +1,187 @@
+"""Runs in a process of its own, apart from the search: shrinks, checks what was written, and times it on a GPU.
+
+The check shares no code with the verifier's. It is coarser, and there to catch what that lets through.
+"""
+
+import asyncio
+import copy
+import gc
+import statistics
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import torch
+
+from bench.models import shrinking, speed_of_light
+from modelblaster.engine.model.problem import Problem
+from modelblaster.engine.model.pytorch.candidates import Candidate, load_model_new
+from modelblaster.engine.model.pytorch.session import torch_device
+from modelblaster.engine.model.pytorch.subject import Subject, one_line
+from modelblaster.engine.model.pytorch.timing import rounds
+from modelblaster.engine.model.pytorch.watching import tensors_in
+from modelblaster.targets import lock
+from modelblaster.targets.device import Device
+
+_SEED = 987_654
+_ROUNDS, _LEAST_ROUNDS, _TIMING_SECONDS = 100, 10, 1.0
+_LOOKED_AT = 1 << 24  # elements of an output
+
+warnings.simplefilter("ignore")
+
+
+def prepare(problem: Problem, work: int | None, row: int, folder: Path) -> tuple[Problem, int, int]:
+    """The problem to run, the bytes of a GPU that it may take, and its number of operations."""
+    if work and problem.path.suffix == ".py":
+        path = folder / problem.path.name
+        if not path.exists():
+            path.write_text(shrinking.shrink(problem.text, work, row))
+        return replace(problem, path=path, text=path.read_text()), 0, 0
+    try:
+        run = shrinking.measure(problem.text)
+    except Exception:  # the search will say why
+        return problem, 0, 0
+    # Eager's and our results, and one or two tensors in float64; and the weights of several models.
+    return problem, 3 * run.input_bytes + 4 * run.largest_bytes + 9 * run.weight_bytes, run.operations
+
+
+class Rivals:
+    """Eager and torch.compile, on one problem."""
+
+    def __init__(self, problem: Problem, device: Device) -> None:
+        sys.path.insert(0, str(problem.path.parent))
+        self.subject, self._device = Subject(problem, torch_device(device), _SEED), device
+        self._compiled: torch.nn.Module | None = None
+        self._is_armed = False
+
+    def compile(self) -> None:
+        """Beside the search. The kernels first run, and so tune themselves, only when the device is quiet."""
+        from torch._inductor.compile_fx import compile_fx
+
+        def backend(graph: torch.fx.GraphModule, inputs: list[torch.Tensor]) -> Callable[..., object]:
+            plain, compiled = copy_of(graph), compile_fx(graph, inputs)
+            return lambda *args: (compiled if self._is_armed else plain)(*args)
+
+        torch.compiler.reset()
+        call, compiled = self.subject.inputs(_SEED), torch.compile(self._original(), backend=backend)
+        compiled(*call.args, **call.kwargs)
+        self._compiled = compiled
+
+    def check(self, folder: Path, has_kernels: bool) -> str:
+        """What is wrong with it, if anything."""
+        original, new = self._original(), self.subject.build(load_model_new(folder))
+        for each in original.parameters():
+            each.add_(torch.randn_like(each) * 0.1 * (each.abs().mean() + 0.1 * (each.dim() < 2)))
+        new.load_state_dict(original.state_dict())
+        for seed in (1, 2):
+            call = self.subject.inputs(_SEED + seed)
+            if seed == 2 and self.subject.device.type == "cpu":  # on a GPU, an input that is out of range may be fatal
+                call = call.map(lambda each: (each - each.mean()) * 4 if each.is_floating_point() else each)
+            if has_kernels and (reason := new.why_fallback(*call.args, **call.kwargs)):
+                return f"it falls back: {reason}"
+            results = []
+            for model in (original, new):
+                given = call.map(torch.clone)
+                torch.manual_seed(seed)
+                results.append(
+                    [_part(each) for each in tensors_in((model(*given.args, **given.kwargs), [*model.buffers()]))]
+                )
+                del given
+            if found := _difference(*results):
+                return found
+        return ""
+
+    def time(self, folder: Path) -> dict[str, float]:
+        subject, models = self.subject, {"eager": self._original(), "compile": self._compiled}
+        models["ours"] = subject.build(load_model_new(folder))
+        sides = {name: Candidate(each) for name, each in models.items() if each is not None}
+        call = subject.inputs(_SEED)
+        sides["ours"].warm(call)
+
+        async def alone() -> dict[str, float]:
+            async with lock.exclusive(self._device):
+                self._is_armed, taken, ends = True, [], None
+                for each in islice(rounds(list(sides.values()), call, subject.device), _ROUNDS):
+                    taken.append(each)
+                    if len(taken) >= _LEAST_ROUNDS and time.monotonic() > ends:
+                        break
+                    ends = ends or time.monotonic() + _TIMING_SECONDS
+                seconds = dict(zip(sides, map(statistics.median, zip(*taken, strict=True)), strict=True))
+                if subject.problem.path.suffix == ".json":
+                    seconds["light"] = speed_of_light.seconds(subject.model, call, subject.device)
+                return seconds
+
+        return asyncio.run(alone())
+
+    def _original(self) -> torch.nn.Module:
+        return self.subject.build(self.subject.module.Model)
+
+
+def copy_of(graph: torch.fx.GraphModule) -> torch.fx.GraphModule:
+    """Inductor edits the graph that it is given."""
+    return torch.fx.GraphModule(graph, copy.deepcopy(graph.graph))
+
+
+_current: list[Rivals] = []
+
+
+def begin(problem: Problem, device: Device, is_timed: bool) -> str:
+    """Why torch.compile failed, if it did."""
+    _current.clear()
+    with _tidily():
+        _current.append(Rivals(problem, device))
+        try:
+            if is_timed:
+                _current[0].compile()
+        except Exception as error:
+            return f"torch.compile: {one_line(error)}"
+    return ""
+
+
+def finish(folder: Path, has_kernels: bool, is_timed: bool) -> tuple[str, dict[str, float]]:
+    with _tidily():
+        try:
+            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                wrong = _current[0].check(folder, has_kernels)
+            gc.collect()
+            return wrong, _current[0].time(folder) if is_timed and not wrong else {}
+        finally:
+            _current.clear()
+            torch.compiler.reset()
+
+
+@contextmanager
+def _tidily() -> Iterator[None]:
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        if torch.cuda.is_initialized():
+            gc.collect()
+            torch.cuda.empty_cache()
+
+
+def _part(tensor: torch.Tensor) -> tuple[object, torch.Tensor]:
+    return (tensor.shape, tensor.dtype), tensor.flatten()[:: tensor.numel() // _LOOKED_AT | 1].to(
+        torch.float64, copy=True
+    )
+
+
+def _difference(wanted: list[tuple[object, torch.Tensor]], got: list[tuple[object, torch.Tensor]]) -> str:
+    if [kind for kind, _ in wanted] != [kind for kind, _ in got]:
+        return "the shapes or types differ"
+    for at, (((_, dtype), a), (_, b)) in enumerate(zip(wanted, got, strict=True)):
+        share = 0.03 if dtype.itemsize == 2 else 1e-3
+        typical = float(a.nan_to_num(0, 0, 0).square().mean().sqrt()) if dtype.is_floating_point and len(a) else 0
+        strays = ~torch.isclose(b, a, share * dtype.is_floating_point, share * typical + 1e-6, equal_nan=True)
+        if strays.sum() > len(a) // 10_000:  # a tie may fall either way
+            first = int(strays.nonzero()[0])
+            return (
+                f"{int(strays.sum())} of {len(a)} elements of tensor {at} differ, as {b[first]:.6g} for {a[first]:.6g}"
+            )
+    return ""
