@@ -12,6 +12,8 @@ from modelblaster.engine.rewrite.design import Variant
 from modelblaster.engine.rewrite.technique import Context, Stage
 from modelblaster.targets.device import Roofline
 
+CLEAR_GAIN = 1.2
+
 
 class Scout:
     """It learns nothing for the knowledge base, whose outcomes are all of kernels that were checked alone."""
@@ -42,7 +44,9 @@ class Scout:
                 design.metrics = self._profiler.metrics(design.variant.subject, self._seconds / (speedup or 1), {})
 
     async def propose(self) -> Design | None:
-        """None once nothing is worth trying."""
-        while (design := await self._planner.propose()) and design.variant is None:
-            pass
+        """None once nothing is worth trying. It has few tries, so it never goes back on a schedule that has paid."""
+        is_scheduled = self._tree.leader.schedule and self._tree.leader.speedup >= CLEAR_GAIN
+        while design := await self._planner.propose():
+            if design.variant and (design.schedule or not is_scheduled):
+                break
         return design

@@ -10,15 +10,20 @@ from modelblaster.engine.model.loop.optimize import choose_model_device, optimiz
 from modelblaster.engine.model.loop.results import DEFAULT_BUDGET, ModelResult
 from modelblaster.engine.precision import Precision
 from modelblaster.server.cli.inputs import settings_for
+from modelblaster.server.cli.model_folder import is_folder_of_models, optimize_models
 from modelblaster.server.cli.model_report import model_json, show_model
 from modelblaster.server.cli.output import complain, print_json
 from modelblaster.server.cli.progress import showing_progress
+from modelblaster.server.cli.watching import refuse_batch_options
 from modelblaster.server.settings import Settings, find_workspace
 from modelblaster.targets.errors import DeviceError
 
 
 async def run(arguments: Namespace) -> int:
+    if is_folder_of_models(arguments.path):
+        return await optimize_models(arguments, model_options)
     problem = read_problem(arguments.path, evaluating=arguments.eval, workload=arguments.workload)
+    refuse_batch_options(arguments)
     settings = settings_for(find_workspace(arguments.path))
     options = model_options(arguments, settings)
     if options.llm and not options.llm.problem():

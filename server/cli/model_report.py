@@ -6,18 +6,20 @@ from modelblaster.engine.episode.results import Status
 from modelblaster.engine.model.loop import report
 from modelblaster.engine.model.loop.results import ModelResult, Partition
 from modelblaster.server.cli.output import counted, say, say_rows, say_table
-from modelblaster.server.cli.report import comparison_json, device_json
+from modelblaster.server.cli.report import alone_json, comparison_json, device_json
 
 MOST_STEPS = 12  # in a terminal; the folder's report has them all
 _STYLES = {Status.IMPROVED: "bold green", Status.FAILED: "bold red"}
 
 
 def model_json(result: ModelResult) -> dict[str, object]:
+    is_estimated = bool(result.device and result.device.estimated)
     return {
         "name": result.name,
         "status": result.status,
         "reason": result.reason or None,
         **comparison_json(result.comparison),
+        **({} if result.comparison else alone_json(result.baseline_seconds, is_estimated)),
         "speedup": result.speedup,
         "baseline": result.baseline,
         "device": device_json(result.device),
@@ -46,6 +48,8 @@ def show_model(result: ModelResult, *, is_cached: bool = False) -> None:
     """The verdict goes last, where the eye is."""
     if table := report.steps(result, MOST_STEPS):
         say_table(table.headings, table.rows, table.numeric)
+        if table.has_unbeaten:
+            say((report.UNBEATEN, "dim"))
         if rest := len(result.partitions) - len(table.rows):
             say((f"These are the slowest. {report.FILE} has the other {counted(rest, 'step')} too.", "dim"))
         say()

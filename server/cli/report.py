@@ -36,7 +36,7 @@ def result_json(result: Result) -> dict[str, object]:
         "status": result.status,
         "reason": result.reason or None,
         **comparison_json(result.comparison),
-        **_original_json(result),
+        **({} if result.comparison else alone_json(result.seconds, result.estimated)),
         "entry": result.entry or result.kernel,
         "launch": result.launch,
         "limit": limit and {"resource": limit.resource, "before": limit.before, "after": limit.after},
@@ -55,12 +55,12 @@ def result_json(result: Result) -> dict[str, object]:
     }
 
 
-def _original_json(result: Result) -> dict[str, object]:
+def alone_json(seconds: float | None, estimated: bool) -> dict[str, object]:
     """The original's time alone, where there is nothing to compare it with."""
-    if result.comparison or not result.seconds:
+    if not seconds:
         return {}
-    as_cycles = {"before": cycles(result.seconds), "after": None} if result.estimated else None
-    return {"seconds": {"before": result.seconds, "after": None}, "cycles": as_cycles}
+    as_cycles = {"before": cycles(seconds), "after": None} if estimated else None
+    return {"seconds": {"before": seconds, "after": None}, "cycles": as_cycles}
 
 
 def _attempt_json(attempt: Attempt) -> dict[str, object]:

@@ -8,10 +8,12 @@ from modelblaster.engine.model.loop.builds import Lowered, nodes_of
 from modelblaster.engine.model.program import Call, Step
 from modelblaster.kb.outcome import Scope
 from modelblaster.kb.recall import Precedent, shared_depth
-from modelblaster.targets.device import Device, Roofline
+from modelblaster.targets.device import Device, DeviceKind, Roofline
 
 USUAL_SHARE = 0.6  # of the nearer limit, which PyTorch's kernels reach, and ours where there is no experience
 CACHE_GAIN = 3.0  # in bandwidth, for data that stays in the last cache
+_LEAST_STEP = {DeviceKind.CPU: 25e-6, DeviceKind.GPU: 3e-6}  # seconds that a profile shows for an empty kernel
+_VIEWS = frozenset({"view", "permute", "expand", "squeeze", "unsqueeze", "slice", "select", "clone", "alias"})
 _FAR = 1.5  # the logarithm of a ratio of intensities that makes two kernels unlike
 _BYTES = {"float64": 8, "int64": 8, "float16": 2, "bfloat16": 2, "int16": 2, "bool": 1, "uint8": 1, "int8": 1}
 
@@ -19,6 +21,7 @@ _BYTES = {"float64": 8, "int64": 8, "float16": 2, "bfloat16": 2, "int16": 2, "bo
 class Costs:
     def __init__(self, device: Device, limits: Roofline, scope: Scope, precedents: Iterable[Precedent] = ()) -> None:
         self.device, self.limits = device, limits
+        self._overhead = max(limits.launch_seconds, 0.0 if device.estimated else _LEAST_STEP[device.kind])
         near = (past for past in precedents if shared_depth(past.scope, scope) and past.metrics.get("intensity"))
         self._reached = [
             (math.log(past.metrics["intensity"]), share, shared_depth(past.scope, scope))
@@ -28,13 +31,13 @@ class Costs:
 
     def floor(self, step: Step, lowered: Lowered) -> float:
         """The seconds that the device's limits allow."""
-        return self.limits.launch_seconds + max(self._needs(step, lowered))
+        return self._overhead + max(self._needs(step, lowered))
 
     def expected(self, step: Step, lowered: Lowered) -> float:
         """Once it is tuned, if it comes as near the limits as the winners of like episodes have."""
         memory, arithmetic = self._needs(step, lowered)
         share = USUAL_SHARE if isinstance(step, Call) or not memory else self._share(arithmetic / memory)
-        return self.limits.launch_seconds + max(memory, arithmetic) / share
+        return self._overhead + max(memory, arithmetic) / share
 
     def _needs(self, step: Step, lowered: Lowered) -> tuple[float, float]:
         moved = bytes_of(step, lowered)
@@ -72,4 +75,4 @@ def operations_of(node: Node, graph: Graph) -> int:
         return 2 * points.size * math.prod(operands[1].shape[1:])
     if node.kind in ("mm", "bmm", "addmm", "baddbmm"):
         return 2 * result.size * operands[-2].shape[-1]
-    return max(each.size for each in (result, *operands))
+    return 0 if node.kind in _VIEWS else max(each.size for each in (result, *operands))

@@ -45,7 +45,7 @@ class Episodes:
     async def run(self, lowered: Lowered, names: Iterable[str], spare: float) -> bool:
         """Whether there were any. What they confirm is then timed in the model, beside what the heats found."""
         waiting = self.promises(lowered, names)
-        deadline = time.monotonic() + spare - self.heats.bench.took["profile"] - OVERRUN
+        deadline = time.monotonic() + spare - self.heats.budget.took["profile"] - OVERRUN
         done: list[str] = []
 
         async def lane() -> None:

@@ -4,6 +4,7 @@ That costs a compilation a kernel, where an episode costs many seconds. It check
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Iterable, Sequence
 
@@ -18,18 +19,29 @@ from modelblaster.engine.model.loop.results import Tuning, Version
 from modelblaster.engine.model.loop.slots import MARGIN, Slot
 from modelblaster.engine.model.loop.workbench import Workbench
 from modelblaster.engine.model.program import Launch
+from modelblaster.targets.device import DeviceKind
 
 FADING = 0.7  # of the hope for a kernel, with each heat, and again with each that gained nothing
 PATIENCE = 3  # heats without a gain
 LEAST_HOPE = 0.002  # of the model's time
+TAIL = 5  # a kernel sits a heat out if another has this many times its hope, for each core
 CLEAR_LEAD = 1.5  # over a draft's estimate, at which the draft is not worth timing
+BRIEF = 0.05  # seconds; on a CPU such a model is profiled twice, as other programs can spoil all of one profile
 MOST_FAULTS = 3  # in one heat, after which all its new versions are given up
 
 
 class Heats:
     def __init__(self, kernels: Kernels, bench: Workbench, assistants: Assistants, options: Options) -> None:
         self.kernels, self.bench, self.assistants, self.options = kernels, bench, assistants, options
-        self.took = 0.0  # seconds, for the latest
+        self.budget = bench.budget
+        self._alone = 0.0  # seconds that the latest would have taken with one kernel
+
+    def cost(self, count: int) -> float:
+        """The seconds of a heat for that many kernels. Some of the work is done side by side, and some only once."""
+        return self._alone * math.sqrt(count)
+
+    def affordable(self, names: list[str]) -> list[str]:
+        return [name for count, name in enumerate(names, start=1) if self.cost(count) < self.budget.spare]
 
     def hopes(self, lowered: Lowered) -> dict[str, float]:
         """The seconds that another heat may save, for each kernel that is worth one; the most first."""
@@ -39,7 +51,8 @@ class Heats:
             hope = self.kernels.slack(lowered, name) * FADING ** (slot.heats + slot.fruitless)
             if hope > least and self.can_improve(slot):
                 hopes[name] = hope
-        ranked = sorted(hopes, key=lambda name: -hopes[name])
+        least = max(hopes.values(), default=0.0) / (TAIL * self.assistants.size)
+        ranked = sorted((name for name in hopes if hopes[name] > least), key=lambda name: -hopes[name])
         return {name: hopes[name] for name in ranked[: 3 * self.assistants.size]}
 
     def can_improve(self, slot: Slot) -> bool:
@@ -53,20 +66,22 @@ class Heats:
         names = (name for name, slot in slots.items() if not slot.heats and self.can_improve(slot))
         return sorted(names, key=lambda name: -self.kernels.floor(lowered, name))
 
-    async def run(self, lowered: Lowered, names: Sequence[str], spare: float) -> None:
+    async def run(self, lowered: Lowered, names: Sequence[str]) -> None:
         """Afterwards every step has a time. Raises `RefusedError` if the plan does not run, whatever its kernels."""
         started = time.monotonic()
-        await self.scout(lowered, names, spare)
+        await self.scout(lowered, names)
         await self.time(lowered, names)
-        self.took = time.monotonic() - started
+        if names:
+            self._alone = (time.monotonic() - started) / math.sqrt(len(names))
 
-    async def scout(self, lowered: Lowered, names: Iterable[str], spare: float) -> None:
-        """Those that come last get nothing, if the `spare` seconds are short."""
-        deadline = time.monotonic() + (spare - self.bench.took["profile"]) / 2
+    async def scout(self, lowered: Lowered, names: Iterable[str]) -> None:
+        """Those that come last get nothing, if time is short."""
+        deadline = time.monotonic() + (self.budget.spare - self.budget.took["profile"]) / 2
         slots = [(slot, lowered.launches[n]) for n in names if not (slot := self.kernels.slot(lowered, n)).waiting]
         started = time.monotonic()
         await asyncio.gather(*(self._scout(slot, each, deadline) for slot, each in slots if self.can_improve(slot)))
-        note(f"scouting {len(slots)} kernels took {time.monotonic() - started:.2f} s")
+        if slots:
+            note(f"scouting {len(slots)} kernels took {time.monotonic() - started:.2f} s")
 
     async def time(self, lowered: Lowered, names: Iterable[str]) -> None:
         slots = {name: self.kernels.slot(lowered, name) for name in names}
@@ -89,6 +104,7 @@ class Heats:
         costs, count = self.kernels.costs, 2 if slot.heats else 1
         async with self.assistants.turn():
             if time.monotonic() > deadline:
+                slot.fruitless += 1
                 return
             speedups, hint = slot.speedups(launches), self.kernels.hint(slot)
             errand = Scouting(
@@ -97,7 +113,8 @@ class Heats:
             try:
                 found: Scouted = await self.assistants.ask(errand)
             except RefusedError as error:
-                slot.is_exhausted, slot.reason = True, str(error)
+                slot.give_up()
+                slot.reason = str(error)
                 return
         slot.draft_seconds = found.draft_seconds
         slot.waiting += [each for each in found.versions if each not in (*slot.times, *slot.failed)]
@@ -120,7 +137,9 @@ class Heats:
 
     async def _fault(self, build: Build) -> str | None:
         try:
-            self.kernels.note(build, await self.bench.profile(build))
+            self.kernels.note(build, profile := await self.bench.profile(build))
+            if self.bench.device.kind is DeviceKind.CPU and not self.bench.device.estimated and sum(profile) < BRIEF:
+                self.kernels.note(build, await self.bench.profile(build, is_repeat=True))
         except RefusedError as error:
             return str(error)
         return None

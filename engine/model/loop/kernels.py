@@ -40,6 +40,12 @@ class Kernels:
     def drafts(self, lowered: Lowered) -> Build:
         return Build(lowered, {name: self.slot(lowered, name).draft for name in lowered.program.kernels})
 
+    def shelve(self, build: Build) -> None:
+        """Keeps a confirmed model's kernels for later runs."""
+        for name, version in build.versions.items():
+            if (slot := self.slot(build.lowered, name)).episodes or version.steps:
+                self.shelf.keep(slot, slot.latest(version))
+
     def hint(self, slot: Slot) -> Steps:
         code = code_of(slot.kernel)
         kin = (each for each in self._slots.values() if each.best.steps and code_of(each.kernel) == code)

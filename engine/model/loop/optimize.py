@@ -20,6 +20,7 @@ from modelblaster.engine.model.graph import Graph
 from modelblaster.engine.model.loop import report
 from modelblaster.engine.model.loop.advisor import Advisor
 from modelblaster.engine.model.loop.assistants import Assistants, cores
+from modelblaster.engine.model.loop.budget import Budget
 from modelblaster.engine.model.loop.builds import RefusedError
 from modelblaster.engine.model.loop.costs import Costs
 from modelblaster.engine.model.loop.episodes import Episodes
@@ -107,6 +108,8 @@ def _cached(problem: Problem, device: Device) -> Path:
 
 
 class _Run:
+    _bench: Workbench  # once the model has been exported, or has refused to be
+
     def __init__(
         self, problem: Problem, device: Device, options: Options, out: Path, show: Callable[[Progress], None] | None
     ) -> None:
@@ -136,12 +139,12 @@ class _Run:
         try:
             self._graph, interface = await worker.export()
         except NotExportableError as error:
-            self._bench, self._refusal = Workbench(worker, error.interface, scratch), str(error)
+            self._bench, self._refusal = Workbench(worker, error.interface, scratch, Budget(self._clock)), str(error)
             return
         finally:
             await consulting
         note(f"exported {len(self._graph.nodes)} nodes")
-        self._bench = Workbench(worker, interface, scratch)
+        self._bench = Workbench(worker, interface, scratch, Budget(self._clock))
         self._search = await self._assemble(stack, assistants, limits)
         try:
             await self._search.run(self._graph)
@@ -159,9 +162,7 @@ class _Run:
         if options.llm:
             advisor = Advisor(await stack.enter_async_context(Client(options.llm, self._clock.deadline)), proposer)
             stack.push_async_callback(advisor.close)
-        trials = Trials(proposer, episodes, Vetter(kernels, bench), self._clock, lambda: search.spare())
-        search: Search = Search(trials, advisor, self._announce)
-        return search
+        return Search(Trials(proposer, episodes, Vetter(kernels, bench)), advisor, self._announce)
 
     def is_worth_keeping(self) -> bool:
         """An interrupted run must not put its baseline in the place of an earlier run's result."""
@@ -172,7 +173,8 @@ class _Run:
         result = replace(self.blank, interrupted=interrupted)
         if self._search:
             result = outcome(self._search, result)
-            self._search.shelve()
+            if secured := self._search.standing.secured:
+                self._search.kernels.shelve(secured.build)
         if result.folder is None:
             result = self._as_it_was(result)
         result = replace(result, seconds=self._clock.elapsed)
@@ -203,6 +205,6 @@ class _Run:
         if self._show:
             secured = self._search and self._search.standing.secured
             verified = secured.comparison.speedup if secured and secured.comparison else None
-            best = self._search.best_so_far() if self._search else None
+            best = self._search.securer.best_so_far() if self._search else None
             fraction = min(self._clock.elapsed / self._clock.budget, 1.0)
             self._show(Progress(self.problem.name, message, fraction, best, verified, self.device.estimated))

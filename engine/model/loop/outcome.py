@@ -1,5 +1,6 @@
 """From where a search stands to its result."""
 
+import re
 from dataclasses import replace
 
 from modelblaster.engine.episode.results import Status
@@ -12,11 +13,13 @@ from modelblaster.engine.model.loop.results import ModelResult
 from modelblaster.engine.model.loop.search import Search
 from modelblaster.engine.model.output.folder import assumptions
 
+_LAUNCHING = re.compile(r"\b(overlap|on a CPU|is compiled for)\b")
+
 
 def outcome(search: Search, blank: ModelResult) -> ModelResult:
     """Its folder is the search's own, and is None if nothing was confirmed."""
     standing, advisor = search.standing, search.advisor
-    warnings = [*blank.warnings, *search.warnings, *search.vetter.warnings, *search.trials.episodes.warnings]
+    warnings = [*blank.warnings, *search.warnings, *search.vetter.warnings, *search.episodes.warnings]
     warnings += (f"the change {name} was left out: {fault}" for name, fault in search.proposer.faults.items())
     warnings += (
         [f"the language model proposed no more changes: {advisor.trouble}"] if advisor and advisor.trouble else []
@@ -25,18 +28,25 @@ def outcome(search: Search, blank: ModelResult) -> ModelResult:
         blank, decisions=standing.decisions(), warnings=tuple(dict.fromkeys(warnings)), usage=_usage(search)
     )
     if (secured := standing.secured) is None:
-        return replace(result, reason=_why_unchanged(search, blank))
+        return replace(
+            result, reason=_why_unchanged(search, blank), baseline_seconds=standing.latest and standing.latest.before
+        )
     build = secured.build
-    assumed = [*assumptions(build.program, search.bench.device), *secured.confirmation.assumptions]
+    assumed = [*assumptions(build.program, search.kernels.costs.device), *secured.confirmation.assumptions]
     assumed += (each for decision in secured.kept for each in changes()[decision.change].assumptions)
     # A kernel's other assumptions are about launches that the model never makes.
-    assumed += (each for version in build.versions.values() for each in version.assumptions if _is_numerical(each))
+    assumed += (
+        each for version in build.versions.values() for each in version.assumptions if not _LAUNCHING.search(each)
+    )
     return replace(
         result,
         status=Status.IMPROVED if secured.comparison else Status.UNCHANGED,
         reason="" if secured.comparison else _why_unchanged(search, blank),
         verified=True,
         comparison=secured.comparison,
+        baseline_seconds=secured.comparison.before
+        if secured.comparison
+        else sum(search.kernels.profile(build)) or None,
         partitions=partitions(build, search.kernels, search.vetter.broken),
         assumptions=tuple(dict.fromkeys(assumed)),
         checks=secured.confirmation.checks,
@@ -44,12 +54,8 @@ def outcome(search: Search, blank: ModelResult) -> ModelResult:
     )
 
 
-def _is_numerical(assumption: str) -> bool:
-    return "overlap" not in assumption
-
-
 def _why_unchanged(search: Search, blank: ModelResult) -> str:
-    standing, clock = search.standing, search.clock
+    standing, clock = search.standing, search.budget.clock
     if blank.interrupted:
         return "it was interrupted before anything faster was confirmed"
     reasons = [standing.setback] if standing.setback else []
@@ -67,7 +73,7 @@ def _why_unchanged(search: Search, blank: ModelResult) -> str:
 def _usage(search: Search) -> Usage | None:
     if search.advisor is None:
         return None
-    usages = [search.advisor.client.usage, *search.trials.episodes.usages]
+    usages = [search.advisor.client.usage, *search.episodes.usages]
     counts = ("calls", "failed_calls", "prompt_tokens", "reply_tokens", "token_cap")
     return replace(
         usages[0],

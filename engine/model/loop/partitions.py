@@ -20,7 +20,8 @@ def partitions(build: Build, kernels: Kernels, broken: Mapping[str, str]) -> tup
             kind = Implementation.FALLBACK if step.node.name in broken else step.implementation
             reason = broken.get(step.node.name, step.reason)
             return Partition(ops, kind, modules, seconds=seconds or None, share=share, reason=reason, is_setup=is_setup)
-        slot, version = kernels.slot(build.lowered, step.kernel), build.versions[step.kernel]
+        slot = kernels.slot(build.lowered, step.kernel)
+        version = slot.latest(build.versions[step.kernel])
         return Partition(
             ops or ("copy",),
             Implementation.GENERATED,

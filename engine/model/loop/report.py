@@ -13,7 +13,11 @@ from modelblaster.kb.outcome import MODEL
 
 FILE = "report.md"
 BASELINES = {Baseline.EAGER: "PyTorch eager", Baseline.PLAIN: "the plain lowering"}
-_TUNINGS = {Tuning.DRAFT: "as drafted", Tuning.FORECAST: "forecast", Tuning.EPISODE: "episode"}
+UNBEATEN = "* An episode found nothing faster."
+_LEGEND = (
+    "A forecast schedule was checked as a part of this model, at these sizes. One from an episode was also checked "
+    "alone, at many. The files are in `kernels/`, and `modelblaster optimize` or the editor can go on with them."
+)
 _MOST_NAMES = 4
 
 
@@ -22,6 +26,10 @@ class Table:
     headings: list[str]
     rows: list[list[str]]
     numeric: int = 0  # of the last columns
+
+    @property
+    def has_unbeaten(self) -> bool:
+        return any(cell.endswith("*") for row in self.rows for cell in row)
 
 
 def headline(result: ModelResult) -> str:
@@ -42,6 +50,8 @@ def facts(result: ModelResult) -> list[tuple[str, str]]:
         before, after = (duration(each, comparison.estimated) for each in (comparison.before, comparison.after))
         interval = " (interval {}x to {}x)".format(*map(figure, comparison.interval)) * (not comparison.estimated)
         rows.append(("Time", f"{before} before, {after} after{interval}"))
+    elif result.baseline_seconds and result.device:
+        rows.append(("Time", duration(result.baseline_seconds, result.device.estimated)))
     if result.device and result.folder:
         rows += [("Device", f"{result.device.name} ({result.device.id})"), ("Steps", _census(result.partitions))]
     rows += [("Kept", _decision(each)) for each in result.decisions if each.kept]
@@ -64,19 +74,8 @@ def steps(result: ModelResult, most: int | None = None) -> Table | None:
     if most and len(shown) > most:
         shown = sorted(shown, key=lambda each: -(each.seconds or 0))[:most]
     estimated = bool(result.device and result.device.estimated)
-    rows = [
-        [
-            _few(each.ops, " + "),
-            _few(each.modules),
-            each.file or each.implementation,
-            _how(each),
-            *_cost(each, estimated),
-        ]
-        for each in shown
-    ]
-    return Table(
-        ["Operations", "Module", "Runs as", "Schedule", "Est. cycles" if estimated else "Time", "Share"], rows, 2
-    )
+    rows = [[*_what(each), " + ".join(each.techniques), _source(each), *_cost(each, estimated)] for each in shown]
+    return Table(["Step", "Module", "Schedule", "From", "Est. cycles" if estimated else "Time", "Share"], rows, 2)
 
 
 def markdown(result: ModelResult) -> str:
@@ -86,14 +85,9 @@ def markdown(result: ModelResult) -> str:
     if table := steps(result):
         rule = ["---"] * (len(table.headings) - table.numeric) + ["---:"] * table.numeric
         rows = [table.headings, rule, *([_literal(cell) for cell in row] for row in table.rows)]
-        lines += ["", *(f"| {' | '.join(row)} |" for row in rows), "", LEGEND]
+        lines += ["", *(f"| {' | '.join(row)} |" for row in rows), "", _LEGEND]
+        lines += ["", _literal(UNBEATEN)] * table.has_unbeaten
     return "\n".join(lines) + "\n"
-
-
-LEGEND = (
-    "A forecast schedule was checked as a part of this model, at these sizes. One from an episode was also checked "
-    "alone, at many. `modelblaster optimize` on a kernel's file goes on from there."
-)
 
 
 def _census(partitions: tuple[Partition, ...]) -> str:
@@ -111,12 +105,16 @@ def _decision(decision: Decision) -> str:
     return f"{decision.change}{aside}: {decision.reason or decision.summary}"
 
 
-def _how(partition: Partition) -> str:
-    if partition.tuning is None:
-        return ""
-    origin = _TUNINGS[partition.tuning]
-    origin += ", unbeaten by an episode" * (partition.had_episode and partition.tuning is not Tuning.EPISODE)
-    return f"{' + '.join(partition.techniques)} ({origin})" if partition.techniques else origin
+def _what(partition: Partition) -> list[str]:
+    """A kernel's file is named after its operations."""
+    modules = partition.modules
+    where = f"{modules[0]} +{len(modules) - 1}" if len(modules) > 1 else "".join(modules)
+    return [partition.file.rpartition("/")[2] if partition.file else _few(partition.ops, " + "), where]
+
+
+def _source(partition: Partition) -> str:
+    is_unbeaten = partition.had_episode and partition.tuning is not Tuning.EPISODE
+    return (partition.tuning or partition.implementation) + "*" * is_unbeaten
 
 
 def _cost(partition: Partition, estimated: bool) -> list[str]:

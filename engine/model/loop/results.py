@@ -86,8 +86,9 @@ class ModelResult:
     device: Device | None = None
     baseline: Baseline = Baseline.PLAIN
     reason: str = ""  # unless improved: why, and what to do
-    verified: bool = False  # the folder passed the full check against the original
+    verified: bool = False  # it passed the full check. Not so a `ModelNew` that only runs the original's own code
     comparison: Comparison | None = None  # with the baseline
+    baseline_seconds: float | None = None
     partitions: tuple[Partition, ...] = ()
     decisions: tuple[Decision, ...] = ()
     assumptions: tuple[str, ...] = ()

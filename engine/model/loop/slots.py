@@ -59,6 +59,13 @@ class Slot:
         elif version not in self.failed:
             self.waiting.insert(0, version)
 
+    def give_up(self) -> None:
+        self.is_exhausted, self.waiting = True, []
+
+    def latest(self, version: Version) -> Version:
+        """With what an episode has since found out about the same text."""
+        return next((each for each in self.times if each == version), version)
+
     def choose(self, launches: Sequence[Launch]) -> None:
         timed = {each: seconds for each in self.times if (seconds := self.seconds(launches, each)) is not None}
         if timed:

@@ -1,9 +1,8 @@
 """Judges one proposal: its kernels get what those that they replace have had, and the whole model must gain 3%."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
-from modelblaster.engine.episode.clock import Clock
 from modelblaster.engine.model.loop.builds import Build, Lowered, RefusedError
 from modelblaster.engine.model.loop.episodes import Episodes
 from modelblaster.engine.model.loop.journal import note
@@ -21,16 +20,11 @@ OUT_OF_REACH = (6.0, 3.0, 2.0, 1.5)  # times slower after each heat, at which a 
 EPISODE_REACH = 1.3
 
 
-@dataclass
 class Trials:
-    proposer: Proposer
-    episodes: Episodes
-    vetter: Vetter
-    clock: Clock
-    spare: Callable[[], float]
-
-    def __post_init__(self) -> None:
-        self.heats, self.kernels, self.bench = self.episodes.heats, self.episodes.kernels, self.vetter.bench
+    def __init__(self, proposer: Proposer, episodes: Episodes, vetter: Vetter) -> None:
+        self.proposer, self.episodes, self.vetter = proposer, episodes, vetter
+        self.heats, self.kernels, self.bench = episodes.heats, episodes.kernels, vetter.bench
+        self.budget, self.clock = self.bench.budget, self.bench.budget.clock
 
     async def run(self, now: Lowered, proposal: Proposal) -> tuple[Lowered, list[Decision]]:
         """The plan to go on with, and a decision for the sites that were kept and for those that were not."""
@@ -46,7 +40,7 @@ class Trials:
                 decisions.append(left.decision(self.clock.elapsed, None, "their steps took longer"))
                 proposal = replace(proposal, sites=rest)
                 after = await self.proposer.applied(now, proposal.change, rest)
-                await self.heats.run(after, self.heats.fresh(after), self.spare())
+                await self.heats.run(after, self.heats.fresh(after))
             comparison, refusal = await self._judge(now, after)
         except RefusedError as error:
             refusal = str(error)
@@ -60,8 +54,8 @@ class Trials:
             return Comparison(before, after, before / after, (before / after,) * 2, estimated=True)
         seconds = min(max(self.clock.budget / 100, 0.3), 1.5) * patience
         found = await self.bench.time(build, against, seconds)
-        if found.speedup > MARGIN and not found.is_faster and self.spare() > 3 * self.bench.took["time"]:
-            return await self.bench.time(build, against, 3 * max(seconds, self.bench.took["time"] / 2))
+        if found.speedup > MARGIN and not found.is_faster and self.budget.spare > 3 * self.budget.took["time"]:
+            return await self.bench.time(build, against, 3 * max(seconds, self.budget.took["time"] / 2))
         return found
 
     async def _judge(self, now: Lowered, after: Lowered) -> tuple[Comparison | None, str]:
@@ -82,19 +76,19 @@ class Trials:
 
     async def _match(self, now: Lowered, after: Lowered, found: Sequence[Region]) -> None:
         """Tunes the new kernels where they are behind, until they have had as much as the old or cannot catch up."""
-        await self.heats.run(after, self.heats.fresh(after), self.spare())
+        await self.heats.run(after, self.heats.fresh(after))
         for heat, reach in enumerate(OUT_OF_REACH, start=1):
             behind = [each for each in found if 1 / MARGIN < self._ratio(each, now, after) < reach]
             owed = [step for each in behind if heat < self._heats_had(each, now) for step in each.after]
             names = [name for name in _kernels(owed) if self.heats.can_improve(self.kernels.slot(after, name))]
             if not (names := [name for name in names if self.kernels.slack(after, name)]):
                 break
-            if self.spare() < self.heats.took:
+            if self.budget.spare < self.heats.cost(len(names)):
                 return
-            await self.heats.run(after, names, self.spare())
+            await self.heats.run(after, names)
         close = [each for each in found if 1 / MARGIN < self._ratio(each, now, after) < EPISODE_REACH]
         owed = [step for each in close if self._had_episode(each, now) for step in each.after]
-        await self.episodes.run(after, _kernels(owed), self.spare() / 2)
+        await self.episodes.run(after, _kernels(owed), self.budget.spare / 2)
 
     def _ratio(self, region: Region, now: Lowered, after: Lowered) -> float:
         """Its new time over its old; 0 if no step changes."""

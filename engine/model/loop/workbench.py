@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from modelblaster.engine.model.client import ModelWorker
+from modelblaster.engine.model.loop.budget import Budget
 from modelblaster.engine.model.loop.builds import Build, RefusedError
 from modelblaster.engine.model.loop.journal import note, our_fault
 from modelblaster.engine.model.output.folder import write
@@ -20,9 +21,8 @@ MOST_FOLDERS = 6  # each has a copy of the original, which may hold its weights
 
 
 class Workbench:
-    def __init__(self, worker: ModelWorker, interface: Interface, scratch: Path) -> None:
-        self.worker, self.device = worker, worker.device
-        self.took = dict.fromkeys(("check", "thorough", "time", "profile"), 0.0)  # the latest of each, in seconds
+    def __init__(self, worker: ModelWorker, interface: Interface, scratch: Path, budget: Budget) -> None:
+        self.worker, self.device, self.budget = worker, worker.device, budget
         self.pinned: set[Build | None] = set()  # their folders stay
         self._interface, self._scratch = interface, scratch
         self._numbers = count()
@@ -76,8 +76,9 @@ class Workbench:
         )
         return found
 
-    async def profile(self, build: Build) -> list[float]:
-        with self._timed("profile"):
+    async def profile(self, build: Build, *, is_repeat: bool = False) -> list[float]:
+        """A repeat compiles nothing, so says nothing of what the next will cost."""
+        with self._timed("repeat" if is_repeat else "profile"):
             return await self.worker.profile(await self.folder(build))
 
     @contextmanager
@@ -88,5 +89,5 @@ class Workbench:
         except KernelError as error:
             note(f"{request} failed: {error}")
             raise RefusedError(str(error)) from None
-        self.took[request] = time.monotonic() - started
-        note(f"{request} took {self.took[request]:.2f} s")
+        self.budget.note(request, time.monotonic() - started)
+        note(f"{request} took {self.budget.took[request]:.2f} s; {self.budget.spare:.1f} s to spare")
