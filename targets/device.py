@@ -50,6 +50,11 @@ class Device:
         return self.timing == "estimated"
 
     @property
+    def toolchain(self) -> tuple[str, str, str]:
+        """What a verdict holds for, on any machine."""
+        return self.name, self.driver, self.compiler
+
+    @property
     def is_mobile(self) -> bool:
         return self.kind is DeviceKind.GPU and self.vendor in ("qualcomm", "arm", "imagination")
 

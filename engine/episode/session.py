@@ -127,7 +127,7 @@ class _File:
 
     def resumed(self, earlier: FileResult | None) -> tuple["_File", dict[Identity, Result]]:
         """After the episodes that were finished, and the gain of one that was not. A verdict holds for one device."""
-        if not (earlier and earlier.device and _toolchain(earlier.device) == _toolchain(self.device)):
+        if not (earlier and earlier.device and earlier.device.toolchain == self.device.toolchain):
             return self, {}
         file, turns = self, [(identity, earlier.results[at]) for identity, at in earlier.turns]
         held = dict([turns.pop()]) if earlier.is_cut_short else {}
@@ -166,10 +166,6 @@ class _File:
         results = {identity: result for identity, result in self.results.items() if result}
         turns = tuple((each, list(results).index(each)) for each in self.turns)
         return FileResult(self.device, list(results.values()), self.unit.text, tuple(self.others.values()), turns)
-
-
-def _toolchain(device: Device) -> tuple[str, ...]:
-    return device.name, device.driver, device.compiler
 
 
 def _dormant(unit: Unit, name: str | None, flags: tuple[str, ...]) -> list[Result]:

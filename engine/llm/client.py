@@ -4,48 +4,36 @@ from __future__ import annotations
 
 import asyncio
 import math
+import os
 import re
 import time
 from collections import Counter
-from collections.abc import Mapping
-from contextvars import ContextVar
 from dataclasses import replace
-from importlib import import_module
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import TYPE_CHECKING, Self
 
 from modelblaster.engine.llm.endpoint import Endpoint, Usage
 from modelblaster.engine.llm.errors import Mishap, ModelError, UnreachableError
 from modelblaster.engine.llm.framing import one_line
 
 if TYPE_CHECKING:
-    from modelblaster.engine.llm.wire import Completion, StatusError
+    from modelblaster.engine.llm.relay import Relay
+    from modelblaster.engine.llm.wire import Completion, Connection, StatusError
 
 CHARACTERS_PER_TOKEN = 3  # code takes more tokens than prose does
 SHORTEST_REPLY = 500  # tokens; a call with room for fewer is not made
 MODEST_REPLY = 2048  # tokens, for a server whose context cannot hold what was asked for
 PAUSE = 1.0  # seconds, if a busy server does not say how long to wait
-SHORTEST_SECRET = 8  # local servers take stand-ins such as "none", which also occur in code
+RELAY_VARIABLE = "MODELBLASTER_RELAY"  # set on a cluster's nodes, which are not given the key
 
 _TOO_LONG = re.compile(r"max_(completion_)?tokens|context (length|size|window)", re.IGNORECASE)
 _PROMPT_TOO_LONG = re.compile(r"exceeds the available context|prompt is too long", re.IGNORECASE)
 _NO_SUCH_MODEL = re.compile(r"\bmodel\b.{0,200}(not found|not exist)|(unknown|invalid|no such) model", re.IGNORECASE)
 
 
-class Line(Protocol):
-    """What carries a call to the model."""
-
-    async def complete(self, model: str, system: str, prompt: str, limit: Mapping[str, int]) -> Completion: ...
-
-    async def close(self) -> None: ...
-
-
-relayed: ContextVar[Line | None] = ContextVar("relayed", default=None)  # for a process that is not given the key
-
-
 class Client:
     """Use it as an async context manager. Calls may overlap."""
 
-    _connection: Line
+    _connection: Connection | Relay
 
     def __init__(self, endpoint: Endpoint, deadline: float = math.inf) -> None:
         """No wait is begun that would end after `deadline`, of `time.monotonic`."""
@@ -64,11 +52,17 @@ class Client:
     async def __aenter__(self) -> Self:
         if self.is_open:
             try:
-                wire = await asyncio.to_thread(import_module, "modelblaster.engine.llm.wire")
-                self._connection = relayed.get() or await asyncio.to_thread(wire.Connection, self.endpoint)
+                self._connection = await asyncio.to_thread(self._connect)
             except Exception as error:  # such as a proxy variable that the HTTP library cannot use
                 self.closed_because = f"no connection can be set up ({type(error).__name__}); check the proxy variables"
         return self
+
+    def _connect(self) -> Connection | Relay:
+        """In a thread, as these are slow to import."""
+        from modelblaster.engine.llm.relay import Relay
+        from modelblaster.engine.llm.wire import Connection
+
+        return Relay(socket) if (socket := os.environ.get(RELAY_VARIABLE)) else Connection(self.endpoint)
 
     async def __aexit__(self, *_: object) -> None:
         if hasattr(self, "_connection"):
@@ -84,7 +78,7 @@ class Client:
     async def ask(self, system: str, prompt: str, *, role: str, strong: bool = False, reply_tokens: int = 8000) -> str:
         """The reply's text. Raises `ModelError`; a call that fails is not made again."""
         await self._turn()
-        system, prompt = self._without_key(system), self._without_key(prompt)
+        system, prompt = self.endpoint.without_key(system), self.endpoint.without_key(prompt)
         sent = _tokens(system + prompt)
         room = self._room(sent, reply_tokens)
         self._promised += sent + room
@@ -92,10 +86,10 @@ class Client:
             text = self._accepted(await self._call(self.model(strong=strong), system, prompt, room, role), room)
         except ModelError as error:
             self.usage = replace(self.usage, failed_calls=self.usage.failed_calls + 1)
-            raise ModelError(error.kind, one_line(self._without_key(str(error)))) from None
+            raise ModelError(error.kind, one_line(self.endpoint.without_key(str(error)))) from None
         finally:
             self._promised -= sent + room
-        return self._without_key(text)
+        return self.endpoint.without_key(text)
 
     async def _turn(self) -> None:
         """Another role's call may be told to wait longer, or be turned away, while this one waits."""
@@ -198,7 +192,7 @@ class Client:
         return ModelError(Mishap.UNAVAILABLE, f"the server answered HTTP {status}{said}")
 
     def _fatal(self, message: str) -> ModelError:
-        self.closed_because = one_line(self._without_key(message))
+        self.closed_because = one_line(self.endpoint.without_key(message))
         return ModelError(Mishap.UNAVAILABLE, message)
 
     def _charge(self, role: str, sent: int, received: int, *, estimated: bool) -> None:
@@ -210,11 +204,6 @@ class Client:
             reply_tokens=usage.reply_tokens + received,
             estimated=usage.estimated or estimated,
         )
-
-    def _without_key(self, text: str) -> str:
-        """It may stand in the user's source, and a server may send it back."""
-        key = self.endpoint.key
-        return text.replace(key, "[key]") if key and len(key) >= SHORTEST_SECRET else text
 
 
 def _tokens(text: str) -> int:

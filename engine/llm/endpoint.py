@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 KEY_VARIABLE = "MODELBLASTER_API_KEY"
+SHORTEST_SECRET = 8  # local servers take stand-ins such as "none", which also occur in code
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,11 @@ class Endpoint:
         """Never `OPENAI_API_KEY` unless it is named: that is one service's key, and this may be another service."""
         keys = (os.environ.get(self.api_key_env or ""), self.editor_key, os.environ.get(KEY_VARIABLE))
         return next((each.strip() for each in keys if each and each.strip()), None)
+
+    def without_key(self, text: str) -> str:
+        """It may stand in the user's source, and a server may send it back."""
+        key = self.key
+        return text.replace(key, "[key]") if key and len(key) >= SHORTEST_SECRET else text
 
     @property
     def is_local(self) -> bool:

@@ -15,19 +15,18 @@ import tempfile
 import threading
 import time
 import zlib
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from modelblaster.engine.episode.results import Progress
 from modelblaster.engine.errors import InputError
-from modelblaster.engine.llm.client import relayed
 from modelblaster.kb.errors import KnowledgeError
 from modelblaster.kb.feed import Feed
 from modelblaster.kb.seeds import SWITCH
 from modelblaster.kb.store import open_store
-from modelblaster.server.batch.asking import Asker
-from modelblaster.server.batch.job import Kind, Listener, decode, encode
+from modelblaster.server.batch.asking import Exchange
+from modelblaster.server.batch.job import Kind, Listener, decode, encode, under
 from modelblaster.server.batch.parcel import Parcel, unpack
 from modelblaster.server.batch.wire import BEAT_SECONDS, Message, line, release
 from modelblaster.targets.discovery import survey
@@ -47,8 +46,9 @@ class Agent:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # so that no library's print is taken for a message
         self._sending = threading.Lock()
         self._root = b""  # where the present job's files are, as JSON spells it
-        self._asker = Asker(self.send)
+        self._exchange = Exchange(self.send, scratch.path / "calls")
         self._feed: Feed | None = None
+        self._has_news = asyncio.Event()
         self._kind: Kind[Any, Any]
 
     def send(self, op: str, **fields: Any) -> None:
@@ -67,9 +67,8 @@ class Agent:
         found = await asyncio.gather(*map(survey, languages))
         devices = [(each.id, each.language, each.kind) for one in found for each in one.devices]
         self.send("devices", devices=devices, problems=dict(zip(languages, (e.problem for e in found), strict=True)))
-        relayed.set(self._asker)
         job: asyncio.Task[None] | None = None
-        async with AsyncExitStack() as stack, asyncio.TaskGroup() as group:
+        async with AsyncExitStack() as stack, self._kind.lasting(), asyncio.TaskGroup() as group:
             while True:
                 match (message := await inbox.get())["op"]:
                     case "content":
@@ -82,7 +81,7 @@ class Agent:
                     case "job":
                         job = group.create_task(self._do(message))
                     case "answer":
-                        self._asker.hear(message)
+                        self._exchange.hear(message)
                     case "cancel" if job:
                         job.cancel()
 
@@ -103,27 +102,33 @@ class Agent:
         sharing.cancel()
         await self._share()
         self.send("done", **ending)
+        os.chdir(self._scratch.path)
         shutil.rmtree(root, ignore_errors=True)
 
     async def _perform(self, job: Message, root: Path) -> Message:
         kind, parcel, order = self._kind, decode(Parcel, job["parcel"]), decode(self._kind.order, job["order"])
         assert parcel and order
         unpack(parcel, self._store, root)
+        os.chdir(under(root, parcel.cwd))
         with suppress(KnowledgeError):  # then the episode meets the same fault, and warns of it
             await (self._feed.hear(job["news"]) if self._feed else asyncio.sleep(0))
         earlier = decode(kind.result, job["earlier"])
-        listener = Listener[Any](
-            lambda progress: self.send("progress", progress=encode(Progress, progress)),
-            lambda result: self.send("result", result=encode(kind.result, result)),
-        )
+        listener = Listener[Any](lambda each: self.send("progress", progress=encode(Progress, each)), self._on_result)
         start = time.monotonic()
-        result = await kind.perform(order.moved(root, job["device"]), earlier and earlier.moved(root), listener)
+        async with self._exchange.open() if order.options.llm else nullcontext():
+            result = await kind.perform(order.moved(root, job["device"]), earlier and earlier.moved(root), listener)
         return {"seconds": time.monotonic() - start, "result": encode(kind.result, result)}
+
+    def _on_result(self, result: object) -> None:
+        self.send("result", result=encode(self._kind.result, result))
+        self._has_news.set()
 
     async def _share_outcomes(self) -> None:
         """So that a node which dies takes little with it."""
         while True:
-            await asyncio.sleep(BEAT_SECONDS)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._has_news.wait(), BEAT_SECONDS)
+            self._has_news.clear()
             await asyncio.shield(self._share(outcomes_only=True))
 
     async def _share(self, *, outcomes_only: bool = False) -> None:

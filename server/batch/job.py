@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar, cast
 
 from pydantic import ConfigDict, TypeAdapter
 
@@ -51,6 +52,7 @@ class Kind(Generic[O, R]):
     order: type[O]
     result: type[R]
     perform: Callable[[O, R | None, Listener[R]], Awaitable[R]]  # goes on from an earlier result, if given one
+    lasting: Callable[[], AbstractAsyncContextManager[None]] = nullcontext  # holds what serves one job after another
 
 
 @dataclass(frozen=True)
@@ -103,13 +105,13 @@ class Job(Protocol[O, R]):
         """Writes and shows the result. If that went over the sources, gives the state that they are left in."""
 
 
-def encode(kind: type[Any], value: object) -> Any:
+def encode(kind: Any, value: object) -> Any:
     return _adapter(kind).dump_python((value,), mode="json")[0]
 
 
 def decode(kind: type[T], value: object) -> T | None:
     """Raises `ValueError`."""
-    decoded: T | None = _adapter(kind).validate_python((value,))[0]
+    decoded: T | None = _adapter(cast(Any, kind)).validate_python((value,))[0]
     return decoded
 
 

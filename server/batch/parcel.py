@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modelblaster.engine.capture.store import captures_dir
-from modelblaster.engine.llm.client import SHORTEST_SECRET
+from modelblaster.engine.limits import MAX_FILE_BYTES
+from modelblaster.engine.llm.endpoint import Endpoint
 from modelblaster.server.batch.job import Footprint, digest, file_digest, flag_under, under
 from modelblaster.server.settings import WORKSPACE_FILE
 
@@ -20,6 +21,7 @@ _INDEX = "capture.json"
 @dataclass(frozen=True)
 class Parcel:
     workspace: str
+    cwd: str
     files: dict[str, str]  # digests, by absolute path
     links: dict[str, str]
     folders: list[str]
@@ -27,7 +29,7 @@ class Parcel:
     captured: dict[str, str]  # digests, by path within the folder of captures
 
 
-def pack(footprint: Footprint, key: str | None) -> tuple[Parcel, dict[str, Content]]:
+def pack(footprint: Footprint, llm: Endpoint | None) -> tuple[Parcel, dict[str, Content]]:
     """With what each digest stands for."""
     contents: dict[str, Content] = {}
 
@@ -37,12 +39,12 @@ def pack(footprint: Footprint, key: str | None) -> tuple[Parcel, dict[str, Conte
         return name
 
     files = {
-        str(path): add(path if path in footprint.writes else _without(key, path))
+        str(path): add(path if path in footprint.writes else _without_key(llm, path))
         for path in footprint.reads | footprint.nearby
         if file_digest(path)
     }
     captured = {
-        str(path.relative_to(folder.parent)): add(_without(key, path))
+        str(path.relative_to(folder.parent)): add(_without_key(llm, path))
         for folder, buffers in footprint.captures.items()
         for path in (folder / _INDEX, *folder.glob("sources/*"), *(folder / "buffers" / each for each in buffers))
         if file_digest(path)
@@ -51,15 +53,15 @@ def pack(footprint: Footprint, key: str | None) -> tuple[Parcel, dict[str, Conte
     links = {str(each): str(each.resolve()) for each in steps if each.is_symlink()}
     folders = [str(each.resolve()) for each in steps if each.is_dir()]
     flags = {str(path): each for path, each in footprint.flags.items()}
-    return Parcel(str(footprint.workspace), files, links, folders, flags, captured), contents
+    return Parcel(str(footprint.workspace), str(Path.cwd()), files, links, folders, flags, captured), contents
 
 
-def _without(key: str | None, path: Path) -> Content:
+def _without_key(llm: Endpoint | None, path: Path) -> Content:
     """The key may stand in a host script, or in the command line of a capture."""
-    if key and len(key) >= SHORTEST_SECRET and path.suffix not in ("", ".npy", ".bin"):
-        with suppress(OSError):
-            if key.encode() in (content := path.read_bytes()):
-                return content.replace(key.encode(), b"[key]")
+    with suppress(OSError):
+        if llm and llm.key and path.stat().st_size <= MAX_FILE_BYTES:
+            text = path.read_bytes().decode("latin-1")
+            return path if (hidden := llm.without_key(text)) == text else hidden.encode("latin-1")
     return path
 
 
@@ -75,12 +77,12 @@ def _steps(route: Path) -> Iterator[Path]:
 
 def unpack(parcel: Parcel, store: Path, root: Path) -> None:
     """`store` has the contents. Each file goes to its absolute path under `root`, so that relative ones still hold."""
-    for folder in (parcel.workspace, *parcel.folders):
+    for folder in (parcel.workspace, parcel.cwd, *parcel.folders):
         under(root, folder).mkdir(parents=True, exist_ok=True)
     for path, name in parcel.files.items():
         _place(store / name, under(root, path))
-    for path, target in parcel.links.items():
-        under(root, path).symlink_to(under(root, target))
+    for path, end in parcel.links.items():
+        under(root, path).symlink_to(under(root, end))
     under(root, parcel.workspace).joinpath(WORKSPACE_FILE).touch()  # its settings are in the order already
     entries = [
         {"file": str(under(root, path)), "arguments": ["cc", *(flag_under(root, flag) for flag in flags)]}

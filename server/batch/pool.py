@@ -88,7 +88,7 @@ class Pool:
             return f"other work has held the cluster's devices for {_WAIT_SECONDS // 60:g} minutes"
         if best:
             return f"the cluster has no {best} device left: {self.loss}"
-        problem = self.loss or self._problems.get(devices[-1].partition(":")[0])
+        problem = "; ".join(filter(None, (self._problems.get(devices[-1].partition(":")[0]), self.loss)))
         return f"the cluster has no {' or '.join(devices)} device" + (f": {problem}" if problem else "")
 
     async def _watch(self) -> None:

@@ -49,8 +49,9 @@ class Batch(Generic[O, R]):
     async def run_here(self) -> None:
         """A cancellation ends it early, and is not raised."""
         with suppress(asyncio.CancelledError):
-            for job in self.jobs:
-                await self._see_through(_Run(job), self._perform_here)
+            async with self.kind.lasting():
+                for job in self.jobs:
+                    await self._see_through(_Run(job), self._perform_here)
 
     async def run_on(self, nodes: Nodes, patience: float) -> None:
         """Jobs whose files overlap go one after the other, in their order."""

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any, cast
 
@@ -18,7 +19,7 @@ from modelblaster.engine.llm.endpoint import Endpoint
 from modelblaster.kb.errors import KnowledgeError
 from modelblaster.kb.feed import Feed, copy_to
 from modelblaster.kb.store import Store
-from modelblaster.server.batch.asking import answer, keyless
+from modelblaster.server.batch.asking import keyless
 from modelblaster.server.batch.job import Footprint, Kind, Listener, O, R, decode, encode
 from modelblaster.server.batch.parcel import Content, Parcel, pack
 from modelblaster.server.batch.wire import Message, line, release
@@ -117,6 +118,7 @@ class Station:
         finally:
             for call in self._calls.values():
                 call.cancel()
+            self._calls.clear()
         if "error" in done:
             raise InputError(done["error"])
         if "result" not in done:
@@ -125,7 +127,7 @@ class Station:
 
     async def _send_job(self, kind: Kind[O, R], order: O, earlier: R | None, footprint: Footprint, device: str) -> None:
         llm = order.options.llm
-        parcel, contents = pack(footprint, llm.key if llm else None)
+        parcel, contents = pack(footprint, llm)
         try:
             encoded = encode(
                 kind.order, replace(cast(Any, order), options=replace(order.options, llm=llm and keyless(llm)))
@@ -164,9 +166,10 @@ class Station:
                 case "withdraw" if message["number"] in self._calls:
                     self._calls.pop(message["number"]).cancel()
 
-    async def _answer(self, llm: Endpoint, question: Message) -> None:
+    async def _answer(self, llm: Endpoint, asked: Message) -> None:
+        relay = await asyncio.to_thread(import_module, "modelblaster.engine.llm.relay")  # which is slow
         with suppress(LostError):
-            await self._send("answer", number=question["number"], **await answer(llm, question))
+            await self._send("answer", number=asked["number"], answer=await relay.answer(llm, asked["question"]))
 
     def _decoded(self, kind: type[Any], value: object) -> Any:
         try:

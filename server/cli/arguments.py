@@ -140,9 +140,9 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "path",
-        metavar="FILE",
+        metavar="PATH",
         type=Path,
-        help="a file with Model, get_inputs and get_init_inputs, an exported .pt2, or a SOL-ExecBench problem",
+        help="a file with Model and get_inputs, an exported .pt2, a SOL-ExecBench problem, or a folder of any of those",
     )
     add("--out", metavar="DIR", type=Path, help="write model_new.py and its kernels here (default: in the cache)")
     add("--eval", action="store_true", help="call eval() on the model first (default: leave it as constructed)")
@@ -154,6 +154,7 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
         help="which of a SOL-ExecBench problem's workloads, counted from 0 (default: 0)",
     )
     add("--no-llm", action="store_true", help="do not use the language model in your settings")
+    _add_batch(parser)
     parser.set_defaults(budget=None)
 
 

@@ -1,6 +1,5 @@
 """What `optimize DIR` and `model DIR` share: the journal, the cluster, and the table and patch at the end."""
 
-import os
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +11,6 @@ from typing import Any, Generic
 from modelblaster.engine.episode.results import Progress, Status
 from modelblaster.engine.errors import InputError
 from modelblaster.engine.figures import figure
-from modelblaster.engine.syntax.source import SourceFile
 from modelblaster.engine.verify.results import Comparison
 from modelblaster.server.batch.cluster import CONNECT_SECONDS, open_cluster
 from modelblaster.server.batch.job import Ending, Footprint, Kind, O, R, State
@@ -21,13 +19,14 @@ from modelblaster.server.batch.running import Batch
 from modelblaster.server.cli.output import complain, counted, print_json, say, say_table
 from modelblaster.server.cli.patch import Patch
 from modelblaster.server.cli.watching import watching
-from modelblaster.server.cli.writing import Edit, check_writable, write_results
+from modelblaster.server.cli.writing import check_writable
 from modelblaster.server.settings import load_settings
 from modelblaster.targets.device import Device
 from modelblaster.targets.language import Language
 from modelblaster.targets.remote.hosts import split_id
 
 _TERMS = ("command", "kernel", "device", "budget", "max_evals", "seed", "precision", "technique", "no_llm", "in_place")
+_MODEL_TERMS = ("eval", "workload")
 _ERROR = "error"
 
 
@@ -41,6 +40,8 @@ class Row:
 
 class FolderJob(Generic[O, R]):
     """One file of a folder. A command adds `footprint`, `devices`, `begin` and `conclude`."""
+
+    also_sent = ""  # to a language model, beyond kernels
 
     def __init__(self, path: Path, arguments: Namespace, patch: Patch) -> None:
         self.path, self.arguments, self.patch = path, arguments, patch
@@ -78,7 +79,7 @@ class FolderJob(Generic[O, R]):
     def watch(self, order: O, node: str | None) -> AbstractContextManager[Callable[[Progress], None]]:
         if node is None:
             self._name()
-        return watching(order.options, f"{self.path} on {node}" if node else "")
+        return watching(order.options, f"{self.path} on {node}" if node else "", self.also_sent)
 
     def _name(self, remark: str = "") -> None:
         if not (self._is_named or self.arguments.json):
@@ -103,7 +104,7 @@ async def run_batch(
     if arguments.patch:
         _check_patch_file(arguments.patch, jobs)
     llm = load_settings(lenient=True).llm
-    terms = {name: getattr(arguments, name, None) for name in _TERMS}
+    terms = {name: getattr(arguments, name, None) for name in (*_TERMS, *_MODEL_TERMS)}
     terms |= {"folder": arguments.path.resolve(), "out": arguments.out and arguments.out.resolve()}
     with open_journal(terms | {"llm": llm and llm.describe()}, not arguments.no_resume, complain) as journal:
         _tell_of_resuming(journal, jobs)
@@ -142,26 +143,29 @@ def _tell_of_resuming(journal: Journal, jobs: Sequence[FolderJob[O, R]]) -> None
 def _conclude(jobs: Sequence[FolderJob[O, R]], patch: Patch, arguments: Namespace, noun: str, is_whole: bool) -> None:
     ended = [(job, job.ending) for job in jobs if job.ending]
     statuses = Counter(row.status for job, _ in ended for row in job.rows)
+    file, trouble = arguments.patch or (patch.file if patch else None), None
+    try:
+        if file:
+            patch.write(file)
+    except InputError as error:
+        file, trouble = None, error
     if arguments.json:
         files = [{"schema": 1, **job.document, **_ending_json(ending)} for job, ending in ended]
         summary = {"files": len(jobs), "statuses": statuses, "finished": is_whole}
-        print_json({"files": files, "summary": summary, "patch": patch.text()})
+        patches = {"patch": None if patch.file else patch.text(), "patch_file": file and str(file)}
+        print_json({"files": files, "summary": summary, **patches})
     else:
-        patch.show()
-        _show_table(jobs, noun, spaced=bool(patch))
+        if patch and not patch.file:
+            patch.show()
+            say()
+        _show_table(jobs, noun)
         _show_tally(statuses, noun, len(ended), len(jobs))
-    if arguments.patch:
-        content = patch.content().decode("latin-1")
-        write_results([Edit(SourceFile(Path(os.devnull), b"", "", "latin-1", b"", ()), content, arguments.patch)])
-        if not arguments.json:
-            say(
-                f"Wrote the patch to {arguments.patch}."
-                if patch
-                else f"Nothing changed, so {arguments.patch} is empty."
-            )
-    elif patch and not (arguments.json or arguments.out or getattr(arguments, "in_place", False)):
-        ways = "--in-place, --out" if hasattr(arguments, "in_place") else "--out"
-        say((f"Nothing was written: {ways} or --patch would, and `git apply` takes this output.", "dim"))
+        if file:
+            say(f"Wrote {file}, for `git apply`." if patch else f"Nothing changed, so {file} is empty.")
+        elif patch and not (patch.file or arguments.out or arguments.in_place):
+            say(("Nothing was written: --in-place, --out or --patch would, and `git apply` takes this output.", "dim"))
+    if trouble:
+        raise trouble
 
 
 def _ending_json(ending: Ending[R]) -> dict[str, object]:
@@ -169,7 +173,7 @@ def _ending_json(ending: Ending[R]) -> dict[str, object]:
     return {"resumed": ending.resumed, "node": ending.node, "attempts": ending.attempts, **times}
 
 
-def _show_table(jobs: Sequence[FolderJob[O, R]], noun: str, *, spaced: bool) -> None:
+def _show_table(jobs: Sequence[FolderJob[O, R]], noun: str) -> None:
     rows = []
     for job in jobs:
         node = job.ending.node if job.ending else None
@@ -178,8 +182,6 @@ def _show_table(jobs: Sequence[FolderJob[O, R]], noun: str, *, spaced: bool) -> 
             device = " on ".join(filter(None, (row.device.id, node))) if row.device else ""
             pace = f"{'estimated ' * gain.estimated}{figure(gain.speedup)}x" if gain else ""
             rows.append([str(job.path), row.name, row.status, device, pace])
-    if spaced:
-        say()
     say_table(["File", noun.capitalize(), "Status", "Device", "Speed-up"], rows, numeric=1)
     say()
 

@@ -27,7 +27,9 @@ def unified_diff(source: SourceFile, text: str, root: Path, encoding: str | None
     name = inert(source.path.resolve().relative_to(root).as_posix())
     name += "\t" * (" " in name)  # which tells `patch` where the name ends
     old, new = (_LINE.findall(raw.decode(encoding or source.encoding)) for raw in (source.raw, source.encode(text)))
-    lines = difflib.unified_diff(old, new, f"a/{name}" if source.raw else os.devnull, f"b/{name}")
+    lines = difflib.unified_diff(
+        old, new, f"a/{name}" if source.raw or source.path.exists() else os.devnull, f"b/{name}"
+    )
     return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
 
 

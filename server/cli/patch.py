@@ -8,12 +8,13 @@ from pathlib import Path
 from modelblaster.engine.syntax.source import SourceFile
 from modelblaster.server.cli.diff import diff_root, show_diff, unified_diff
 from modelblaster.server.cli.output import complain
-from modelblaster.server.cli.writing import Edit
+from modelblaster.server.cli.writing import Edit, replacing, write_results
 
 
 @dataclass
 class Patch:
     workspace: Path
+    file: Path | None = None  # where it goes by default, if it is too long to print
     _edits: dict[Path, Edit] = field(default_factory=dict)  # from the first text to the last
 
     def add(self, edits: Iterable[Edit]) -> None:
@@ -37,7 +38,12 @@ class Patch:
     def text(self) -> str:
         return "".join(diff for _, diff in self._diffs())
 
-    def content(self) -> bytes:
+    def write(self, file: Path) -> None:
+        if file == self.file:
+            file.parent.mkdir(parents=True, exist_ok=True)
+        write_results([replace(replacing(Path(os.devnull), self._content()), target=file)])
+
+    def _content(self) -> bytes:
         """Byte for byte, whatever the files' encodings."""
         diffs = (diff.split("\n", 2) for _, diff in self._diffs("latin-1"))
         return b"".join(os.fsencode(f"{old}\n{new}\n") + hunks.encode("latin-1") for old, new, hunks in diffs)
@@ -46,4 +52,12 @@ class Patch:
         if not self._edits:
             return []
         root, edits = diff_root(list(self._edits), self.workspace), (self._edits[each] for each in sorted(self._edits))
-        return [(each.source, diff) for each in edits if (diff := unified_diff(each.source, each.text, root, encoding))]
+        pairs = (pair for each in edits for pair in _steps(each))
+        return [(source, diff) for source, text in pairs if (diff := unified_diff(source, text, root, encoding))]
+
+
+def _steps(edit: Edit) -> list[tuple[SourceFile, str]]:
+    """A unified diff cannot make an empty file, such as an `__init__.py`, but two can."""
+    if edit.text or edit.source.path.exists():
+        return [(edit.source, edit.text)]
+    return [(edit.source, "\n"), (replace(edit.source, raw=b"\n", text="\n"), "")]

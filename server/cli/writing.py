@@ -41,6 +41,12 @@ class Edit:
         return self.source.encode(self.text)
 
 
+def replacing(path: Path, content: bytes) -> Edit:
+    """Of a file that holds no source of ours, and need not exist. Latin-1 carries any bytes."""
+    raw = path.read_bytes() if path.is_file() else b""
+    return Edit(SourceFile(path, raw, raw.decode("latin-1"), "latin-1", b"", ()), content.decode("latin-1"), None)
+
+
 def write_results(edits: Sequence[Edit]) -> None:
     """All or none, as a kernel is wrong without its launches. Raises `InputError`, naming where they were kept."""
     targets = {edit.target: edit for edit in edits if edit.target}

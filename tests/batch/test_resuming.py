@@ -1,0 +1,97 @@
+"""A batch on this machine: its journal, its table and its patch."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.batch.conftest import apply, blocks, host, kernel, project, speedups
+from tests.project.workspaces import lay_out
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path):
+    return project(tmp_path)
+
+
+def test_it_ends_with_one_patch_and_a_table(cli, stage):
+    ran = cli("optimize", "src", "--patch", "all.patch")
+    assert (ran.status, ran.out.count("+++ b/src/main.cu")) == (0, 1)
+    assert ["src/c.cu", "kd", "improved", "cuda:0", "2.00x"] in map(str.split, ran.out.splitlines())
+    assert "4 kernels in 3 files: 4 improved." in ran.out and Path("all.patch").read_bytes() in ran.raw
+    apply(ran.raw)
+    assert blocks() == [256] * 4
+
+
+def test_the_patch_file_is_right_in_any_encoding(cli, stage, tmp_path):
+    texts = {name: (f"// größe\n{kernel(name)}{host(name)}").replace("\n", "\r\n") for name in ("wide", "narrow")}
+    lay_out(tmp_path, {"e/w.cu": texts["wide"].encode("utf-16"), "e/n n.cu": texts["narrow"].encode("latin-1")})
+    assert cli("optimize", "e", "--out", "copy", "--patch", "all.patch").status == 0
+    apply(Path("all.patch").read_bytes())
+    assert all(each.read_bytes() == Path("e", each.name).read_bytes() for each in Path("copy").iterdir())
+    assert "0.f" in Path("e/w.cu").read_text("utf-16")
+
+
+@pytest.mark.parametrize("output", [(), ("--out", "copy"), ("--in-place",)])
+def test_it_resumes_at_the_kernel_where_it_stopped(cli, stage, tmp_path, output):
+    stage.plan("kd", "interrupt")
+    ran = cli("optimize", "src", *output)
+    assert (ran.status, "the same command resumes it" in ran.err, stage.kernels()) == (
+        130,
+        True,
+        ["ka", "kb", "kc", "kd"],
+    )
+    for rescued in Path("src").glob("*.optimized-*"):
+        rescued.unlink()
+
+    ran = cli("optimize", "src", "--json", *output)
+    assert (ran.status, "had finished 2 of 3 files; --no-resume" in ran.err, stage.kernels()) == (0, True, ["kd"])
+    assert speedups(ran.json) == {"ka": 2, "kb": 2, "kc": 2, "kd": 3}  # the gain that it held was not beaten
+    assert [each["resumed"] for each in ran.json["files"]] == [True, True, False]
+    assert blocks() == ([256, 256, 256, 512] if "--in-place" in output else [64] * 4)
+    project(tmp_path)
+    apply(ran.json["patch"].encode())
+    assert blocks() == [256, 256, 256, 512]
+
+
+@pytest.mark.parametrize(
+    ("changed", "again"), [("include/size.h", ["ka"]), ("src/main.cu", ["ka", "kb"]), ("src/c.cu", ["kc"])]
+)
+def test_what_has_changed_is_done_again(cli, stage, files, changed, again):
+    stage.plan("kd", "interrupt")
+    cli("optimize", "src")
+    stage.episodes()
+    Path(changed).write_text(files[changed] + "// more\n")
+    ran = cli("optimize", "src")
+    assert (stage.kernels(), "has changed, so it is done again" in ran.err) == ([*again, "kd"], True)
+    apply(ran.raw)
+
+
+@pytest.mark.parametrize("why", ["finished", "--no-resume", "--seed=1", "later format", "damaged"])
+def test_it_starts_afresh(cli, stage, home, why):
+    stage.plan("kb", "interrupt" * (why != "finished"))
+    cli("optimize", "src")
+    stage.episodes()
+    for entry in home.glob("batches/*/*") if why in ("later format", "damaged") else ():
+        entry.write_text(json.dumps(json.loads(entry.read_text()) | {"format": 2})[: 9 if why == "damaged" else None])
+    ran = cli("optimize", "src", *[why] * why.startswith("--"))
+    assert (ran.status, stage.kernels(), "resuming" in ran.err) == (0, ["ka", "kb", "kc", "kd"], False)
+    assert bool(list(home.glob("batches/*"))) == (why == "--seed=1")
+
+
+def test_it_runs_without_a_journal_if_need_be(cli, stage, home):
+    (home / "batches").write_text("")
+    ran = cli("optimize", "src")
+    assert (ran.status, "could not be resumed" in ran.err) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (("src/c.cu", "--ray"), "--ray is for a folder"),
+        (("src", "--patch", "src/c.cu"), "would write over"),
+        (("src", "--patch", "nowhere/all.patch"), "cannot write"),
+    ],
+)
+def test_a_bad_option_costs_no_search(cli, stage, words, cause):
+    assert cli("optimize", *words).is_refusal(cause) and not stage.kernels()
