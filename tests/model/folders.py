@@ -67,6 +67,9 @@ class Folder:
     def inputs(self, seed=1):
         return self.subject.inputs(seed).args
 
+    def last_kernel(self):
+        return self.path / "kernels" / self.module.PLAN.kernels[-1].path.name
+
     def reloaded(self):
         return replace(self, module=load(self.path))
 

@@ -26,7 +26,11 @@ _LEVELS: list[dict[str, Callable[[int, int], int]]] = [
 _OPERATIONS = {op: apply for level in _LEVELS for op, apply in level.items()}
 _PRECEDENCE = {"||": -2, "&&": -1} | {op: at for at, level in enumerate(_LEVELS) for op in level}
 _UNARY: dict[str, Callable[[int], int]] = {"+": int, "-": operator.neg, "!": operator.not_, "~": lambda a: -a - 1}
-_FUNCTIONS: dict[str, Callable[[int, int], int]] = {"cdiv": lambda a, b: -(-a // b), "min": min, "max": max}
+_FUNCTIONS: dict[str, Callable[[int, int], int]] = {
+    "cdiv": lambda a, b: _quotient(a + b - 1, b),
+    "min": min,
+    "max": max,
+}
 _TOKEN = re.compile(r"\w+|[<>=!]=|<<|>>|&&|\|\||\S")
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn.parameter import is_lazy
 
 from modelblaster.engine.model.output.runtime import guard
 from modelblaster.engine.model.output.runtime.plan import Plan
@@ -23,14 +24,15 @@ class Binding:
         self._runners: dict[torch.device, Any] = {}
         own = {path: find(model, path) for path in plan.weights}
         self._device = next((each.device for each in own.values() if isinstance(each, torch.Tensor)), None)
-        self._weights = Weights({}, set())
+        self._weights = Weights({}, set(), set())
         self._reason = self._structure.difference(verified) if verified else None
         self._reason = self._reason or guard.why_not_modes(model, plan.training) or self._take(own)
         # Weights move without a change of structure, and may move back.
-        self._seen = [(each, each.device, each.dtype) for each in own.values() if isinstance(each, torch.Tensor)]
+        self._refused = [each for each in own.values() if self._reason and isinstance(each, torch.Tensor)]
+        self._seen = list(map(_looks, self._refused))
 
     def is_current(self) -> bool:
-        if self._reason and any(each.device != at or each.dtype != dtype for each, at, dtype in self._seen):
+        if self._refused and list(map(_looks, self._refused)) != self._seen:
             return False
         return self._structure.is_current() and not self._weights.have_moved()
 
@@ -83,7 +85,7 @@ class Binding:
         for path, tensor in own.items():
             if reason := guard.why_not_tensor(path, tensor, device):
                 return reason
-        self._weights = Weights(own, self._plan.aligned)
+        self._weights = Weights(own, self._plan.aligned, self._plan.updated)
         awkward = self._plan.updated.intersection(self._weights.unusable)
         return f"`{min(awkward)}`, which the model changes, is not contiguous and aligned" if awkward else None
 
@@ -104,3 +106,7 @@ class Binding:
             return RvvRunner(self._plan, self._weights, device)
         except (UnavailableError, ImportError) as error:
             return f"the kernels cannot run here: {error}"
+
+
+def _looks(tensor: torch.Tensor) -> object:
+    return tensor.device, tensor.dtype, None if is_lazy(tensor) else tensor.shape

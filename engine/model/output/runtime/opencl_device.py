@@ -4,7 +4,7 @@ import os
 import tempfile
 import warnings
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import pyopencl as cl
@@ -14,12 +14,14 @@ from modelblaster.engine.model.output.runtime.kernel_file import KernelFile, Ker
 from modelblaster.engine.model.output.runtime.plan import Plan
 from modelblaster.engine.model.output.runtime.runner import UnavailableError
 from modelblaster.targets.compiler_log import build_error
+from modelblaster.targets.opencl.pinning import pinning
 from modelblaster.targets.opencl.runtimes import register
 
 
 class Programs:
     def __init__(self, plan: Plan) -> None:
-        self._device = _find(plan.device)
+        with pinning() if plan.device["vendor"] == "pocl" else nullcontext():
+            self._device = _find(plan.device)
         self.context = cl.Context([self._device])
         self.shares_memory = bool(self._device.type & cl.device_type.CPU)
         # PoCL works in the host's memory itself, at any alignment. Another runtime may keep a copy of its own.

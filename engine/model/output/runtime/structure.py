@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
+from torch.nn.parameter import is_lazy
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, torch.dtype, torch.memory_format, slice, range, np.generic)
 _BOOKKEEPING = {*vars(nn.Module()), "_compiled_call_impl"}
@@ -78,7 +79,7 @@ class Structure:
             self.found[path] = f"the same as {self._seen[id(value)]}"
         elif isinstance(value, torch.Tensor):
             self._seen[id(value)] = path
-            self.found[path] = spell_tensor(value.shape, value.dtype)
+            self.found[path] = "not initialised" if is_lazy(value) else spell_tensor(value.shape, value.dtype)
         elif isinstance(value, nn.Module):
             self._seen[id(value)], self.found[path] = path, _name(type(value))
             self._module(value, f"{path}.")
@@ -130,7 +131,7 @@ class _Same:
 
 def _pinned(value: object) -> object:
     """A tensor of one element would pass for any other of its value."""
-    return _Same(value) if isinstance(value, torch.Tensor) and value.numel() == 1 else value
+    return _Same(value) if isinstance(value, torch.Tensor) and (is_lazy(value) or value.numel() == 1) else value
 
 
 def spell_tensor(shape: tuple[int, ...], dtype: torch.dtype) -> str:
