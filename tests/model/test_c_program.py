@@ -91,9 +91,9 @@ async def test_the_makefile_builds_a_program_that_reads_and_writes_files(tmp_pat
 
 async def test_a_launch_is_estimated_once_and_a_long_one_in_proportion(device, monkeypatch, tmp_path):
     monkeypatch.setenv("MODELBLASTER_HOME", str(tmp_path))
-    monkeypatch.setattr("modelblaster.engine.verify.affordable.MOST_WORK", 5000)
+    monkeypatch.setattr("modelblaster.engine.model.output.c_program_sizes.MOST", 5000)
     runs = [("scale", SCALE, {"n": n}) for n in (4096, 4096 * 256, 4096)]
     short, long, again = await c_program_cycles.seconds_of(runs, device)
     assert short == again > 4096 / 8 * CYCLE and long / short == pytest.approx(256, rel=0.01)
-    monkeypatch.delattr(c_program_cycles, "_estimated")
+    monkeypatch.delattr(c_program_cycles, "traceable")
     assert await c_program_cycles.seconds_of(runs[:1], device) == [short]
