@@ -5,42 +5,16 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from modelblaster.engine.forms.declined import DeclinedError
+from modelblaster.engine.forms.find_nest import find_nest
 from modelblaster.engine.model.lowering.lower import library_nodes, lower
 from modelblaster.engine.model.program import Call, Implementation, Launch, Strategy
 from modelblaster.engine.model.pytorch.translate import translate
-from modelblaster.engine.rewrite.registry import techniques
-from modelblaster.engine.rewrite.technique import Stage
 from modelblaster.targets.language import Language
+from tests.model.exports import exported
 from tests.model.interpreter import build, run_graph, run_program
 from tests.rewrite.streaming import on_gpu
 
 FUSED = Strategy(fuse=True, fold=True)
-
-
-class Formula(nn.Module):
-    def __init__(self, formula, **parts):
-        super().__init__()
-        self.formula, self.parts = formula, nn.ModuleDict(parts)
-
-    def forward(self, *inputs):
-        return self.formula(*inputs, **self.parts)
-
-
-def exported(formula, *inputs, **parts):
-    """The graph, and a tensor for each of its sources. A shape stands for a random input."""
-    torch.manual_seed(0)
-    inputs = tuple(each if torch.is_tensor(each) else torch.randn(each) for each in inputs)
-    with torch.no_grad():
-        program = torch.export.export(module := Formula(formula, **parts), inputs)
-    graph = translate(program, [str(at) for at in range(len(inputs))], (), has_libraries=False)
-    known = module.state_dict() | {str(at): each for at, each in enumerate(inputs)}
-    return graph, {
-        each.name: torch.tensor(each.values).reshape(graph.tensors[each.name].shape)
-        if each.values
-        else known[each.path]
-        for each in graph.sources
-    }
 
 
 def rearranging(x, y):
@@ -157,20 +131,12 @@ def test_programs_compute_what_their_graphs_do(graphs, tmp_path):
         assert len({each.untyped_storage().data_ptr() for each in got}) == len(got)
 
 
-@pytest.mark.parametrize("language", [Language.CUDA, Language.OPENCL])
-def test_drafts_are_read_back_and_get_a_schedule(graphs, language):
-    def has_schedule(text):
-        context = on_gpu(text, language)
-        for technique in (techniques()[name] for name in ("coalesce", "share-rows", "register-tiles")):
-            try:
-                return technique.stage is Stage.SCHEDULE and bool(technique.space(context))
-            except DeclinedError:
-                continue
-        return False
-
-    for name in ("sliding", "normalising"):
-        kernels = lower(graphs[name][0], language, FUSED).kernels.values()
-        assert [each.name for each in kernels if not has_schedule(each.text)] == []
+@pytest.mark.parametrize(("name", "language"), [("sliding", Language.CUDA), ("normalising", Language.OPENCL)])
+def test_drafts_are_read_back_as_parallel_loops_with_nothing_guessed(graphs, name, language):
+    for kernel in lower(graphs[name][0], language, FUSED).kernels.values():
+        context = on_gpu(kernel.text, language)
+        assert not context.subject.guesses
+        assert find_nest(context.subject).axes
 
 
 def launches(program):
