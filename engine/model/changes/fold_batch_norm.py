@@ -11,7 +11,7 @@ class FoldBatchNorm(Substitution):
 
     def substitute(self, edit: Editor, node: Node) -> Operand | None:
         affine = affine_in(edit, Ref(node.name)) if node.kind == BATCH_NORM else None
-        return affine and folded(edit, affine)
+        return folded(edit, affine) if affine else None
 
 
 CHANGE = FoldBatchNorm()

@@ -88,8 +88,9 @@ def _extreme(loses: str, x: Term, y: Term) -> Term:
 def _power(x: Term | float, y: Term | float) -> Term:
     if isinstance(x, Term) and not isinstance(y, Term):
         square = x * x
-        cheap = {1: x, 2: square, 3: square * x, 4: square * square, -1: 1 / x, -2: 1 / square}
-        return {**cheap, 0.5: apply("sqrt", x), -0.5: apply("rsqrt", x)}.get(y) or apply("pow", x, y)
+        cheap: dict[float, Term] = {1: x, 2: square, 3: square * x, 4: square * square, -1: 1 / x, -2: 1 / square}
+        cheap |= {0.5: apply("sqrt", x), -0.5: apply("rsqrt", x)}
+        return cheap.get(y) or apply("pow", x, y)
     return apply("pow", x, y)
 
 

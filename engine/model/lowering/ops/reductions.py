@@ -174,7 +174,7 @@ def _variance(site: Site, x: Value, dims: Dims | None, correction: float | None,
 def _norm(site: Site, x: Value, order: float, dims: Dims | None, *_: Any) -> Value:
     def size(term: Term) -> Term:
         magnitude = apply("fabs", term)
-        cheap = {2: term * term, 0: cast(apply("!=", term, 0), term.dtype), 1: magnitude}
+        cheap: dict[float, Term] = {2: term * term, 0: cast(apply("!=", term, 0), term.dtype), 1: magnitude}
         return magnitude if math.isinf(order) else cheap.get(order) or apply("pow", magnitude, order)
 
     def root(term: Term) -> Term:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
+from operator import mul
 from typing import Any
 
 from modelblaster.engine.model.graph import Shape
@@ -26,7 +27,7 @@ def with_dim(items: Sequence[Any], dim: int, item: Any) -> tuple[Any, ...]:
 
 def reshaped(x: Value, shape: Sequence[int]) -> Value:
     """Dimensions are taken apart only within the groups that the two shapes have in common."""
-    ends = sorted(set(accumulate((1, *x.shape), int.__mul__)) & set(accumulate((1, *shape), int.__mul__)))
+    ends = sorted({1, *accumulate(x.shape, mul)} & {1, *accumulate(shape, mul)})
 
     def where(point: Point) -> list[Index]:
         found = [Index()] * x.rank
@@ -40,7 +41,7 @@ def reshaped(x: Value, shape: Sequence[int]) -> Value:
 
 
 def _groups(shape: Sequence[int], ends: Sequence[int]) -> list[list[int]]:
-    sizes = list(accumulate(shape, int.__mul__))
+    sizes = list(accumulate(shape, mul))
     varying = [dim for dim, extent in enumerate(shape) if extent > 1]
     return [[dim for dim in varying if low < sizes[dim] <= high] for low, high in pairwise(ends)]
 
