@@ -1,4 +1,4 @@
-"""An estimate of the least time that a problem could take, in place of SOL-ExecBench's own, which is not public."""
+"""An estimate of the least time that a problem could take. SOL-ExecBench's examples come without one."""
 
 import time
 from collections.abc import Callable

@@ -58,16 +58,18 @@ class ModelWorker:
         self.problem, self.device = problem, device
         self._seed, self._precision = seed, precision
         self._process: Process | None = None
+        self._is_open = False
 
     async def __aenter__(self) -> Self:
         if find_spec("torch") is None:
             raise InputError(NO_TORCH)
         return self
 
-    async def __aexit__(self, kind: object, *_: object) -> None:
-        process, self._process, idle = self._process, None, _idle.get()
+    async def __aexit__(self, *_: object) -> None:
+        process, idle = self._process, _idle.get()
+        self._process, self._is_open = None, False
         try:
-            if process and process.alive and not kind and idle is not None and self.device not in idle:
+            if process and process.alive and idle is not None and self.device not in idle:
                 await process.request({"op": "close"}, timeout=_PATIENCE_SECONDS)
                 idle[self.device], process = process, None
         except KernelError:
@@ -134,20 +136,19 @@ class ModelWorker:
         return await _request(await self._open(), message, timeout)
 
     async def _open(self) -> Process:
-        if self._process and self._process.alive:
-            return self._process
-        if self._process:
+        if self._process and not self._process.alive:
             await self._process.close()
-        warm = (_idle.get() or {}).pop(self.device, None)
-        self._process = process = warm or Process(sandboxed=False, program=_COMMAND)
+            self._process, self._is_open = None, False
+        process = self._process or (_idle.get() or {}).pop(self.device, None)
+        self._process = process = process or Process(sandboxed=False, program=_COMMAND)
+        if self._is_open:
+            return process
         try:
             async with lock.shared(self.device):
                 await _request(process, self._opening(), _PATIENCE_SECONDS)
         except WorkerLostError as error:
             raise InputError(f"{self.problem.path} does not run: {error}") from None
-        except Exception:
-            process.kill()
-            raise
+        self._is_open = True
         return process
 
     def _opening(self) -> dict[str, Any]:

@@ -24,9 +24,9 @@ def load():
 
 # Where the class is still alive, unpickling it would replace its methods.
 CLASS = sys.modules[{lender!r}].CLASS if {lender!r} in sys.modules else type(load())
-for _name, _value in list(getattr(CLASS.forward, "__globals__", {{}}).items()):
-    if isinstance(_value, type):
-        globals().setdefault(_name, _value)  # `forward` may return one
+# `forward` may return an instance of any class that it can see.
+SEEN = getattr(CLASS.forward, "__globals__", {{}})
+globals().update({{name: each for name, each in SEEN.items() if isinstance(each, type) and name not in globals()}})
 
 
 class Model(CLASS):

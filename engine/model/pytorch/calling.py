@@ -105,7 +105,7 @@ def template_of(result: Any, original: ModuleType) -> str:
     def spell(value: Any) -> str:
         if (children := _children(value)) is None:
             if not isinstance(value, torch.Tensor | bool | int | float | str | None):
-                raise NotExportableError(f"`forward` returns a {type(value).__name__}, which cannot be exported")
+                raise NotExportableError(f"`forward` returns an instance of {type(value).__name__}, not tensors")
             return f"{{{next(numbers)}}}"
         parts = {key: spell(each) for key, each in children.items()}
         listed = ", ".join(parts.values())

@@ -98,10 +98,6 @@ class Candidates:
             )
         return Candidate(model)
 
-    def clear(self) -> None:
-        self._loaded.clear()
-        self._eager = None
-
 
 def load_model_new(folder: Path) -> type[nn.Module]:
     name = f"model_new_{hashlib.sha256(bytes(folder)).hexdigest()[:12]}"

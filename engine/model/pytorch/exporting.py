@@ -97,7 +97,8 @@ class _ItemsAsTensors(TorchFunctionMode):
 
 def _graph(subject: Subject, call: Call, paths: list[str]) -> Graph:
     try:
-        with _attributes_as_buffers(subject.model) as attributes:
+        # With cuDNN, a recurrent layer asks for the addresses of weights that have none while it is traced.
+        with _attributes_as_buffers(subject.model) as attributes, torch.backends.cudnn.flags(enabled=False):
             exported = torch.export.export(_Flat(subject.model, call), tuple(call.tensors), strict=False)
             return translate(exported, paths, attributes, has_libraries=subject.device.type == "cuda")
     except NotExportableError:

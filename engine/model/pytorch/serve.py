@@ -6,6 +6,7 @@ import os
 import sys
 import traceback
 import warnings
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from modelblaster.engine.errors import InputError
@@ -31,16 +32,16 @@ def serve() -> None:
 
 
 class _Server:
-    _session: "Session"
+    _session: "Session | None" = None
+    _beside: Path | None = None  # the problem's folder
 
     def answer(self, message: Message) -> Message:
         try:
             if message["op"] == "open":
                 self._open(message)
             elif message["op"] == "close":
-                self._session.close()
-                del self._session
-            else:
+                self._close()
+            elif self._session:
                 return self._session.answer(message)
         except InputError as error:
             return {"bad_input": str(error)}
@@ -52,6 +53,7 @@ class _Server:
         return {}
 
     def _open(self, message: Message) -> None:
+        self._close()
         os.environ.update(message["settings"])
         os.environ.pop("CUDA_CACHE_DISABLE", None)  # cuDNN compiles some of its kernels as it goes
         os.environ["OMP_WAIT_POLICY"] = "passive"  # or PyTorch's threads spin on the cores that a kernel is timed on
@@ -63,4 +65,15 @@ class _Server:
         if not gc.get_freeze_count():
             gc.freeze()  # PyTorch's own objects would make each collection take a tenth of a second
         sys.dont_write_bytecode = True  # a folder may be written again within the second that bytecode goes by
+        self._beside = Path(message["path"]).parent
+        sys.path.insert(0, str(self._beside))
         self._session = Session(message)
+
+    def _close(self) -> None:
+        """Leaves the process fit for another problem, though this one may never have loaded."""
+        self._session = None
+        if self._beside:
+            from modelblaster.engine.model.pytorch.session import forget
+
+            forget(self._beside)
+            self._beside = None

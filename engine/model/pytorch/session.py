@@ -23,14 +23,13 @@ from modelblaster.targets.errors import DeviceError, LaunchError, WorkerCrashErr
 from modelblaster.targets.language import Language
 from modelblaster.targets.protocol import Message
 
+_LOADED = ("modelblaster_", "model_new_")  # how the modules of a problem and of its folders are named
+
 
 class Session:
     def __init__(self, opening: Message) -> None:
         problem = Problem(Path(opening["path"]), opening["text"], evaluating=opening["evaluating"])
         self._device = torch_device(protocol.device_from(opening["device"]))
-        self._folder = problem.path.parent
-        sys.path.insert(0, str(self._folder))
-        torch.set_default_dtype(torch.float32)
         self._subject = Subject(problem, self._device, opening["seed"])
         self._candidates = Candidates(self._subject)
         self._checker = Checker(self._subject, self._candidates, Precision(opening["precision"]))
@@ -40,21 +39,7 @@ class Session:
             with torch.no_grad(), self._translating_errors():
                 return self._dispatch(message)
         finally:
-            self._release()
-
-    def close(self) -> None:
-        sys.path.remove(str(self._folder))
-        for name in modules_under(self._folder):
-            del sys.modules[name]
-        self._candidates.clear()
-        vars(self._subject.module).clear()
-        del self._subject, self._candidates, self._checker
-        self._release()
-
-    def _release(self) -> None:
-        if self._device.type == "cuda":  # episodes share the card
-            gc.collect()
-            torch.cuda.empty_cache()
+            _release()
 
     def _dispatch(self, message: Message) -> Message:
         match message["op"]:
@@ -102,3 +87,19 @@ def torch_device(device: Device) -> torch.device:
         raise DeviceError(f"PyTorch {torch.__version__} cannot use {device.id}: install a build of it for CUDA")
     torch.cuda.set_device(device.id)
     return torch.device(device.id)
+
+
+def forget(folder: Path) -> None:
+    """Undoes the loading of a problem from this folder."""
+    sys.path[:] = [each for each in sys.path if each != str(folder)]
+    for name in [*modules_under(folder), *(each for each in sys.modules if each.startswith(_LOADED))]:
+        del sys.modules[name]
+    torch.set_default_dtype(torch.float32)
+    gc.collect()
+    _release()
+
+
+def _release() -> None:
+    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        gc.collect()
+        torch.cuda.empty_cache()  # episodes share the card

@@ -23,8 +23,7 @@ def translate(
 ) -> Graph:
     """`inputs` are the expressions of its arguments, and `attributes` the buffers that only pose as such."""
     origins = {node.name: node.target for node in exported.graph.nodes}
-    with torch.backends.mkldnn.flags(enabled=False), torch.backends.cudnn.flags(enabled=False):
-        program = exported.run_decompositions(_decompositions(has_libraries))
+    program = exported.run_decompositions(_decompositions(has_libraries))
     signature = program.graph_signature
     every = list(program.graph.nodes)
     tensors = {each.name: tensor_of(value) for each in every if isinstance(value := each.meta.get("val"), torch.Tensor)}

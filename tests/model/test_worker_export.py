@@ -1,0 +1,100 @@
+"""From a module to a graph and an interface, in this process."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+
+from modelblaster.engine.model import wire
+from modelblaster.engine.model.graph import Role, Tensor
+from modelblaster.engine.model.problem import NotExportableError, Problem
+from modelblaster.engine.model.pytorch.exporting import export
+from modelblaster.engine.model.pytorch.subject import Subject
+
+MODEL = """
+import collections, torch
+from torch import nn
+Pair = collections.namedtuple("Pair", "first second")
+
+class Model(nn.Module):
+    def __init__(s, width, slope=0.5):
+        super().__init__()
+        s.fc, s.drop, s.hidden, s.calls, s.cache = nn.Linear(4, width), nn.Dropout(0), torch.ones(2, 4), 0, None
+    def forward(s, {parameters}):
+        {body}
+
+def get_init_inputs(): return [4]
+def get_inputs(): return [torch.rand(2, 4), {more}]
+"""
+
+
+def exported(body, parameters="x", more=""):
+    text = MODEL.format(parameters=parameters, body=body.replace("\n", "\n        "), more=more)
+    with torch.no_grad():
+        return export(Subject(Problem(Path("/nowhere/net.py"), text), torch.device("cpu")))
+
+
+def paths(graph, role):
+    return [each.path for each in graph.sources if each.role is role]
+
+
+def test_nested_inputs_and_outputs_are_described():
+    graph, interface = exported(
+        "y = s.drop(s.fc(x)) * scale + torch.tensor([1.0, 2, 3, float('-inf')])\n"
+        "return {'{a}': Pair(y, more['k'][1].add_(y)), 'b': [y.max(1), None]}",
+        "x: torch.Tensor, more, *, scale: float = 2.0",
+        "{'z': 3, 'k': (None, torch.rand(2, 4))}",
+    )
+    assert (interface.parameters, interface.arguments) == ("x, more, *, scale=2.0", "x, more, scale=scale")
+    assert interface.tensors == dict.fromkeys(["x", "more['k'][1]"], Tensor((2, 4), "float32"))
+    assert list(interface.values.values()) == ["['z', 'k']", "3", "2", "None", "2.0"]
+    assert interface.constructor == {"width": "4", "slope": "0.5"}
+    assert interface.result.format(*"abcde") == "{'{a}': original.Pair(a, b), 'b': [torch.return_types.max((c, d)), e]}"
+    assert (paths(graph, Role.INPUT), paths(graph, Role.PARAMETER)) == (
+        list(interface.tensors),
+        ["fc.weight", "fc.bias"],
+    )
+    assert [each.values for each in graph.sources if each.role is Role.LITERAL] == [(1, 2, 3, float("-inf"))]
+    assert [source for source, _ in graph.updates] == [graph.sources[-1].name]
+    assert {(each.origin, each.module) for each in graph.nodes if each.kind == "addmm"} == {("linear", "fc")}
+    assert wire.decode(json.loads(json.dumps(wire.encode((graph, interface))))) == (graph, interface)
+
+
+def test_common_refusals_are_got_past():
+    graph, _ = exported(
+        "with torch.enable_grad(), torch.autocast('cpu', enabled=False): y = x * x.max().item()\n"
+        "s.cache = torch.arange(4) if s.cache is None else s.cache\n"
+        "s.hidden.mul_(2)\n"
+        "s.hidden = (s.hidden + y + s.cache).tanh()\n"
+        "return y"
+    )
+    assert paths(graph, Role.ATTRIBUTE) == ["hidden"]
+    ((_, new),) = graph.updates
+    while graph.makers[new].kind in ("copy", "clone"):
+        new = graph.makers[new].operands[-1]
+    assert graph.makers[new].kind == "tanh"
+
+
+@pytest.mark.parametrize(("body", "any_mode"), [("return s.drop(x) + 1", True), ("return x + s.training", False)])
+def test_it_is_found_out_whether_the_mode_matters(body, any_mode):
+    assert exported(body)[1].any_mode is any_mode
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("s.calls += 1\nreturn x * (s.calls < 100)", "for the next call in `self.calls`"),
+        ("s.cache = x if s.cache is None else s.cache + x\nreturn s.cache * 2", "for the next call in `self.cache`"),
+        ("s.hidden = torch.cat([s.hidden, x])\nreturn x + 1", "another shape"),
+        ("s.fc.bias.add_(1)\nreturn s.fc(x)", "changes the parameter `fc.bias`"),
+        ("return x[x > 0.5]", "depends on the values"),
+        ("return x.sum().item()", "a Python number"),
+        ("return torch.from_numpy(x.numpy())", "torch.export refuses /nowhere/net.py:11"),
+        ("return object()", "an instance of object"),
+    ],
+)
+def test_what_a_graph_would_get_wrong_is_refused(body, reason):
+    with pytest.raises(NotExportableError, match=reason) as refused:
+        exported(body)
+    assert refused.value.interface.parameters == "x"
