@@ -80,7 +80,7 @@ class Candidates:
 
     def get(self, folder: Path) -> Candidate:
         key = folder, _digest(folder)
-        self._loaded[key] = self._loaded.pop(key, None) or self.load(folder)
+        self._loaded[key] = self._loaded.pop(key) if key in self._loaded else self.load(folder)
         for old in list(self._loaded)[:-_KEPT]:
             del self._loaded[old]
         return self._loaded[key]

@@ -70,8 +70,8 @@ class Reference:
     def difference(self, got: Mapping[str, Any]) -> str | None:
         """The first thing that rounding does not explain, in words."""
         for name, expected in self.expected.items():
-            if found := _other_kind(name, expected, got[name], name in self.outputs):
-                return found
+            if reason := _other_kind(name, expected, got[name], name in self.outputs):
+                return reason
         tensors = [name for name, each in self.expected.items() if isinstance(each, Expected)]
         doubts = {name: found for name in tensors if (found := Doubts(self.expected[name], got[name]))}
         for seed, ulps in _PROBES:

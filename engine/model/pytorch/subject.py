@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import torch
 from torch import nn
@@ -17,6 +17,7 @@ from modelblaster.engine.model.problem import Problem
 from modelblaster.engine.model.pytorch.calling import Call
 
 State: TypeAlias = dict[str, torch.Tensor]
+_Made = TypeVar("_Made")
 
 MODULE = "modelblaster_subject"
 
@@ -47,7 +48,13 @@ class Subject:
         if not isinstance(model, nn.Module):
             raise InputError(f"{self.problem.path}: `Model` is not a torch.nn.Module")
         model.to(self.device)
-        return model.eval() if self.problem.evaluating else model
+        if self.problem.evaluating:
+            model.eval()
+        if any(map(nn.parameter.is_lazy, (*model.parameters(), *model.buffers()))):  # the first call sizes them
+            call = self.inputs(self.seed)
+            with torch.no_grad():
+                model(*call.args, **call.kwargs)
+        return model
 
     def inputs(self, seed: int) -> Call:
         def make() -> Call:
@@ -86,7 +93,7 @@ class Subject:
             raise InputError(f"{self.problem.path}: `{function}` must return a list, not {type(found).__name__}")
         return list(found)
 
-    def _on_device(self, make: Callable[[], Any]) -> Any:
+    def _on_device(self, make: Callable[[], _Made]) -> _Made:
         """Gigabytes of random numbers take the host seconds, but some code works only there."""
         if self.device.type != "cpu":
             try:

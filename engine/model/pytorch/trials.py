@@ -28,8 +28,10 @@ class Weights:
         low, high = map(float, values.aminmax())
         if low == high == 0:
             return noise.mul_(0.2)
+        if not isinstance(tensor, nn.Parameter) and low != high and not values.frac().any():
+            return values  # a mask, or a table of positions
         if not isinstance(tensor, nn.Parameter) or not -1e30 < low <= high < 1e30:
-            return noise.mul_(0.3).exp_().mul_(values)  # a variance stays positive, and a mask keeps its zeros
+            return noise.mul_(0.3).exp_().mul_(values)  # a variance stays positive
         if low > 0 or low == high:
             signs = torch.where(torch.rand_like(noise) < 0.25, -1, 1) if self.is_signed else 1
             return noise.mul_(0.3).exp_().mul_(values * signs * self.scale)

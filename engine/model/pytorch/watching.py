@@ -38,7 +38,7 @@ class Watch(TorchDispatchMode):
         self.longest_sum = 1
         self.is_fussy = False  # values outside its domain may trip an assertion, which on a GPU ends the process
         self.is_random = False
-        self._numbers = torch.utils.weak.WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+        self._numbers = torch.utils.weak.WeakIdKeyDictionary()
         self._count = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
