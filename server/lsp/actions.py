@@ -27,7 +27,17 @@ async def code_action(session: Session, params: types.CodeActionParams) -> list[
         actions = await _actions(session, document, *found, params)
         if session.documents.get(uri) is document and found[0].buffer is document.buffer:
             return actions
-    return []
+    return _model_actions(session, params)
+
+
+def _model_actions(session: Session, params: types.CodeActionParams) -> list[types.CodeAction]:
+    """Anywhere in the file when asked for, but a light bulb on every line would hide those of Python's own tools."""
+    if (model := session.model_in(params.text_document.uri)) is None:
+        return []
+    is_near = params.range.start.line <= model.range.start.line <= params.range.end.line
+    if not is_near and params.context.trigger_kind == types.CodeActionTriggerKind.Automatic:
+        return []
+    return [each for each in model.actions() if _is_wanted(each.kind or "", params)]
 
 
 async def _actions(

@@ -23,6 +23,7 @@ from modelblaster.engine.syntax.mending import mended
 from modelblaster.engine.syntax.quoted import unquoted
 from modelblaster.engine.syntax.source import language_of
 from modelblaster.server.lsp.annotations import Fault, build_faults
+from modelblaster.server.lsp.models.finding import LANGUAGE, FoundModel, find_model, is_python
 from modelblaster.server.lsp.preferences import Preferences
 from modelblaster.server.lsp.reader import Reader, UnfinishedError
 from modelblaster.server.lsp.reading import Found, Setup
@@ -55,6 +56,7 @@ class Analysis:
     hints: Sequence[Hint] = ()
     faults: Sequence[Fault] = ()  # in annotations
     refusal: str = ""  # why the buffer was not read
+    model: FoundModel | None = None  # in a Python file
     recorded: tuple[str, ...] = ()  # its flags in compile_commands.json
     captures: tuple[str, ...] = ()  # those that the user had
     stamps: Mapping[Path, _Stamp] = field(default_factory=dict)  # of the settings and headers that were read
@@ -68,6 +70,8 @@ class Analysis:
         return self._by_name.get(name, [])
 
     def footprint(self, name: str) -> str | None:
+        if self.model:
+            return self.model.footprint
         return next((each.reading.footprint for each in self.named(name)), None)
 
     def prepare(self, names: Iterable[str]) -> None:
@@ -109,6 +113,8 @@ def analyse(
     path = file or Path("untitled" + _SUFFIXES.get(language_id, ""))
     analysis = Analysis(version, buffer, buffer.normalised(), path)
     try:
+        if is_python(file, language_id):
+            return _with_model(analysis, file, preferences)
         text = mended(analysis.text.source[: MAX_FILE_BYTES + 1])
         if language := language_of(path, text):
             analysis = _with_settings(analysis, language, file and find_workspace(file), preferences)
@@ -123,10 +129,23 @@ def analyse(
     return analysis
 
 
-def _with_settings(bare: Analysis, language: Language, workspace: Path | None, preferences: Preferences) -> Analysis:
+def _with_model(bare: Analysis, file: Path | None, preferences: Preferences) -> Analysis:
+    if (model := find_model(bare.text.source)) is None:
+        return bare
+    stamps, settings = _settings(file and find_workspace(file))
+    return replace(
+        bare, model=model, settings=settings, stamps=stamps, device=preferences.devices.get(LANGUAGE) or None
+    )
+
+
+def _settings(workspace: Path | None) -> tuple[dict[Path, _Stamp], Settings]:
     files = [config_dir() / "config.toml", *([workspace / WORKSPACE_FILE] if workspace else [])]
     stamps = {path: _stamp(path) for path in files}  # first, so that a write in between is seen at the next look
-    settings = load_settings(workspace, lenient=True)
+    return stamps, load_settings(workspace, lenient=True)
+
+
+def _with_settings(bare: Analysis, language: Language, workspace: Path | None, preferences: Preferences) -> Analysis:
+    stamps, settings = _settings(workspace)
     device = preferences.devices.get(language) or settings.devices.get(language)
     kind = _KINDS.get(language) or (kind_of_id(device) if device else None)
     recorded = recorded_flags(bare.path, workspace) if workspace else ()

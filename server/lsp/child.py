@@ -31,7 +31,8 @@ def main() -> None:
 
 
 async def _serve(request: Request, send: Callable[[Reply], None]) -> Reply:
-    task = asyncio.create_task(_list(request) if request.only_lists else _optimize(request, send))
+    work = _optimize_model if request.model else _optimize
+    task = asyncio.create_task(_list(request) if request.only_lists else work(request, send))
     threading.Thread(target=_stop_when_abandoned, args=(task,), daemon=True).start()
     try:
         return await task
@@ -57,6 +58,22 @@ async def _optimize(request: Request, send: Callable[[Reply], None]) -> Reply:
         on_progress=lambda progress: send(Reply(progress=progress)),
     )
     return Reply(device=outcome.device, results=outcome.results)
+
+
+async def _optimize_model(request: Request, send: Callable[[Reply], None]) -> Reply:
+    from modelblaster.engine.model.loop.optimize import choose_model_device, optimize_model
+    from modelblaster.engine.model.problem import Problem
+
+    assert request.model
+    result = await optimize_model(
+        Problem(request.path, request.text, evaluating=request.model.evaluating),
+        await choose_model_device(request.device, request.model.devices),
+        request.options,
+        request.model.out,
+        on_progress=lambda progress: send(Reply(progress=progress)),
+        on_cancel=lambda confirmed: send(Reply(model=confirmed)),
+    )
+    return Reply(model=result)
 
 
 async def _list(request: Request) -> Reply:

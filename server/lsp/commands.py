@@ -13,6 +13,7 @@ from modelblaster.server.lsp import episodes, wording
 from modelblaster.server.lsp.analysis import Analysis
 from modelblaster.server.lsp.document import Document
 from modelblaster.server.lsp.editor import Change, plain
+from modelblaster.server.lsp.models.finding import is_python
 from modelblaster.server.lsp.names import Command
 from modelblaster.server.lsp.offers import Side
 from modelblaster.server.lsp.preferences import Argument, parse
@@ -26,6 +27,7 @@ from modelblaster.server.lsp.workload import annotation_change, annotations_for,
 from modelblaster.targets.home import cache_dir
 
 STALE = "The kernel, or a launch of it, has changed since this variant was verified. Optimise it again."
+NO_MODEL = "is not a Python file with `Model`, `get_inputs` and `get_init_inputs`"
 
 
 def refusal(message: str) -> JsonRpcException:
@@ -37,6 +39,11 @@ async def execute(session: Session, command: Command, arguments: tuple[Any, ...]
         asked = parse(Argument, None if arguments[1:] else next(iter(arguments), {}), "the command's one argument")
     except InputError as error:
         raise JsonRpcInvalidParams(str(error)) from None
+    document = session.documents.get(asked.uri) if command is not Command.CANCEL else None
+    if document and (analysis := await session.analysis(document)).model:
+        from modelblaster.server.lsp.models import commands  # which builds on this module
+
+        return await commands.execute(session, document, analysis, command, asked)
     return await _COMMANDS[command](session, asked)
 
 
@@ -51,6 +58,8 @@ class _Target:
 
     @property
     def missing(self) -> str:
+        if is_python(self.document.file, self.document.language_id):
+            return f"{self.analysis.path.name} {NO_MODEL}"
         kernel = f"kernel `{self.asked.kernel}`" if self.asked.kernel else "kernel"
         return self.analysis.refusal or f"{self.analysis.path.name} has no complete {kernel}"
 
@@ -190,16 +199,21 @@ async def report(session: Session, asked: Argument) -> dict[str, object]:
 async def show_report(session: Session, asked: Argument) -> None:
     standing = (await _target(session, asked)).reported()
     assert standing.record
-    page = cache_dir() / "reports" / f"{standing.record.result.kernel[:100]}.md"
+    await show_page(session, standing.record.result.kernel, markdown(standing))
+
+
+async def show_page(session: Session, name: str, text: str) -> None:
+    page = cache_dir() / "reports" / f"{name[:100]}.md"
     try:
         page.parent.mkdir(parents=True, exist_ok=True)
-        page.write_text(markdown(standing), "utf-8")
+        page.write_text(text, "utf-8")
     except OSError as error:
         raise refusal(f"cannot write {page}: {error.strerror}") from None
-    if session.editor.can("window.show_document.support"):
-        await session.editor.window_show_document_async(types.ShowDocumentParams(page.as_uri(), take_focus=True))
-    else:
-        session.editor.say(f"The report is in {page}")
+    await session.editor.show(page, "The report")
+
+
+async def not_a_model(session: Session, asked: Argument) -> None:
+    raise refusal(f"{(await _target(session, asked)).analysis.path.name} {NO_MODEL}")
 
 
 async def state(session: Session, asked: Argument) -> dict[str, object]:
@@ -241,4 +255,6 @@ _COMMANDS: dict[Command, Callable[[Session, Argument], Awaitable[object]]] = {
     Command.STATE: state,
     Command.DEVICES: devices,
     Command.TECHNIQUES: techniques,
+    Command.OPEN_MODEL: not_a_model,
+    Command.SAVE_MODEL: not_a_model,
 }

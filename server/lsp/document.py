@@ -9,6 +9,7 @@ from pathlib import Path
 from modelblaster.engine.episode.results import Progress
 from modelblaster.server.lsp import store
 from modelblaster.server.lsp.analysis import Analysis
+from modelblaster.server.lsp.models.record import ModelRecord
 from modelblaster.server.lsp.reader import Reader
 from modelblaster.server.lsp.record import Record, Replay
 from modelblaster.server.lsp.text import Text
@@ -44,6 +45,7 @@ class Document:
     latest: Analysis | None = None
     episodes: dict[str, Running] = field(default_factory=dict)  # by kernel
     records: list[Record] = field(default_factory=list)  # the newest first
+    model_record: ModelRecord | None = None
     is_restored: bool = False  # the stored records have been fetched
     replays: dict[str, Replay] = field(default_factory=dict)  # by offer
     refused: dict[str, str] = field(

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Coroutine, Sequence
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from lsprotocol import types
@@ -79,6 +80,12 @@ class Editor(LanguageServer):
             self.workspace_code_lens_refresh(None)
         if self.can("workspace.inlay_hint.refresh_support"):
             self.workspace_inlay_hint_refresh(None)
+
+    async def show(self, path: Path, what: str) -> None:
+        if self.can("window.show_document.support"):
+            await self.window_show_document_async(types.ShowDocumentParams(path.as_uri(), take_focus=True))
+        else:
+            self.say(f"{what} is in {path}")
 
     async def select(self, uri: str, selection: types.Range | None) -> None:
         if selection and self.can("window.show_document.support"):

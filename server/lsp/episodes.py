@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from lsprotocol import types
@@ -12,6 +13,7 @@ from modelblaster.server.lsp import store, wording
 from modelblaster.server.lsp.analysis import Analysis
 from modelblaster.server.lsp.document import Document, Running
 from modelblaster.server.lsp.launchers import reach_in
+from modelblaster.server.lsp.models.record import ModelRecord
 from modelblaster.server.lsp.preferences import Argument
 from modelblaster.server.lsp.process import run_in_child
 from modelblaster.server.lsp.progress import ProgressBar
@@ -37,36 +39,45 @@ async def start(
     session.publish(document)
 
 
-def request_for(session: Session, analysis: Analysis, name: str, asked: Argument) -> Request:
-    assert analysis.setup
+def options_for(session: Session, analysis: Analysis, asked: Argument) -> Options:
     budget = asked.budget or session.preferences.budget or Options.budget
     llm = analysis.settings.llm if session.preferences.llm and asked.llm and not asked.technique else None
-    options = Options(
+    return Options(
         budget,
         asked.max_evals or session.preferences.max_evals,
         technique=asked.technique,
         llm=llm and replace(llm, editor_key=session.editor.api_key),  # down a pipe, so it is in no environment
     )
+
+
+def request_for(session: Session, analysis: Analysis, name: str, asked: Argument) -> Request:
+    assert analysis.setup
     return Request(
         text=analysis.text.source,
         path=analysis.path,
         kernel=name,
         device=asked.device or analysis.device,
-        options=options,
+        options=options_for(session, analysis, asked),
         workspace=analysis.setup.workspace,
         build_flags=analysis.setup.flags,
         opened=session.opened() if analysis.language is Language.CUDA else {},
     )
 
 
-async def _episode(session: Session, document: Document, basis: Analysis, running: Running, request: Request) -> None:
+def begin(session: Session, running: Running, request: Request, sent: str = "") -> ProgressBar:
+    """`sent` is what a language model gets besides kernels."""
     editor, name = session.editor, request.kernel
     bar = ProgressBar(editor, f"Optimising {name}", running.stop)
     if not bar.is_supported:
         editor.say(f"Optimising {name}, for up to {request.options.budget:g} s.")
     if (llm := request.options.llm) and not llm.problem():
-        editor.say_once(f"ModelBlaster is {llm.notice()}. The setting `modelblaster.llm` switches that off.")
-    record = None
+        editor.say_once(f"ModelBlaster is {llm.notice()}{sent}. The setting `modelblaster.llm` switches that off.")
+    return bar
+
+
+async def _episode(session: Session, document: Document, basis: Analysis, running: Running, request: Request) -> None:
+    editor, name = session.editor, request.kernel
+    bar, record = begin(session, running, request), None
     try:
         reach, reply = await _run(session, document, basis, running, request, bar)
         record = await _keep(session, document, await asyncio.to_thread(record_of, basis, name, reply, reach))
@@ -90,20 +101,29 @@ async def _run(
     session: Session, document: Document, basis: Analysis, running: Running, request: Request, bar: ProgressBar
 ) -> tuple[str | None, Reply]:
     """Gives the digest of the kernel's launches in other files too, as they were at the start."""
+    async with turn(session, document, running, request, bar) as show:
+        reach = None
+        if basis.setup and basis.language is Language.CUDA:
+            reach = await session.in_background(reach_in, basis.setup, request.text, request.kernel, request.opened)
+        return reach, await run_in_child(request, show)
+
+
+@asynccontextmanager
+async def turn(
+    session: Session, document: Document, running: Running, request: Request, bar: ProgressBar
+) -> AsyncIterator[Callable[[Progress], None]]:
+    """Waits for the device, and gives a way to show progress."""
 
     def show(progress: Progress) -> None:
         running.progress = progress
-        bar.say(wording.progress_text(progress, running.is_estimated), progress.fraction)
+        bar.say(wording.progress_text(progress, running.is_estimated or progress.estimated), progress.fraction)
         session.tell_state(document)
 
     if session.device_turn.locked():
         bar.say(wording.WAITING)
     async with session.device_turn:
         show(Progress(request.kernel, "starting", 0.0))
-        reach = None
-        if basis.setup and basis.language is Language.CUDA:
-            reach = await session.in_background(reach_in, basis.setup, request.text, request.kernel, request.opened)
-        return reach, await run_in_child(request, show)
+        yield show
 
 
 def record_of(basis: Analysis, name: str, reply: Reply, reach: str | None) -> Record:
@@ -117,12 +137,16 @@ def record_of(basis: Analysis, name: str, reply: Reply, reach: str | None) -> Re
     return replace(record, basis=basis.text.source, applied=next((each.reading.footprint for each in variants), None))
 
 
-async def _keep(session: Session, document: Document, record: Record) -> Record:
+async def store_record(session: Session, document: Document, record: Record | ModelRecord) -> None:
     try:
         if document.file and record.result.status in (Status.IMPROVED, Status.UNCHANGED):
             await asyncio.to_thread(store.save, document.file, record)
     except OSError as error:
         session.editor.warn_once(f"Results will be lost when the editor closes: cannot write {error.filename}")
+
+
+async def _keep(session: Session, document: Document, record: Record) -> Record:
+    await store_record(session, document, record)
     analysis = await session.analysis(document)
     document.add(record)
     if analysis.language is Language.CUDA:  # a launch in another file may have changed meanwhile

@@ -16,8 +16,10 @@ from modelblaster.server.lsp.standing import Standing
 
 async def code_lens(session: Session, params: types.CodeLensParams) -> list[types.CodeLens]:
     uri = params.text_document.uri
-    if not session.preferences.code_lens or (found := await session.standings(uri)) is None:
+    if not session.preferences.code_lens:
         return []
+    if (found := await session.standings(uri)) is None:
+        return list(model.lenses()) if (model := session.model_in(uri)) else []
     analysis, standings = found
     shares = await session.off_loop(_shares, analysis) if analysis.captures else {}
     return [

@@ -20,6 +20,8 @@ class Command(StrEnum):
     STATE = "modelblaster.state"
     DEVICES = "modelblaster.devices"
     TECHNIQUES = "modelblaster.techniques"
+    OPEN_MODEL = "modelblaster.openModel"
+    SAVE_MODEL = "modelblaster.saveModel"
 
 
 class Kind(StrEnum):
@@ -34,3 +36,6 @@ class Kind(StrEnum):
     WORKLOAD = "refactor.rewrite.modelblaster.workload"
     REPORT = "refactor.rewrite.modelblaster.report"
     DISCARD = "refactor.rewrite.modelblaster.discard"
+    EVAL = "refactor.rewrite.modelblaster.eval"
+    OPEN = "refactor.rewrite.modelblaster.open"
+    SAVE = "refactor.rewrite.modelblaster.save"

@@ -1,7 +1,7 @@
 """What the editor tells us: its settings, and the argument of a command."""
 
 from collections.abc import Mapping
-from typing import Annotated, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
@@ -19,7 +19,9 @@ Model = TypeVar("Model", bound=BaseModel)
 class _Object(BaseModel):
     """Keys may be in camel case too. Those that it does not have are ignored: a plugin keeps its own beside ours."""
 
-    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, defer_build=True)
+    model_config = ConfigDict(
+        alias_generator=to_camel, populate_by_name=True, defer_build=True, protected_namespaces=()
+    )
 
 
 class Hints(_Object):
@@ -32,8 +34,9 @@ class InlayHints(_Object):
 
 
 class Preferences(_Object):
-    devices: Mapping[Language, str | None] = {}
+    devices: Mapping[Language | Literal["pytorch"], str | None] = {}
     budget: Seconds | None = None
+    model_budget: Seconds | None = None
     max_evals: Count | None = None
     llm: bool = True  # whether to use the model in the user's settings; an editor cannot name one
     hints: Hints = Field(default_factory=Hints)
@@ -52,6 +55,10 @@ class Argument(_Object):
     device: str | None = None
     max_evals: Count | None = None
     llm: bool = True
+    # For a model.
+    eval: bool = False
+    out: str | None = None
+    file: str | None = None
 
 
 def parse(model: type[Model], value: object, what: str) -> Model:
@@ -59,7 +66,7 @@ def parse(model: type[Model], value: object, what: str) -> Model:
         return model.model_validate(value)
     except ValidationError as error:
         fault = error.errors()[0]
-        where = ".".join(str(part) for part in fault["loc"] if part != "[key]")
+        where = ".".join(str(part) for part in fault["loc"] if part != "[key]" and "[" not in str(part))
         raise InputError(f"{what}: `{where}`: {fault['msg']}" if where else f"{what} must be an object") from None
 
 

@@ -15,7 +15,10 @@ LONGEST_REPLY = 1 << 28
 _COMMAND_LINE = "from modelblaster.server.cli.main import main; raise SystemExit(main())"
 
 
-async def run_in_child(request: Request, on_progress: Callable[[Progress], None]) -> Reply:
+async def run_in_child(
+    request: Request, on_progress: Callable[[Progress], None], on_parting: Callable[[Reply], None] | None = None
+) -> Reply:
+    """`on_parting` is given the result, if the child still sends one after this has been cancelled."""
     line = request.line()
     child = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", "modelblaster.server.lsp.child"),  # -P: import nothing from the workspace
@@ -31,6 +34,11 @@ async def run_in_child(request: Request, on_progress: Callable[[Progress], None]
             if reply.progress is None:
                 return reply
             on_progress(reply.progress)
+    except asyncio.CancelledError:
+        child.stdin.close()
+        if on_parting:
+            await _hear_out(child, on_parting)
+        raise
     finally:
         child.stdin.close()
         await asyncio.shield(_reap(child))
@@ -50,6 +58,18 @@ async def list_devices() -> object:
     if child.returncode:
         raise InputError(complaint.decode(errors="replace").strip() or "the devices could not be listed")
     return json.loads(listing)
+
+
+async def _hear_out(child: asyncio.subprocess.Process, on_result: Callable[[Reply], None]) -> None:
+    assert child.stdout
+    try:
+        async with asyncio.timeout(GRACE):
+            while (line := await child.stdout.readline()).endswith(b"\n"):
+                if (reply := Reply.model_validate_json(line)).progress is None:
+                    return on_result(reply)
+    except TimeoutError:
+        with suppress(ProcessLookupError):
+            child.kill()
 
 
 async def _reap(child: asyncio.subprocess.Process) -> None:

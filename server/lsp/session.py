@@ -21,6 +21,8 @@ from modelblaster.server.lsp.diagnostics import diagnostics
 from modelblaster.server.lsp.document import Document
 from modelblaster.server.lsp.editor import Editor
 from modelblaster.server.lsp.inference import Inference, infer
+from modelblaster.server.lsp.models.finding import is_python
+from modelblaster.server.lsp.models.showing import ModelView
 from modelblaster.server.lsp.names import STATE_NOTIFICATION
 from modelblaster.server.lsp.offers import Offers
 from modelblaster.server.lsp.preferences import Preferences, despite_fault, updated
@@ -68,7 +70,8 @@ class Session:
 
     def opened(self) -> dict[Path, str]:
         """The buffers' texts, which stand for what is on disk."""
-        return {each.real: each.buffer.normalised().source for each in self.documents.values() if each.real}
+        sources = (each for each in self.documents.values() if not is_python(each.file, each.language_id))
+        return {each.real: each.buffer.normalised().source for each in sources if each.real}
 
     def text_at(self, path: Path) -> str:
         document = self.document_at(path)
@@ -148,17 +151,24 @@ class Session:
             return None
         return analysis, standings(document, analysis)
 
+    def model_in(self, uri: str) -> ModelView | None:
+        """As of the latest reading."""
+        document = self.documents.get(uri)
+        return (
+            ModelView.of(document, document.latest) if document and document.latest and document.latest.model else None
+        )
+
     def publish(self, document: Document) -> None:
         """Of the latest reading, unless a newer one is under way: that will publish."""
         analysis = document.latest
         if not self.is_open(document) or not analysis or analysis.buffer is not document.buffer:
             return
-        current = standings(document, analysis)
-        found = diagnostics(analysis, current)
+        current, model = standings(document, analysis), self.model_in(document.uri)
+        found = model.diagnostics() if model else diagnostics(analysis, current)
         self.editor.text_document_publish_diagnostics(
             types.PublishDiagnosticsParams(document.uri, found, version=analysis.version)
         )
-        drawn = frozenset(each.look for each in current if each.look)
+        drawn = frozenset(each.look for each in (*current, model) if each and each.look)
         if drawn != document.drawn:
             document.drawn = drawn
             self.editor.redraw()
@@ -166,7 +176,8 @@ class Session:
 
     def tell_state(self, document: Document) -> None:
         if self.editor.can("experimental.modelblaster.state") and document.latest:
-            state = state_of(document, document.latest)
+            model = self.model_in(document.uri)
+            state = model.state() if model else state_of(document, document.latest)
             if state != document.told and self.is_open(document):
                 document.told = state
                 self.editor.protocol.notify(STATE_NOTIFICATION, state)
@@ -189,6 +200,9 @@ class Session:
             if analysis.language and document.file and not document.is_restored:
                 document.is_restored = True
                 document.records += await self.off_loop(store.load, document.file)
+            if analysis.model and document.file and not document.is_restored:
+                document.is_restored = True
+                document.model_record = await self.off_loop(store.load_model, document.file)
             if names := document.watched:
                 await self.off_loop(analysis.prepare, names)
             if revision == document.revision:

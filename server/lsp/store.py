@@ -11,9 +11,11 @@ import time
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any, TypeVar
 
 from pydantic import ConfigDict, TypeAdapter
 
+from modelblaster.server.lsp.models.record import ModelRecord
 from modelblaster.server.lsp.record import Record
 from modelblaster.targets.home import data_dir
 
@@ -22,10 +24,12 @@ MOST_FILES = 500
 MOST_BYTES = 64 << 20
 LONGEST_AGE = 90 * 24 * 3600  # seconds
 
+Stored = TypeVar("Stored", Record, ModelRecord)
 
-def save(file: Path, record: Record) -> None:
+
+def save(file: Path, record: Record | ModelRecord) -> None:
     """Raises `OSError`."""
-    body = _adapter().dump_json([record])
+    body = _adapter(type(record)).dump_json([record])
     _folder().mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=_folder(), suffix=".new", delete=False) as new:
         new.write(_heading(body) + b"\n" + body)
@@ -34,13 +38,21 @@ def save(file: Path, record: Record) -> None:
 
 
 def load(file: Path) -> list[Record]:
+    return _load(file, Record)
+
+
+def load_model(file: Path) -> ModelRecord | None:
+    return next((each for each in _load(file, ModelRecord) if each.intact_folder()), None)
+
+
+def _load(file: Path, kind: type[Stored]) -> list[Stored]:
     """The newest first. What is damaged, or in another format, is passed over."""
-    records = []
+    records: list[Stored] = []
     with suppress(OSError):
         for path in _folder().glob(_path(file, "*").name):
             try:
                 heading, _, body = path.read_bytes().partition(b"\n")
-                records += _adapter().validate_json(body) if heading == _heading(body) else []
+                records += _adapter(kind).validate_json(body) if heading == _heading(body) else []
             except (OSError, ValueError) as error:
                 logging.getLogger(__name__).warning("passing over %s: %s", path, type(error).__name__)
     return sorted(records, key=lambda record: -record.at)
@@ -56,8 +68,8 @@ def _file_key(file: Path) -> str:
 
 
 @cache
-def _adapter() -> TypeAdapter[list[Record]]:
-    return TypeAdapter(list[Record], config=ConfigDict(ser_json_inf_nan="constants"))
+def _adapter(kind: Any) -> TypeAdapter[list[Any]]:
+    return TypeAdapter(list[kind], config=ConfigDict(ser_json_inf_nan="constants"))
 
 
 def _heading(body: bytes) -> bytes:

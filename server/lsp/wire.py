@@ -5,7 +5,9 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from modelblaster.engine.episode.results import Options, Progress, Result
+from modelblaster.engine.model.loop.results import ModelResult
 from modelblaster.targets.device import Device
+from modelblaster.targets.language import Language
 
 
 class _Message(BaseModel):
@@ -15,6 +17,12 @@ class _Message(BaseModel):
 
     def line(self) -> bytes:
         return self.model_dump_json().encode() + b"\n"
+
+
+class ModelRequest(_Message):
+    evaluating: bool
+    out: Path | None
+    devices: dict[Language, str]  # as configured
 
 
 class Request(_Message):
@@ -27,6 +35,7 @@ class Request(_Message):
     build_flags: tuple[str, ...]
     opened: dict[Path, str] = {}  # the other buffers, which may launch the kernel
     only_lists: bool = False  # the techniques that apply, and runs nothing
+    model: ModelRequest | None = None  # if the text is a model's
 
 
 class Reply(_Message):
@@ -35,5 +44,6 @@ class Reply(_Message):
     progress: Progress | None = None
     device: Device | None = None
     results: list[Result] = []
+    model: ModelResult | None = None
     techniques: dict[str, str] = {}  # with their summaries
     error: str = ""

@@ -7,6 +7,7 @@ from lsprotocol import types
 
 from modelblaster.engine.episode.results import OtherFile, Progress, Status
 from modelblaster.engine.figures import duration, figure
+from modelblaster.engine.verify.results import Comparison
 from modelblaster.server.lsp.record import Record
 from modelblaster.server.lsp.standing import Standing, Tear
 
@@ -95,8 +96,11 @@ def tear_title(tear: Tear) -> str:
 
 
 def change_of_time(record: Record, between: str = "to") -> str:
-    comparison, is_estimated = record.result.comparison, record.is_estimated
-    assert comparison
+    assert record.result.comparison
+    return change_in(record.result.comparison, record.is_estimated, between)
+
+
+def change_in(comparison: Comparison, is_estimated: bool, between: str = "to") -> str:
     before = duration(comparison.before, is_estimated).removesuffix(_label(True))
     return f"{before} {between} {duration(comparison.after, is_estimated)}"
 

@@ -7,7 +7,14 @@ from pathlib import Path
 
 import pytest
 
+from modelblaster.engine.episode.results import Status
+from modelblaster.engine.model.loop.publishing import ENTRY, publish
+from modelblaster.engine.model.loop.results import ModelResult, Partition
+from modelblaster.engine.model.program import Implementation
+from modelblaster.engine.verify.results import Comparison
 from modelblaster.server.lsp import store
+from modelblaster.server.lsp.models.finding import find_model
+from modelblaster.server.lsp.models.record import ModelRecord, stamp_of
 from modelblaster.targets.home import cache_dir
 from tests.lsp.launched import offer_in
 
@@ -27,17 +34,36 @@ GATHER = """__kernel void gather(__global const int *at, __global float *x, int 
 {
 	x[at[get_global_id(0)] * WIDTH] = n * DEPTH; // Décalé.
 }"""
+MODEL = """import torch
+
+class Model(torch.nn.ReLU): pass
+def get_inputs(): return [torch.randn(4)]
+def get_init_inputs(): return []
+"""
+
+
+def optimised_model_in(folder):
+    (folder / "net.py").write_text(MODEL)
+    written = folder.with_name("written")
+    written.mkdir()
+    (written / ENTRY).write_text("class ModelNew: pass\n")
+    cached, _ = publish(written, folder.with_name("cached"))
+    step = Partition(("relu",), Implementation.GENERATED, kernel="relu", file="kernels/relu.cl", seconds=1e-3, share=1)
+    times = Comparison(2e-3, 1e-3, 2.0, (1.9, 2.1))
+    result = ModelResult("net", Status.IMPROVED, comparison=times, partitions=(step,), folder=cached)
+    return folder / "net.py", ModelRecord(find_model(MODEL).footprint, result, False, stamp_of(cached))
 
 
 @pytest.fixture
 def workspace(tmp_path, monkeypatch):
-    """With a stored offer for `sum.cuh`, whose launches are in two other files."""
+    """With a stored offer for `sum.cuh`, whose launches are in two other files, and a result for `net.py`."""
     cache_dir().mkdir(parents=True, exist_ok=True)
     (tmp_path / "home").mkdir()
     (tmp_path / "home/cache").symlink_to(cache_dir())  # so that the device's limits are measured only once
     monkeypatch.setenv("MODELBLASTER_HOME", str(tmp_path / "home"))
     folder = tmp_path / "kernels"
     store.save(*offer_in(folder))
+    store.save(*optimised_model_in(folder))
     (folder / "product.cl").write_text(PRODUCT)
     (folder / "à remplir.CL").write_text(GATHER, "utf-16", newline="\r\n")
     return folder

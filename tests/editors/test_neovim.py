@@ -36,5 +36,10 @@ def test_file_types_help_and_errors_without_a_server(play, version):
     play(version, "without_server")
 
 
+@each_version
+def test_a_model_gets_lenses_and_other_python_no_server(play, version):
+    play(version, "model")
+
+
 def test_the_health_check_finds_the_server_and_a_device(play):
     play("0.12", "health")

@@ -18,10 +18,19 @@ local function executable()
   return vim.fn.executable("modelblaster") == 0 and vim.fn.executable(own) == 1 and own or "modelblaster"
 end
 
+--- Attaching changes a buffer's `K` and 'omnifunc', so Python files that cannot hold a model are left alone.
+local function attach_if_ours(bufnr, attach)
+  local lines = vim.bo[bufnr].filetype == "python" and vim.api.nvim_buf_get_lines(bufnr, 0, -1, false)
+  if not lines or table.concat(lines, "\n"):find("get_init_inputs", 1, true) then
+    attach() -- at the root that the markers give
+  end
+end
+
 ---@type vim.lsp.Config
 return {
   cmd = { executable(), "serve" },
-  filetypes = { "cuda", "opencl", "c", "cpp" },
+  filetypes = { "cuda", "opencl", "c", "cpp", "python" },
+  root_dir = attach_if_ours,
   root_markers = { "modelblaster.toml", ".git" },
   capabilities = {
     experimental = { modelblaster = { state = true, announce = true } },

@@ -30,7 +30,7 @@ export function targetOf(given: unknown): Target {
   if (given && !(given instanceof vscode.Uri)) return given as Target;
   const editor = vscode.window.activeTextEditor;
   const uri = given instanceof vscode.Uri ? given : editor?.document.uri;
-  if (!uri) throw new Trouble("Open a CUDA, OpenCL or RISC-V vector file first.");
+  if (!uri) throw new Trouble("Open a CUDA, OpenCL or RISC-V vector file, or a model, first.");
   const line = editor?.document.uri.toString() === uri.toString() ? editor.selection.active.line : undefined;
   return reviewedIn(uri) ?? { uri: uri.toString(), line };
 }
@@ -39,6 +39,9 @@ export function kernelCommands(server: Server, reviews: Reviews, panel: ReportPa
   return {
     optimize: (target: Target) => server.ask("optimize", target),
     optimizeFile: ({ uri }: Target) => server.ask("optimize", { uri }),
+    optimizeModel: (target: Target) => server.ask("optimize", target),
+    openModel: (target: Target) => server.ask("openModel", target),
+    saveModel: (target: Target) => server.ask("saveModel", target),
     optimizeWith: (target: Target) => optimizeWith(server, target),
     selectDevice: (target: Target) => selectDevice(server, target),
     annotate: (target: Target) => server.ask("annotate", target),

@@ -4,7 +4,7 @@ import { Installation } from "./installation";
 import { complain, log, tell } from "./messages";
 import { ReportPanel } from "./report/panel";
 import { Reviews } from "./review";
-import { NotInstalled, Server } from "./server";
+import { LANGUAGES, NotInstalled, Server } from "./server";
 import { mayHoldKernels, showStatus } from "./status";
 
 let running: Server | undefined;
@@ -33,8 +33,12 @@ export function activate(context: vscode.ExtensionContext): void {
     ),
     vscode.workspace.onDidCloseTextDocument(({ uri }) => server.forget(uri)),
   );
-  server.start().catch(explain);
+  whenOpen(needsServer, () => void server.start().catch(explain));
 }
+
+/** Any Python file activates the extension, and most are no reason to start a process. */
+const needsServer = (document: vscode.TextDocument): boolean =>
+  document.languageId === "python" ? mayHoldKernels(document) : LANGUAGES.includes(document.languageId);
 
 export async function deactivate(): Promise<void> {
   await running?.stop();
@@ -48,9 +52,16 @@ function explain(error: unknown): void {
 /** Any C or C++ file activates the extension, and someone who writes no kernels should not be asked to install. */
 function whenKernelIsOpen(act: () => void): void {
   if (vscode.workspace.textDocuments.some(mayHoldKernels)) return act();
-  const waiting = vscode.workspace.onDidOpenTextDocument((document) => {
-    if (!mayHoldKernels(document)) return;
+  whenOpen(mayHoldKernels, () => void running?.start().catch(explain));
+}
+
+function whenOpen(suits: (document: vscode.TextDocument) => boolean, act: () => void): void {
+  if (vscode.workspace.textDocuments.some(suits)) return act();
+  const look = (document: vscode.TextDocument) => {
+    if (!suits(document)) return;
     waiting.dispose();
-    running?.start().catch(explain);
-  });
+    act();
+  };
+  const { onDidOpenTextDocument, onDidSaveTextDocument } = vscode.workspace;
+  const waiting = vscode.Disposable.from(onDidOpenTextDocument(look), onDidSaveTextDocument(look));
 }

@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
 import { Trouble } from "./messages";
-import { LANGUAGE_NAMES, type Target } from "./protocol";
+import { SUBJECTS, type Target } from "./protocol";
 import type { Server } from "./server";
 
 /** Opens at once, and is busy until its items arrive. */
@@ -10,10 +10,10 @@ async function pick<Item extends vscode.QuickPickItem>(title: string, items: Pro
 
 export async function selectDevice(server: Server, { uri }: Target): Promise<void> {
   const language = server.stateOf(uri)?.language;
-  if (!language) throw new Trouble("Open a CUDA, OpenCL or RISC-V vector file to select its device.");
+  if (!language) throw new Trouble("Open a CUDA, OpenCL or RISC-V vector file, or a model, to select its device.");
   const settings = vscode.workspace.getConfiguration("modelblaster.devices");
   const mark = (id: string) => new vscode.ThemeIcon(settings.get(language) === id ? "check" : "blank");
-  const items = server.ask("devices", {}).then(({ devices, missing }) => {
+  const items = server.ask("devices", { uri }).then(({ devices, missing }) => {
     const found = devices
       .filter((device) => device.language === language)
       .map(({ id, name, kind, timing }) => {
@@ -23,7 +23,7 @@ export async function selectDevice(server: Server, { uri }: Target): Promise<voi
     const detail = missing[language] ?? "The one in your config.toml, else the best local one";
     return [...found, { id: "", label: "Default", detail, iconPath: mark("") }];
   });
-  const chosen = await pick(`Device for ${LANGUAGE_NAMES[language]} kernels`, items);
+  const chosen = await pick(`Device for ${SUBJECTS[language]}`, items);
   if (!chosen) return;
   // Devices belong to the machine, but a choice saved there would be hidden by the workspace's.
   const isGlobal = settings.inspect(language)?.workspaceValue === undefined;

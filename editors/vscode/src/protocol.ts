@@ -1,8 +1,13 @@
 // What the server adds to the language server protocol. docs/editor.md is the reference.
 
-export type Language = "cuda" | "opencl" | "rvv";
+export type Language = "cuda" | "opencl" | "rvv" | "pytorch";
 
-export const LANGUAGE_NAMES: Record<Language, string> = { cuda: "CUDA", opencl: "OpenCL", rvv: "RISC-V vector" };
+export const SUBJECTS: Record<Language, string> = {
+  cuda: "CUDA kernels",
+  opencl: "OpenCL kernels",
+  rvv: "RISC-V vector kernels",
+  pytorch: "PyTorch models",
+};
 
 /** A kernel by name, else by line, else whichever suit the command. */
 export interface Target {
@@ -26,6 +31,8 @@ export interface KernelState {
   message: string;
   offer: string | null;
   report: boolean;
+  /** Of a model: where its ModelNew is. */
+  folder?: string | null;
 }
 
 export interface State {
@@ -65,6 +72,13 @@ export interface Roofline {
   points: { label: string; intensity: number; flops: number; role: "original" | "chosen" | "tried" }[];
 }
 
+export interface Table {
+  headings: string[];
+  rows: string[][];
+  /** How many of the last columns hold figures. */
+  numeric: number;
+}
+
 export interface Report {
   uri: string;
   kernel: string;
@@ -86,19 +100,29 @@ export interface Report {
   tree: Design[];
   roofline: Roofline | null;
   llm: { summary: string } | null;
+  // Only of a model.
+  table?: Table | null;
+  /** By the name that the table gives each kernel's file. */
+  files?: Record<string, string>;
+  refused?: string[];
+  fallbacks?: string[];
+  folder?: string | null;
+  canSave?: boolean;
 }
 
 /** Each `modelblaster.NAME` command, with its argument and its result. */
 export interface Commands {
   optimize: [Target & { technique?: string }, null];
   cancel: [Partial<Target>, null];
-  devices: [object, { devices: Device[]; missing: Partial<Record<Language, string>> }];
+  devices: [Partial<Target>, { devices: Device[]; missing: Partial<Record<Language, string>> }];
   techniques: [Target, { name: string; summary: string }[]];
   preview: [Target, Preview];
   apply: [Target, { applied: boolean }];
   discard: [Target, null];
   annotate: [Target, { applied: boolean }];
   report: [Target, Report];
+  openModel: [Target & { file?: string }, null];
+  saveModel: [Target, { folder: string }];
 }
 
 export const isBusy = (kernel: KernelState): boolean => kernel.status === "running" || kernel.status === "queued";

@@ -10,7 +10,7 @@ import type { Commands, State } from "./protocol";
 import { requireAllowed } from "./trust";
 
 export const API_KEY = "apiKey";
-const LANGUAGES = ["opencl", "cuda-cpp", "cuda", "c", "cpp"];
+export const LANGUAGES = ["opencl", "cuda-cpp", "cuda", "c", "cpp", "python"];
 
 export class NotInstalled extends Trouble {
   constructor(isOutdated: boolean) {

@@ -2,7 +2,7 @@
 
 import * as vscode from "vscode";
 import { tell } from "./messages";
-import { isBusy, LANGUAGE_NAMES, type State } from "./protocol";
+import { isBusy, type State, SUBJECTS } from "./protocol";
 import { reviewedIn } from "./review";
 import type { Server } from "./server";
 
@@ -21,7 +21,8 @@ const DOWN: Look = {
 /** A guess, for when there is no server to ask. */
 export const mayHoldKernels = (document: vscode.TextDocument): boolean =>
   ["opencl", "cuda-cpp"].includes(document.languageId) ||
-  (["c", "cpp"].includes(document.languageId) && /riscv_vector\.h|\b__global__\b/.test(document.getText()));
+  (["c", "cpp"].includes(document.languageId) && /riscv_vector\.h|\b__global__\b/.test(document.getText())) ||
+  (document.languageId === "python" && document.getText().includes("get_init_inputs"));
 
 export function showStatus(server: Server): vscode.Disposable {
   const device = item("device", "ModelBlaster Device", 101);
@@ -31,7 +32,9 @@ export function showStatus(server: Server): vscode.Disposable {
     const uri = document?.uri;
     const state = server.stateOf(uri);
     const reviewed = reviewedIn(uri);
-    void vscode.commands.executeCommand("setContext", "modelblaster.kernelFile", Boolean(state?.language));
+    const isModel = state?.language === "pytorch";
+    void vscode.commands.executeCommand("setContext", "modelblaster.kernelFile", Boolean(state?.language) && !isModel);
+    void vscode.commands.executeCommand("setContext", "modelblaster.modelFile", isModel);
     draw(device, server.isDown && document && mayHoldKernels(document) ? DOWN : state && deviceLook(state));
     draw(step, reviewed ? applyLook(reviewed.kernel) : state && stepLook(state));
   };
@@ -58,10 +61,10 @@ function draw(item: vscode.StatusBarItem, look: Look | undefined): void {
 function deviceLook({ language, device }: State): Look | undefined {
   if (!language) return undefined;
   if (!vscode.workspace.isTrusted) {
-    const tooltip = "ModelBlaster runs no kernel until you trust this workspace";
+    const tooltip = "ModelBlaster runs nothing until you trust this workspace";
     return { text: "$(shield) Hints only", tooltip, command: "workbench.trust.manage" };
   }
-  const tooltip = `Select the device for ${LANGUAGE_NAMES[language]} kernels`;
+  const tooltip = `Select the device for ${SUBJECTS[language]}`;
   return { text: `$(chip) ${device ?? "Best device"}`, tooltip, command: "modelblaster.editor.selectDevice" };
 }
 
@@ -76,6 +79,9 @@ function stepLook({ kernels, summary }: State): Look | undefined {
   }
   if (kernels.some((kernel) => kernel.offer)) {
     return { text: `$(zap) ${summary}`, tooltip: "Review the faster variant", command: "modelblaster.editor.review" };
+  }
+  if (summary && kernels.some((kernel) => kernel.folder)) {
+    return { text: `$(zap) ${summary}`, tooltip: "Show the report", command: "modelblaster.editor.report" };
   }
   return undefined;
 }

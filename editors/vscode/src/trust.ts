@@ -13,7 +13,7 @@ export const isAllowed = (command: string | undefined): boolean =>
 
 export function requireAllowed(command: string): void {
   if (!isAllowed(command)) {
-    throw new Trouble("Optimising compiles and runs this workspace's kernels, so it needs your trust.", {
+    throw new Trouble("Optimising compiles and runs this workspace's code, so it needs your trust.", {
       "Manage Workspace Trust": ["workbench.trust.manage"],
     });
   }

@@ -54,6 +54,9 @@ await withEditor(FILE, async (editor) => {
 
   await fillInBlanks(editor);
   await editOtherFiles(editor);
+
+  await editor.open("net.py");
+  await editor.click(editor.lens("Open ModelNew"), editor.tab("model_new.py"));
 });
 
 assert.ok(!existsSync("impostor-ran"), "the workspace chose the executable");

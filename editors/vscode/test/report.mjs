@@ -42,6 +42,20 @@ for (const figure of [
   assert.ok(render(full).includes(figure), figure);
 }
 
+const table = { headings: [text, "Time"], rows: [[text, "1 ms"]], numeric: 1 };
+const model = render({
+  ...full,
+  offer: null,
+  table,
+  files: { [text]: text },
+  folder: text,
+  canSave: true,
+  refused: [text],
+  fallbacks: [text],
+});
+assert.doesNotMatch(model, /<blink|"'>|undefined|Review Changes/);
+assert.equal(model.match(/command:modelblaster.editor.(open|save)Model/g).length, 3);
+
 // A copy does no arithmetic, so it has no place on logarithmic axes.
 const copy = { ...full, roofline: { ...full.roofline, points: [{ ...point, intensity: 0, flops: 0 }] } };
 assert.doesNotMatch(render(copy), /<svg/);

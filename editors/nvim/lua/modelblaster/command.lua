@@ -23,6 +23,8 @@ local subcommands = {
     server.ask("discard", target)
   end,
   device = device.select,
+  open = require("modelblaster.report").open_model,
+  save = asking("saveModel"),
 }
 
 local function names(items)
@@ -35,19 +37,23 @@ local function none()
   return {}
 end
 
+local switch = {
+  read = function(value)
+    return ({ on = true, off = false })[value]
+  end,
+  values = function()
+    return { "off", "on" }
+  end,
+}
+
 -- The `name=value` words of `optimize`: how each value is read, and what it completes to.
 local options = {
   budget = { read = tonumber, values = none },
   max_evals = { read = tonumber, values = none },
   device = { read = tostring, values = device.ids },
-  llm = {
-    read = function(value)
-      return ({ on = true, off = false })[value]
-    end,
-    values = function()
-      return { "off", "on" }
-    end,
-  },
+  llm = switch,
+  eval = switch,
+  out = { read = tostring, values = none },
   technique = {
     read = tostring,
     values = function(target)
@@ -79,7 +85,11 @@ function M.run(words, whole_file)
   end
   for _, each in ipairs(vim.list_slice(words, 2)) do
     local key, value = each:match("^([%w_]+)=(.+)$")
-    if name == "optimize" and options[key] and options[key].read(value) ~= nil then
+    if
+      (name == "optimize" or (name == "save" and key == "out"))
+      and options[key]
+      and options[key].read(value) ~= nil
+    then
       target[key] = options[key].read(value)
     elseif word or each:find("=") then
       return refuse(("%s cannot take %s"):format(name, each))

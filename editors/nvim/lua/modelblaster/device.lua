@@ -46,7 +46,7 @@ function M.select(target, id)
   end
   server.ask("devices", target, function(found)
     vim.ui.select(choices(found, language), {
-      prompt = ("Device for %s kernels:"):format(language),
+      prompt = language == "pytorch" and "Device for models:" or ("Device for %s kernels:"):format(language),
       format_item = function(device)
         return ("%s  %s%s"):format(device.id, device.name, device.timing == "estimated" and " (estimated times)" or "")
       end,

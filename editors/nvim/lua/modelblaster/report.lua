@@ -20,6 +20,14 @@ local function show(report)
       end,
     },
   }
+  if report.folder then
+    keys.d, keys.o = nil, {
+      "Open ModelNew",
+      function()
+        M.open_model(target)
+      end,
+    }
+  end
   scratch.close(target)
   local bufnr = scratch.create({ text = report.markdown, filetype = "markdown", target = target, keys = keys })
   vim.api.nvim_buf_set_name(bufnr, ("modelblaster://%d/%s.report"):format(bufnr, report.kernel))
@@ -27,7 +35,13 @@ local function show(report)
   local options = vim.wo[0][0]
   options.wrap, options.linebreak, options.breakindent = true, true, true
   options.number, options.relativenumber, options.spell = false, false, false
-  options.winbar = report.offer and "%=d diff  q close " or "%=q close "
+  options.winbar = "%=" .. (report.offer and "d diff  " or report.folder and "o open  " or "") .. "q close "
+end
+
+--- The server has the file shown in the current window, which should not be the report's.
+function M.open_model(target)
+  scratch.close(target)
+  server.ask("openModel", target)
 end
 
 function M.open(target)

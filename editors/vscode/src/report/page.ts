@@ -5,11 +5,18 @@ import { share, times } from "./figures";
 import { html, type Html } from "./html";
 import { roofline } from "./roofline";
 
-export const REVIEW = "modelblaster.editor.review";
+const REVIEW = "modelblaster.editor.review";
+const OPEN = "modelblaster.editor.openModel";
+const SAVE = "modelblaster.editor.saveModel";
+
+export const COMMANDS = [REVIEW, OPEN, SAVE];
+
+const link = (command: string, { uri, kernel }: Report, file?: string) =>
+  `command:${command}?${encodeURIComponent(JSON.stringify([{ uri, kernel, file }]))}`;
 
 export function page(report: Report, stylesheet: string, styleSource: string): string {
-  const { uri, kernel, device } = report;
-  const review = `command:${REVIEW}?${encodeURIComponent(JSON.stringify([{ uri, kernel }]))}`;
+  const { device } = report;
+  const button = (command: string, text: string) => html`<a class="button" href="${link(command, report)}">${text}</a>`;
   const plot = report.roofline && roofline(report.roofline);
   const caption = `Operations and bytes are estimated from the original's source. Times are ${device?.timing}.`;
   const declined = report.declined.map(({ technique, reason }) => `${technique}: ${reason}`);
@@ -23,10 +30,14 @@ export function page(report: Report, stylesheet: string, styleSource: string): s
       <body>
         <header>
           <h1>${report.title}</h1>
-          ${report.offer !== null && html`<a class="button" href="${review}">Review Changes</a>`}
+          <nav>
+            ${report.offer !== null && button(REVIEW, "Review Changes")}
+            ${report.folder && button(OPEN, "Open ModelNew")} ${report.canSave && button(SAVE, "Save Beside the File")}
+          </nav>
         </header>
-        <p class="quiet">${[device?.name, report.state].filter(Boolean).join(" · ")}</p>
+        <p class="quiet">${[device?.name, report.state, report.folder].filter(Boolean).join(" · ")}</p>
         ${report.reason && html`<p>${prose(report.reason)}</p>`} ${headline(report)}
+        ${section("Partitions", partitions(report))} ${section("Left to PyTorch", list(report.fallbacks ?? []))}
         ${section("What changed", list(report.changes))} ${section("Assumes", list(report.assumptions))}
         ${section("Captured", list(report.captured ?? []))} ${section("Guessed", list(report.guesses))}
         ${section("Language model", report.llm ? html`<p>${report.llm.summary}</p>` : null)}
@@ -37,6 +48,7 @@ export function page(report: Report, stylesheet: string, styleSource: string): s
               <p class="quiet">${caption}</p>`,
         )}
         ${section("Design tree", tree(report.tree))} ${folded("Checks that passed", report.checks)}
+        ${folded("Changes that were refused", report.refused ?? [])}
         ${folded("Techniques that did not apply", declined)}
       </body>
     </html>`.source;
@@ -77,6 +89,26 @@ function headline({ speedup, interval, times: time, limit, device }: Report): Ht
     ${time && tile(time.replace(" (estimated)", "").replace(" to ", " → "), timing)}
     ${shares && tile(shares.map(share).join(" → "), `of ${limit.resource}, estimated`)}
   </div>`;
+}
+
+function partitions(report: Report): Html | null {
+  if (!report.table) return null;
+  const { headings, rows, numeric } = report.table;
+  const kind = (column: number) => (column >= headings.length - numeric ? "figure" : "");
+  const files = new Map(Object.entries((report.folder && report.files) || {}));
+  const cell = (text: string) =>
+    files.has(text) ? html`<a href="${link(OPEN, report, files.get(text))}">${text}</a>` : text;
+  return html`<table>
+    <tr>
+      ${headings.map((text, column) => html`<th class="${kind(column)}">${text}</th>`)}
+    </tr>
+    ${rows.map(
+      (row) =>
+        html`<tr>
+          ${row.map((text, column) => html`<td class="${kind(column)}">${cell(text)}</td>`)}
+        </tr>`,
+    )}
+  </table>`;
 }
 
 function tree(designs: Design[]): Html | null {

@@ -2,7 +2,7 @@ import * as vscode from "vscode";
 import { log } from "../messages";
 import type { Report, State } from "../protocol";
 import type { Server } from "../server";
-import { page, REVIEW } from "./page";
+import { COMMANDS, page } from "./page";
 
 /** One panel, which follows the kernel that it was last opened for. */
 export class ReportPanel {
@@ -21,7 +21,7 @@ export class ReportPanel {
   }
 
   show(report: Report): void {
-    const options = { enableCommandUris: [REVIEW], localResourceRoots: [this.media] };
+    const options = { enableCommandUris: COMMANDS, localResourceRoots: [this.media] };
     if (!this.panel) {
       const place = { viewColumn: vscode.ViewColumn.Beside, preserveFocus: true };
       this.panel = vscode.window.createWebviewPanel("modelblaster.report", "", place, options);
@@ -48,10 +48,10 @@ export class ReportPanel {
     const shown = this.shown;
     if (!shown || now?.uri !== shown.uri) return;
     const [was, is] = [before, now].map((state) => state?.kernels.find(({ name }) => name === shown.kernel));
-    if (is?.status === was?.status && is?.offer === was?.offer) return;
+    if (is?.status === was?.status && is?.offer === was?.offer && is?.folder === was?.folder) return;
     const report = is?.report
       ? await this.server.ask("report", { uri: shown.uri, kernel: shown.kernel })
-      : { ...shown, offer: null };
+      : { ...shown, offer: null, folder: null, canSave: false };
     if (this.shown?.uri === report.uri && this.shown.kernel === report.kernel) this.draw(report);
   }
 }
