@@ -8,6 +8,7 @@ carries bytes between each connection to its socket and an agent on the node tha
 import json
 import logging
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -25,6 +26,7 @@ _AGENT = "modelblaster.server.batch.agent"
 _PIECE_BYTES = 1 << 21
 _EXIT_SECONDS = 3.0
 _POLL_SECONDS = 1.0
+_KNOCK_SECONDS = 15.0
 
 
 class Relay:
@@ -116,8 +118,20 @@ def _one_line(error: Exception) -> str:
     return " ".join(str(error).split())[:500] or type(error).__name__
 
 
+def _knock(address: str) -> None:
+    """Ray takes half a minute to find that nothing is there, and does not say why."""
+    if not (match := re.fullmatch(r"(?:ray://)?\[?([^/]+?)\]?:(\d{1,5})", address)):
+        raise ValueError("an address is HOST:PORT, ray://HOST:PORT or auto")
+    try:
+        socket.create_connection((match[1], int(match[2])), _KNOCK_SECONDS).close()
+    except OSError as error:
+        raise ConnectionError(f"nothing answers there ({error.strerror or error}); is its head running?") from None
+
+
 def _connect(address: str, folder: str) -> Any:
     os.environ.update(loopback.QUIET)
+    if address not in ("", "auto"):
+        _knock(address)
     own = {} if address else {**loopback.confine(), "_node_ip_address": loopback.ADDRESS, "_temp_dir": folder}
     import ray
 

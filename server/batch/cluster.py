@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from modelblaster.engine.errors import InputError
-from modelblaster.server.batch.station import LostError, Slot, Streams
+from modelblaster.server.batch.station import NO_RAY, Slot, Streams, UnfitError
 from modelblaster.server.batch.wire import LONGEST_LINE, Message
 from modelblaster.targets import sandbox
 from modelblaster.targets.errors import DeviceError
@@ -41,14 +41,14 @@ class Cluster:
         assert self._broker.stdout
         message = json.loads(await self._broker.stdout.readline() or "{}")
         if "nodes" not in message:
-            raise DeviceError(f"{self._name}: {message.get('error') or 'the connection ended; its head may have died'}")
+            raise DeviceError(f"{self._name}: {message.get('error') or NO_RAY}")
         return [slot for node in message["nodes"] for slot in _slots_of(node)]
 
     async def connect(self, slot: Slot, arguments: Sequence[str]) -> Streams:
         try:
             reader, writer = await asyncio.open_unix_connection(self._folder / "broker", limit=LONGEST_LINE)
         except OSError:
-            raise LostError("the connection to Ray ended") from None
+            raise UnfitError(NO_RAY) from None
         wish = {"node": slot.node, "gpu": slot.gpu is not None, "arguments": list(arguments)}
         writer.write(json.dumps(wish).encode() + b"\n")
         return reader, writer

@@ -37,7 +37,7 @@ def _mentioned(package: Path, text: str, top: Path) -> Iterator[Path]:
             case ast.ImportFrom(module, names, level):
                 base = (package, *package.parents)[min(level - 1, len(package.parents))] if level else top
                 yield from (path for each in names for path in _modules(base, f"{module or ''}.{each.name}"))
-            case ast.Constant(str(name)) if "." in name.strip(".") and not name.startswith("."):
+            case ast.Constant(str(name)) if Path(name).suffix and not Path(name).name.startswith("."):
                 yield from (each / name for each in (package, Path.cwd()))
 
 

@@ -32,6 +32,7 @@ class Pool:
         self._arguments = [kind, *sorted({each.partition(":")[0] for each in wanted})]
         self._keepers: dict[Slot, asyncio.Task[None]] = {}
         self._opening: dict[Slot, float] = {}  # since when
+        self._known: set[Slot] = set()  # those that have said what they have
         self._stations: list[Station] = []
         self._busy: set[Station] = set()
         self._ever: set[str] = set()  # a job for a GPU does not go to a CPU because the GPUs have died
@@ -73,9 +74,9 @@ class Pool:
     def _free(self, devices: Sequence[str]) -> tuple[Station, str] | None:
         best = next((each for each in devices if each in self._ever), None)
         waits = {slot: time.monotonic() - since for slot, since in self._opening.items()}
-        if best != devices[0] and any(
-            seconds < (_SETTLE_SECONDS if slot.gpu is None else _WAIT_SECONDS) for slot, seconds in waits.items()
-        ):
+        unknown = ((slot, seconds) for slot, seconds in waits.items() if slot not in self._known)
+        may_beat = (seconds < (_SETTLE_SECONDS if slot.gpu is None else _WAIT_SECONDS) for slot, seconds in unknown)
+        if best != devices[0] and any(may_beat):
             return None
         suited = [each for each in self._stations if best in each.offers]
         if not suited and not any(seconds < _WAIT_SECONDS for seconds in waits.values()):
@@ -128,6 +129,8 @@ class Pool:
         station = Station(slot, await self._nodes.connect(slot, self._arguments), self._tell)
         notice = f"waiting for {slot.name}, which other work on the cluster may hold"
         timer = asyncio.get_running_loop().call_later(_NOTICE_SECONDS, self._tell, notice)
+        if slot in self._known:
+            timer.cancel()
         try:
             await station.greet()
             timer.cancel()
@@ -139,6 +142,7 @@ class Pool:
             except (KnowledgeError, DeviceError) as error:
                 self._tell(f"{error}. What {slot.name} learns is not saved")
             self._stations.append(station)
+            self._known.add(slot)
             self._ever |= station.offers
             del self._opening[slot]
             self._wake()

@@ -26,6 +26,7 @@ from modelblaster.server.batch.wire import Message, line, release
 from modelblaster.targets.scratch import Scratch
 
 SILENCE_SECONDS = 60.0  # twelve beats
+NO_RAY = "the connection to Ray ended; its head may have died"
 _CANCEL_SECONDS = 4.0
 _PIECE_BYTES = 1 << 20
 
@@ -188,7 +189,7 @@ class Station:
                 return await asyncio.wait_for(self._writer.drain(), SILENCE_SECONDS)
         except OSError:
             await asyncio.sleep(0.1)  # the reader may be told why
-        raise self._loss or LostError("the connection broke")
+        raise self._loss or LostError(NO_RAY)
 
     async def _read(self, patience: float | None) -> Message:
         try:
@@ -197,11 +198,11 @@ class Station:
                     if isinstance(message := json.loads(text), dict) and "op" in message:
                         break
             else:
-                raise LostError("the connection to Ray ended")
+                raise LostError(NO_RAY)
         except TimeoutError:
             raise LostError(f"it was silent for {SILENCE_SECONDS:g} s") from None
         except (OSError, ValueError):
-            raise LostError("the connection to Ray broke") from None
+            raise LostError(NO_RAY) from None
         if message["op"] == "lost":
             raise (UnfitError if message.get("is_final") else LostError)(message["why"])
         return message

@@ -87,7 +87,7 @@ async def _build(order: ModelOrder, earlier: Built | None, listener: Listener[Bu
 
     with tempfile.TemporaryDirectory(prefix="modelblaster-") as scratch:
         out = Path(scratch, "model")
-        return best(await optimize_model(problem, device, order.options, out, listener.on_progress, on_gain))
+        return best(await optimize_model(problem, device, order.options, out, listener.on_progress, on_gain, on_gain))
 
 
 KIND = Kind("model_orders", ModelOrder, Built, _build, reusing_workers)
