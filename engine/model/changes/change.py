@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from modelblaster.engine.model.graph import Graph
+from modelblaster.engine.model.graph import Graph, Node
 from modelblaster.engine.model.lowering.lower import library_nodes
 from modelblaster.engine.model.program import Call, Implementation, Program, Step, Strategy
 from modelblaster.engine.precision import Precision
@@ -50,9 +50,15 @@ class Context:
     def timed(self) -> Iterator[tuple[Step, float]]:
         return zip(self.program.steps, self.seconds, strict=False)
 
-    def library_calls(self) -> list[Call]:
+    def left_to_library(self) -> list[Node]:
+        """Those that are left to PyTorch by choice, and run on every call."""
         calls = (step for step in self.program.steps if isinstance(step, Call))
-        return [each for each in calls if each.implementation is Implementation.LIBRARY]
+        return [node_of(each, self.plan.graph) for each in calls if each.implementation is Implementation.LIBRARY]
+
+
+def node_of(call: Call, graph: Graph) -> Node:
+    """The graph's own. A call may take copies of its operands, and one that leaves out a bias gives NAME_sum."""
+    return graph.makers.get(call.node.name) or graph.makers[call.node.name.rpartition("_sum")[0]]
 
 
 class Change(ABC):

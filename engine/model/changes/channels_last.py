@@ -7,7 +7,8 @@ each shape and layout, whoever asked first, so autotuning can have an effect onl
 from collections.abc import Sequence
 from dataclasses import replace
 
-from modelblaster.engine.model.changes.change import WHOLE, Change, Context, Plan, Site
+from modelblaster.engine.model.changes.change import WHOLE, Change, Context, Plan, Site, node_of
+from modelblaster.engine.model.graph import Node
 from modelblaster.engine.model.program import Call
 
 SHARE = 0.3  # of the convolutions' time, as a guess
@@ -22,19 +23,21 @@ class ChannelsLast(Change):
         return [WHOLE] if _convolutions(context) and not context.plan.strategy.channels_last else []
 
     def apply(self, context: Context, sites: Sequence[Site]) -> Plan:
-        nodes = [call.node for call in _convolutions(context)]
+        nodes = _convolutions(context)
         shapes = {tuple(context.plan.graph.tensors[each].shape for each in node.operands[:2]) for node in nodes}
         plan = replace(context.plan, autotune=len(shapes) <= MOST_TUNED)
         return plan.with_strategy(channels_last=frozenset(node.name for node in nodes))
 
     def saving(self, context: Context) -> float:
-        calls = _convolutions(context)
-        return SHARE * sum(seconds for step, seconds in context.timed() if step in calls)
+        nodes, graph = _convolutions(context), context.plan.graph
+        return SHARE * sum(
+            time for step, time in context.timed() if isinstance(step, Call) and node_of(step, graph) in nodes
+        )
 
 
-def _convolutions(context: Context) -> list[Call]:
-    calls = (call for call in context.library_calls() if call.node.kind == "convolution" and context.has_library)
-    return [call for call in calls if len(context.plan.graph.tensors[call.node.name].shape) in (4, 5)]
+def _convolutions(context: Context) -> list[Node]:
+    nodes = (node for node in context.left_to_library() if node.kind == "convolution" and context.has_library)
+    return [node for node in nodes if len(context.plan.graph.tensors[node.name].shape) in (4, 5)]
 
 
 CHANGE = ChannelsLast()

@@ -12,7 +12,7 @@ class Generate(Change):
 
     def sites(self, context: Context) -> Sequence[Site]:
         heavy = library_nodes(context.plan.graph) if context.has_library else ()
-        names = (call.node.name for call in context.library_calls())
+        names = (node.name for node in context.left_to_library())
         return [Site(name, frozenset({name})) for name in names if name in heavy]
 
     def apply(self, context: Context, sites: Sequence[Site]) -> Plan:

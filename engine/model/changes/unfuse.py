@@ -12,12 +12,12 @@ class Unfuse(Change):
     summary = "a tensor goes through memory, and its kernel becomes two"
 
     def sites(self, context: Context) -> Sequence[Site]:
-        graph, sites = context.plan.graph, {}
+        graph, library, sites = context.plan.graph, context.plan.strategy.library, {}
         for step in (each for each in context.program.steps if isinstance(each, Launch)):
             for node in step.nodes:
                 users = [each for each in graph.users[node.name] if each in step.nodes]
                 if users and node.name not in (*context.program.storages, *context.plan.strategy.stored):
-                    is_seam = any(_rereads(each) for each in (node, *users))
+                    is_seam = any(_rereads(each) for each in (node, *users) if each.name not in library)
                     sites[node.name] = Site(node.name, frozenset(each.name for each in step.nodes), is_seam)
         return list(sites.values()) if context.plan.strategy.fuse else []
 

@@ -10,7 +10,7 @@ from modelblaster.engine.llm.client import Client
 from modelblaster.engine.llm.errors import Mishap, ModelError
 from modelblaster.engine.llm.framing import UNTRUSTED, quoted
 from modelblaster.engine.model.changes.registry import changes
-from modelblaster.engine.model.loop.builds import Lowered, nodes_of
+from modelblaster.engine.model.loop.builds import Lowered
 from modelblaster.engine.model.loop.journal import note
 from modelblaster.engine.model.loop.proposals import Proposal, Proposer
 from modelblaster.engine.model.program import Launch, Step
@@ -80,13 +80,13 @@ class Advisor:
             how = "generated" if isinstance(step, Launch) else step.implementation
             times = f"{kernels.total(now, [step]) * 1e6:.1f} us (limit {kernels.costs.floor(step, now) * 1e6:.1f})"
             lines.append(f"{how}, {times}:")
-            for node in islice(nodes_of(step), 12):
+            for node in islice(now.nodes(step), 12):
                 operands = ", ".join(f"{name}{list(tensors[name].shape)}" for name in node.operands)
                 lines.append(f"  {node.name}{list(tensors[node.name].shape)} = {node.kind}({operands})")
         return f"All steps take {kernels.total(now) * 1e6:.1f} us.\n" + quoted("steps", "\n".join(lines), 12_000)
 
     def _menu(self, now: Lowered) -> str:
-        shown, lines = {node.name for step in self._slowest(now) for node in nodes_of(step)}, []
+        shown, lines = {node.name for step in self._slowest(now) for node in now.nodes(step)}, []
         for change in changes().values():
             sites = [each.name for each in self.proposer.sites(change, now) if not each.nodes or each.nodes & shown]
             lines += [f"{change.name} ({change.summary}): {', '.join(sites[:MOST_SITES])}"] if sites else []

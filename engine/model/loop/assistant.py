@@ -8,15 +8,17 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 from modelblaster.engine.episode.actor import Steps
 from modelblaster.engine.episode.experience import Experience, open_experience
-from modelblaster.engine.episode.results import Result
 from modelblaster.engine.episode.run import run_episode
 from modelblaster.engine.episode.scout import Scout
-from modelblaster.engine.model.loop.errands import HEADER, Episode, Scouted, Scouting, frame
+from modelblaster.engine.episode.work import estimate_work
+from modelblaster.engine.model.loop.errands import HEADER, Errand, Lowering, Scouted, Scouting, frame
 from modelblaster.engine.model.loop.journal import our_fault
 from modelblaster.engine.model.loop.results import Tuning, Version
+from modelblaster.engine.model.lowering.lower import lower
 from modelblaster.engine.rewrite.design import Step, Variant
 from modelblaster.engine.rewrite.registry import techniques
 from modelblaster.engine.rewrite.rvv.first_choice import first_choice
@@ -24,28 +26,35 @@ from modelblaster.engine.rewrite.technique import Context
 from modelblaster.engine.syntax.reader import read_unit
 from modelblaster.engine.verify.roles import count_iterations
 from modelblaster.engine.workload.case import Subject
+from modelblaster.engine.workload.scalars import iteration_cost
 from modelblaster.engine.workload.subject import make_subject
 from modelblaster.kb import recall
-from modelblaster.targets.device import Device, DeviceKind, Roofline
+from modelblaster.targets.device import CYCLE, Device, DeviceKind, Roofline
 from modelblaster.targets.language import Language
 
 GRACE = 1.0  # seconds to stop workers and save outcomes
 # At best, a draft's iteration takes as long as this many operations at the device's peak.
 _DRAFT_OPERATIONS = {DeviceKind.GPU: 12, DeviceKind.CPU: 32}
+_SCALAR_ITERATION = 3 * CYCLE
 _GPU_ITERATION = 5e-9  # seconds in one thread, at best
+_STRIDED_RATE = 8e9  # bytes a second for a compute unit: one word a cycle
 
 
 class Assistant:
     def __init__(self) -> None:
         self._experience: Experience | None = None
-        self._scouts: dict[str, tuple[Subject, Scout]] = {}
+        self._scouts: dict[str, tuple[Subject, Scout, float]] = {}
 
-    async def episode(self, errand: Episode) -> Result:
+    async def answer(self, errand: Errand) -> object:
+        if isinstance(errand, Lowering):
+            return lower(errand.graph, errand.language, errand.strategy)
+        if isinstance(errand, Scouting):
+            return await self._scout(errand)
         self._experience = None  # there will be more to read
         return await run_episode(_subject(errand.text, errand.device), errand.device, errand.options)
 
-    async def scout(self, errand: Scouting) -> Scouted:
-        subject, scout = self._scouts.get(errand.text) or await self._meet(errand)
+    async def _scout(self, errand: Scouting) -> Scouted:
+        subject, scout, seconds = self._scouts.get(errand.text) or await self._meet(errand)
         await scout.hear({_as_steps(steps): speedup for steps, speedup in errand.speedups.items()})
         variants: list[Variant] = []
         if not errand.speedups:
@@ -55,17 +64,20 @@ class Assistant:
             variants += [first] if first else []
         while len(variants) < errand.count and (design := await scout.propose()) and design.variant:
             variants.append(design.variant)
-        return Scouted(_draft_seconds(subject, errand.device, errand.limits), tuple(map(_as_version, variants)))
+        return Scouted(seconds, tuple(map(_as_version, variants)))
 
-    async def _meet(self, errand: Scouting) -> tuple[Subject, Scout]:
+    async def _meet(self, errand: Scouting) -> tuple[Subject, Scout, float]:
         if self._experience is None:
             async with open_experience(errand.device) as experience:
                 self._experience = experience
         subject = _subject(errand.text, errand.device)
-        seconds = 2 * _draft_seconds(subject, errand.device, errand.limits)
-        scout = Scout(Context(subject, errand.device, errand.precision), errand.limits, self._experience, seconds)
-        self._scouts[errand.text] = subject, scout
-        return subject, scout
+        subject = replace(
+            subject, cases=tuple(replace(e, scalars={**e.scalars, **errand.sizes}) for e in subject.cases)
+        )
+        seconds = _draft_seconds(subject, errand.device, errand.limits)
+        scout = Scout(Context(subject, errand.device, errand.precision), errand.limits, self._experience, 2 * seconds)
+        self._scouts[errand.text] = subject, scout, seconds
+        return subject, scout, seconds
 
 
 def _subject(text: str, device: Device) -> Subject:
@@ -76,9 +88,13 @@ def _subject(text: str, device: Device) -> Subject:
 def _draft_seconds(subject: Subject, device: Device, limits: Roofline) -> float:
     case = subject.cases[0]
     iterations = count_iterations(subject, 0, case.scalars)
-    in_turn = iterations / math.prod(case.launch.threads(case.scalars)) * (device.kind is DeviceKind.GPU)
-    at_once = iterations * _DRAFT_OPERATIONS[device.kind] / limits.flops
-    return limits.launch_seconds + max(at_once, in_turn * _GPU_ITERATION)
+    if device.estimated:
+        return iterations * iteration_cost(subject.kernel) * _SCALAR_ITERATION
+    bounds = [iterations * _DRAFT_OPERATIONS[device.kind] / limits.flops]
+    if device.kind is DeviceKind.GPU:
+        bounds.append(iterations / math.prod(case.launch.threads(case.scalars)) * _GPU_ITERATION)
+        bounds.append(estimate_work(subject, device.kind).strided_bytes / (_STRIDED_RATE * device.compute_units))
+    return limits.launch_seconds + max(filter(math.isfinite, bounds), default=0.0)
 
 
 def _as_steps(steps: recall.Steps) -> Steps:
@@ -94,22 +110,20 @@ async def _serve() -> None:
     """An answer that is a string says why there is no other."""
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # so that no library's print is taken for a reply
-    errands: asyncio.Queue[Scouting | Episode] = asyncio.Queue()
+    errands: asyncio.Queue[Errand] = asyncio.Queue()
     threading.Thread(target=_listen, args=(errands, asyncio.current_task()), daemon=True).start()
     assistant = Assistant()
     techniques()
     while errand := await errands.get():
         try:
-            answer: object = await (
-                assistant.scout(errand) if isinstance(errand, Scouting) else assistant.episode(errand)
-            )
+            answer = await assistant.answer(errand)
         except Exception as error:
             answer = our_fault(error)
         replies.write(frame(answer))
         replies.flush()
 
 
-def _listen(errands: asyncio.Queue[Scouting | Episode], task: asyncio.Task[None]) -> None:
+def _listen(errands: asyncio.Queue[Errand], task: asyncio.Task[None]) -> None:
     """The pipe closes when the search is done with us, and equally when it is killed."""
     stream, loop = os.fdopen(os.dup(sys.stdin.fileno()), "rb"), task.get_loop()
     with suppress(RuntimeError, EOFError, pickle.UnpicklingError):

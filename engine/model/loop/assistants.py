@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, Self
 
 from modelblaster.engine.model.loop.builds import RefusedError
-from modelblaster.engine.model.loop.errands import HEADER, Episode, Scouting, frame
+from modelblaster.engine.model.loop.errands import HEADER, Errand, Scouting, frame
 
 MOST = 10
 GRACE = 1.3  # seconds: a little more than an assistant allows itself
@@ -51,9 +51,9 @@ class Assistants:
         async with self._turns:
             yield
 
-    async def ask(self, errand: Scouting | Episode) -> Any:
+    async def ask(self, errand: Errand) -> Any:
         """Raises `RefusedError` if it breaks down."""
-        process = await self._take(errand.text)
+        process = await self._take(errand.text if isinstance(errand, Scouting) else "")
         assert process.stdin and process.stdout
         try:
             process.stdin.write(frame(errand))

@@ -1,17 +1,13 @@
 """From a plan to the text of every kernel."""
 
-import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from modelblaster.engine.model.changes.change import Plan
+from modelblaster.engine.model.changes.change import Plan, node_of
 from modelblaster.engine.model.graph import Node
-from modelblaster.engine.model.loop.journal import our_fault
 from modelblaster.engine.model.loop.results import Version
-from modelblaster.engine.model.lowering.lower import lower
 from modelblaster.engine.model.program import Call, Kernel, Launch, Program, Step
-from modelblaster.targets.language import Language
 
 
 class RefusedError(Exception):
@@ -32,6 +28,14 @@ class Lowered:
                 found.setdefault(step.kernel, []).append(step)
         return found
 
+    def nodes(self, step: Step) -> tuple[Node, ...]:
+        return (node_of(step, self.plan.graph),) if isinstance(step, Call) else step.nodes
+
+    @cached_property
+    def first_steps(self) -> dict[str, Step]:
+        """Of each node. A later one may add the bias to a product that the first has done."""
+        return {node.name: step for step in reversed(self.program.steps) for node in self.nodes(step)}
+
 
 @dataclass(frozen=True)
 class Build:
@@ -47,17 +51,3 @@ class Build:
 
     def with_versions(self, versions: Mapping[str, Version]) -> "Build":
         return replace(self, versions={**self.versions, **versions})
-
-
-async def lowered(plan: Plan, language: Language, last: Lowered | None = None) -> Lowered:
-    """Raises `RefusedError`. The program of `last` serves again if it can."""
-    if last and last.plan.graph is plan.graph and last.plan.strategy == plan.strategy:
-        return Lowered(plan, last.program)
-    try:
-        return Lowered(plan, await asyncio.to_thread(lower, plan.graph, language, plan.strategy))
-    except Exception as error:
-        raise RefusedError(f"the lowering met {our_fault(error)}") from None
-
-
-def nodes_of(step: Step) -> tuple[Node, ...]:
-    return (step.node,) if isinstance(step, Call) else step.nodes

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from modelblaster.engine.model.graph import Graph, Node
-from modelblaster.engine.model.loop.builds import Lowered, nodes_of
+from modelblaster.engine.model.loop.builds import Lowered
 from modelblaster.engine.model.program import Call, Step
 from modelblaster.kb.outcome import Scope
 from modelblaster.kb.recall import Precedent, shared_depth
@@ -42,8 +42,7 @@ class Costs:
     def _needs(self, step: Step, lowered: Lowered) -> tuple[float, float]:
         moved = bytes_of(step, lowered)
         bandwidth = self.limits.bandwidth * (CACHE_GAIN if moved < self.device.cache / 2 else 1)
-        operations = sum(operations_of(node, lowered.plan.graph) for node in nodes_of(step))
-        return moved / bandwidth, operations / self.limits.flops
+        return moved / bandwidth, operations_of(step, lowered) / self.limits.flops
 
     def _share(self, intensity: float) -> float:
         here = math.log(max(intensity, 1e-3))
@@ -58,17 +57,22 @@ def _share_reached(past: Precedent) -> float:
 
 
 def bytes_of(step: Step, lowered: Lowered) -> int:
+    nodes = lowered.nodes(step)
+    tensors = [lowered.plan.graph.tensors[name] for node in nodes for name in (*node.operands, *node.results) if name]
     if isinstance(step, Call):
-        tensors = (lowered.plan.graph.tensors[name] for name in (*step.node.operands, *step.node.results) if name)
         return sum(each.size * _BYTES.get(each.dtype, 4) for each in tensors)
-    tensors_touched = (lowered.plan.graph.tensors[name] for node in step.nodes for name in node.operands)
-    most = max((each.size for each in tensors_touched), default=0)  # a launch may take only a part of a storage
-    most = max(most, math.prod(max(size, 1) for _, size in step.sizes))
-    storages = (lowered.program.storages[name] for name in (*step.reads, *step.writes))
+    # A launch may take only a part of a storage.
+    most = max(math.prod(max(size, 1) for _, size in step.sizes), *(each.size for each in tensors), 1)
+    storages = (lowered.program.storages[name] for name in dict.fromkeys((*step.reads, *step.writes)))
     return sum(min(each.size, most) * _BYTES.get(each.dtype, 4) for each in storages)
 
 
-def operations_of(node: Node, graph: Graph) -> int:
+def operations_of(step: Step, lowered: Lowered) -> int:
+    own = (node for node in lowered.nodes(step) if lowered.first_steps.get(node.name, step) is step)
+    return sum(_operations(node, lowered.plan.graph) for node in own)
+
+
+def _operations(node: Node, graph: Graph) -> int:
     result, operands = graph.tensors[node.name], [graph.tensors[name] for name in node.operands]
     if node.kind == "convolution":
         points = operands[0] if node.args.get("transposed") else result

@@ -6,10 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from modelblaster.engine.episode.results import Options
+from modelblaster.engine.model.graph import Graph
 from modelblaster.engine.model.loop.results import Version
+from modelblaster.engine.model.program import Strategy
 from modelblaster.engine.precision import Precision
 from modelblaster.kb.recall import Steps
 from modelblaster.targets.device import Device, Roofline
+from modelblaster.targets.language import Language
 
 HEADER = struct.Struct("<Q")
 
@@ -19,6 +22,7 @@ class Scouting:
     """Answered by a `Scouted`."""
 
     text: str  # the draft
+    sizes: Mapping[str, int]  # of its heaviest launch, of which its workload may be a part
     device: Device
     limits: Roofline
     precision: Precision
@@ -29,7 +33,7 @@ class Scouting:
 
 @dataclass(frozen=True)
 class Scouted:
-    draft_seconds: float  # an optimistic estimate, for its workload
+    draft_seconds: float  # an optimistic estimate, for those sizes
     versions: tuple[Version, ...]
 
 
@@ -40,6 +44,18 @@ class Episode:
     text: str
     device: Device
     options: Options
+
+
+@dataclass(frozen=True)
+class Lowering:
+    """Answered by a `Program`."""
+
+    graph: Graph
+    language: Language
+    strategy: Strategy
+
+
+Errand = Scouting | Episode | Lowering
 
 
 def frame(value: object) -> bytes:

@@ -58,7 +58,7 @@ class Heats:
     def can_improve(self, slot: Slot) -> bool:
         is_spent = self.options.max_evals is not None and slot.tries >= self.options.max_evals
         is_settled = slot.is_exhausted or slot.fruitless >= PATIENCE or slot.best.tuning is Tuning.EPISODE
-        return not is_spent and (bool(slot.waiting) or not is_settled)
+        return slot.waiting[:1] == [slot.draft] or (not is_spent and (bool(slot.waiting) or not is_settled))
 
     def fresh(self, lowered: Lowered) -> list[str]:
         """The kernels that have had no heat, the heaviest first."""
@@ -77,9 +77,9 @@ class Heats:
     async def scout(self, lowered: Lowered, names: Iterable[str]) -> None:
         """Those that come last get nothing, if time is short."""
         deadline = time.monotonic() + (self.budget.spare - self.budget.took["profile"]) / 2
-        slots = [(slot, lowered.launches[n]) for n in names if not (slot := self.kernels.slot(lowered, n)).waiting]
+        slots = [slot for name in names if not (slot := self.kernels.slot(lowered, name)).waiting]
         started = time.monotonic()
-        await asyncio.gather(*(self._scout(slot, each, deadline) for slot, each in slots if self.can_improve(slot)))
+        await asyncio.gather(*(self._scout(lowered, slot, deadline) for slot in slots if self.can_improve(slot)))
         if slots:
             note(f"scouting {len(slots)} kernels took {time.monotonic() - started:.2f} s")
 
@@ -100,15 +100,17 @@ class Heats:
             floor = self.kernels.floor(lowered, name)
             note(f"  {name}: {(seconds or 0) * 1e6:.1f} us (limit {floor * 1e6:.1f}) by {version.label}")
 
-    async def _scout(self, slot: Slot, launches: Sequence[Launch], deadline: float) -> None:
-        costs, count = self.kernels.costs, 2 if slot.heats else 1
+    async def _scout(self, lowered: Lowered, slot: Slot, deadline: float) -> None:
+        costs, launches = self.kernels.costs, lowered.launches[slot.kernel.name]
+        sizes = dict(max(launches, key=lambda each: costs.floor(each, lowered)).sizes)
+        count = 2 if slot.heats else 1
         async with self.assistants.turn():
             if time.monotonic() > deadline:
                 slot.fruitless += 1
                 return
             speedups, hint = slot.speedups(launches), self.kernels.hint(slot)
             errand = Scouting(
-                slot.draft.text, costs.device, costs.limits, self.options.precision, speedups, hint, count
+                slot.draft.text, sizes, costs.device, costs.limits, self.options.precision, speedups, hint, count
             )
             try:
                 found: Scouted = await self.assistants.ask(errand)

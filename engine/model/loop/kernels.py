@@ -26,9 +26,9 @@ class Kernels:
     def slot(self, lowered: Lowered, name: str) -> Slot:
         kernel = lowered.program.kernels[name]
         if kernel.text not in self._slots:
-            launches, graph = lowered.launches.get(name, []), lowered.plan.graph
+            launches = lowered.launches.get(name, [])
             moved = max((bytes_of(each, lowered) for each in launches), default=0)
-            operations = max((sum(operations_of(node, graph) for node in each.nodes) for each in launches), default=0)
+            operations = max((operations_of(each, lowered) for each in launches), default=0)
             draft = Version(cut(kernel.text, self.costs.device, moved, operations))
             self._slots[kernel.text] = Slot(kernel, draft, draft)
             self.shelf.restore(self._slots[kernel.text])
@@ -102,5 +102,5 @@ class Kernels:
 
 
 def _likeness(call: Call, lowered: Lowered) -> Hashable:
-    graph = lowered.plan.graph
-    return call.node.kind.removeprefix("add"), graph.tensors[call.node.name], operations_of(call.node, graph)
+    [node] = lowered.nodes(call)
+    return node.kind.removeprefix("add"), lowered.plan.graph.tensors[node.name], operations_of(call, lowered)

@@ -27,6 +27,7 @@ from modelblaster.engine.model.loop.episodes import Episodes
 from modelblaster.engine.model.loop.heats import Heats
 from modelblaster.engine.model.loop.journal import note
 from modelblaster.engine.model.loop.kernels import Kernels
+from modelblaster.engine.model.loop.lowerer import Lowerer
 from modelblaster.engine.model.loop.memory import Memory
 from modelblaster.engine.model.loop.outcome import outcome
 from modelblaster.engine.model.loop.partitions import left_to_pytorch
@@ -49,6 +50,7 @@ from modelblaster.targets.remote.hosts import split_id
 from modelblaster.targets.roofline import roofline
 
 _LEAST_TO_SCHEDULE = 8.0  # seconds of budget; less than that goes on loading PyTorch and the first check
+_SLACK = 1.0  # seconds past the budget that are not worth a warning
 _ORIGINAL = "ModelNew runs the original's own code"
 
 
@@ -79,18 +81,19 @@ async def optimize_model(
     out: Path | None = None,
     on_progress: Callable[[Progress], None] | None = None,
     on_cancel: Callable[[ModelResult], None] | None = None,
+    on_gain: Callable[[ModelResult], None] | None = None,
 ) -> ModelResult:
     """Raises `InputError` for a model that does not run, and before any work for an `out` that cannot be used.
 
     Without `out` the folder goes into the cache. If it is cancelled, what has been confirmed is written all the same,
-    and given to `on_cancel`.
+    and given to `on_cancel`. `on_gain` is given each faster model as it is confirmed, in a folder that does not last.
     """
     if out:
         check_destination(out)
     run = _Run(problem, device, options, out or _cached(problem, device), on_progress)
     async with AsyncExitStack() as stack:
         try:
-            await run.search(stack)
+            await run.search(stack, on_gain)
         except asyncio.CancelledError:
             if run.is_worth_keeping():
                 result = await run.conclude(interrupted=True)
@@ -122,7 +125,7 @@ class _Run:
         self._search: Search | None = None
         self._refusal = ""  # why no lowering of it can be offered
 
-    async def search(self, stack: AsyncExitStack) -> None:
+    async def search(self, stack: AsyncExitStack, on_gain: Callable[[ModelResult], None] | None) -> None:
         device, options = self.device, self.options
         seed = secrets.randbits(32) if options.seed is None else options.seed
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="modelblaster-")))
@@ -146,6 +149,8 @@ class _Run:
         note(f"exported {len(self._graph.nodes)} nodes")
         self._bench = Workbench(worker, interface, scratch, Budget(self._clock))
         self._search = await self._assemble(stack, assistants, limits)
+        if on_gain:
+            self._search.securer.on_gain = lambda: on_gain(self._result(self.blank))
         try:
             await self._search.run(self._graph)
         except RefusedError as error:
@@ -156,13 +161,14 @@ class _Run:
         kernels = Kernels(
             Costs(device, limits, scope_of(device), self._memory.precedents), Shelf(device, options.precision)
         )
-        proposer = Proposer(kernels, self._memory, options.precision, has_library=has_library(device))
+        lowerer = Lowerer(device.language, assistants)
+        proposer = Proposer(kernels, lowerer, self._memory, options.precision, has_library=has_library(device))
         episodes = Episodes(Heats(kernels, bench, assistants, options), self._announce)
         advisor = None
         if options.llm:
             advisor = Advisor(await stack.enter_async_context(Client(options.llm, self._clock.deadline)), proposer)
             stack.push_async_callback(advisor.close)
-        return Search(Trials(proposer, episodes, Vetter(kernels, bench)), advisor, self._announce)
+        return Search(Trials(proposer, episodes, Vetter(kernels, bench, lowerer)), advisor, self._announce)
 
     def is_worth_keeping(self) -> bool:
         """An interrupted run must not put its baseline in the place of an earlier run's result."""
@@ -170,25 +176,27 @@ class _Run:
         return bool(secured and (secured.comparison or not (self.out / "model_new.py").exists()))
 
     async def conclude(self, *, interrupted: bool = False) -> ModelResult:
-        result = replace(self.blank, interrupted=interrupted)
-        if self._search:
-            result = outcome(self._search, result)
-            if secured := self._search.standing.secured:
-                self._search.kernels.shelve(secured.build)
-        if result.folder is None:
-            result = self._as_it_was(result)
-        result = replace(result, seconds=self._clock.elapsed)
-        if (overrun := -self._clock.left) > 0.5 and result.status is not Status.IMPROVED:
-            warning = (
+        warnings = []
+        if (overrun := -self._clock.left) > _SLACK:
+            warnings.append(
                 f"the least that can be done took {overrun:.1f} s more than the budget of {self._clock.budget:g} s"
             )
-            result = replace(result, warnings=(*result.warnings, warning))
+        result = self._result(replace(self.blank, interrupted=interrupted, warnings=tuple(warnings)))
         if result.folder:
-            (result.folder / report.FILE).write_text(report.markdown(result), "utf-8", "backslashreplace")
             folder, trouble = publish(result.folder, self.out)
             result = replace(result, folder=folder, warnings=(*result.warnings, *filter(None, [trouble])))
+        if self._search and (secured := self._search.standing.secured):
+            self._search.kernels.shelve(secured.build)
         await self._memory.learn(result.decisions)
         return replace(result, warnings=(*result.warnings, *self._memory.warnings))
+
+    def _result(self, blank: ModelResult) -> ModelResult:
+        """In a folder of the search's, with its report."""
+        result = replace(outcome(self._search, blank) if self._search else blank, seconds=self._clock.elapsed)
+        result = result if result.folder else self._as_it_was(result)
+        if result.folder:
+            (result.folder / report.FILE).write_text(report.markdown(result), "utf-8", "backslashreplace")
+        return result
 
     def _as_it_was(self, result: ModelResult) -> ModelResult:
         reason = self._refusal or result.reason

@@ -6,7 +6,6 @@ from dataclasses import replace
 from modelblaster.engine.episode.results import Status
 from modelblaster.engine.figures import figure
 from modelblaster.engine.llm.endpoint import Usage
-from modelblaster.engine.model.changes.registry import changes
 from modelblaster.engine.model.loop.partitions import partitions
 from modelblaster.engine.model.loop.report import BASELINES
 from modelblaster.engine.model.loop.results import ModelResult
@@ -29,11 +28,13 @@ def outcome(search: Search, blank: ModelResult) -> ModelResult:
     )
     if (secured := standing.secured) is None:
         return replace(
-            result, reason=_why_unchanged(search, blank), baseline_seconds=standing.latest and standing.latest.before
+            result,
+            reason=_why_unchanged(search, blank),
+            baseline_seconds=standing.latest.before if standing.latest else None,
         )
     build = secured.build
     assumed = [*assumptions(build.program, search.kernels.costs.device), *secured.confirmation.assumptions]
-    assumed += (each for decision in secured.kept for each in changes()[decision.change].assumptions)
+    assumed += (each for decision in secured.kept for each in decision.assumptions)
     # A kernel's other assumptions are about launches that the model never makes.
     assumed += (
         each for version in build.versions.values() for each in version.assumptions if not _LAUNCHING.search(each)
@@ -74,10 +75,13 @@ def _usage(search: Search) -> Usage | None:
     if search.advisor is None:
         return None
     usages = [search.advisor.client.usage, *search.episodes.usages]
-    counts = ("calls", "failed_calls", "prompt_tokens", "reply_tokens", "token_cap")
-    return replace(
-        usages[0],
-        models=tuple(dict.fromkeys(name for each in usages for name in each.models)),
-        estimated=any(each.estimated for each in usages),
-        **{name: sum(getattr(each, name) for each in usages) for name in counts},
+    return Usage(
+        usages[0].base_url,
+        sum(each.token_cap for each in usages),
+        tuple(dict.fromkeys(name for each in usages for name in each.models)),
+        sum(each.calls for each in usages),
+        sum(each.failed_calls for each in usages),
+        sum(each.prompt_tokens for each in usages),
+        sum(each.reply_tokens for each in usages),
+        any(each.estimated for each in usages),
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from modelblaster.engine.model.graph import Graph, Node
-from modelblaster.engine.model.loop.builds import Build, nodes_of
+from modelblaster.engine.model.loop.builds import Build
 from modelblaster.engine.model.loop.kernels import Kernels
 from modelblaster.engine.model.loop.results import Partition
 from modelblaster.engine.model.output.folder import kernel_file
@@ -14,11 +14,11 @@ def partitions(build: Build, kernels: Kernels, broken: Mapping[str, str]) -> tup
     program, profile = build.lowered.program, kernels.profile(build)
 
     def partition(step: Step, seconds: float, *, is_setup: bool) -> Partition:
-        ops, modules = _named(nodes_of(step))
+        ops, modules = _named(nodes := build.lowered.nodes(step))
         share = seconds / sum(profile) if seconds else None
         if isinstance(step, Call):
-            kind = Implementation.FALLBACK if step.node.name in broken else step.implementation
-            reason = broken.get(step.node.name, step.reason)
+            kind = Implementation.FALLBACK if nodes[0].name in broken else step.implementation
+            reason = broken.get(nodes[0].name, step.reason)
             return Partition(ops, kind, modules, seconds=seconds or None, share=share, reason=reason, is_setup=is_setup)
         slot = kernels.slot(build.lowered, step.kernel)
         version = slot.latest(build.versions[step.kernel])

@@ -1,13 +1,16 @@
 """Which change to try next, and at which of its sites."""
 
+import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from modelblaster.engine.model.changes.change import Change, Context, Plan, Site
 from modelblaster.engine.model.changes.registry import changes
-from modelblaster.engine.model.loop.builds import Lowered, RefusedError, lowered
+from modelblaster.engine.model.loop.builds import Lowered, RefusedError
 from modelblaster.engine.model.loop.journal import our_fault
 from modelblaster.engine.model.loop.kernels import Kernels
+from modelblaster.engine.model.loop.lowerer import Lowerer
 from modelblaster.engine.model.loop.memory import Memory
 from modelblaster.engine.model.loop.regions import Region, regions
 from modelblaster.engine.model.loop.results import Decision
@@ -29,14 +32,29 @@ class Proposal:
     actor: str = BUILT_IN
 
     def decision(self, at: float, speedup: float | None, refusal: str = "") -> Decision:
-        change, sites = self.change, tuple(site.name for site in self.sites)
-        about = (change.name, change.version, change.summary, sites)
-        return Decision(*about, not refusal, speedup, refusal, change.is_collapse, self.actor, at, self.share)
+        change = self.change
+        return Decision(
+            change.name,
+            change.version,
+            change.summary,
+            tuple(site.name for site in self.sites),
+            kept=not refusal,
+            speedup=speedup,
+            reason=refusal,
+            is_collapse=change.is_collapse,
+            actor=self.actor,
+            at=at,
+            expected=self.share,
+            assumptions=change.assumptions,
+        )
 
 
 class Proposer:
-    def __init__(self, kernels: Kernels, memory: Memory, precision: Precision, *, has_library: bool) -> None:
+    def __init__(
+        self, kernels: Kernels, lowerer: Lowerer, memory: Memory, precision: Precision, *, has_library: bool
+    ) -> None:
         self.kernels, self.memory, self.precision, self.has_library = kernels, memory, precision, has_library
+        self.lowerer = lowerer
         self.wall = 0.0  # seconds for a whole call, when that was last timed
         self.faults: dict[str, str] = {}  # changes that broke down, and are left out from then on
         self._tried: dict[tuple[str, str], float] = {}  # each change and site, with the model's time then
@@ -63,16 +81,34 @@ class Proposer:
     async def applied(self, now: Lowered, change: Change, sites: Sequence[Site]) -> Lowered:
         """Raises `RefusedError`."""
         if (key := (now, change.name, tuple(sites))) not in self._applied:
-            self._applied[key] = await lowered(self._plan(now, change, sites), now.program.language, now)
+            self._applied[key] = await self.lowerer(self._plan(now, change, sites))
         return self._applied[key]
 
+    async def opening(self, start: Lowered, at: float) -> tuple[Lowered, list[Decision]]:
+        """With every change that nearly always pays, and a decision for each of those that has any effect."""
+        proposals, plans = [], [start.plan]
+        for change in (each for each in changes().values() if each.is_opening):
+            context = replace(self.context(start), plan=plans[-1])
+            if sites := tuple(change.sites(context)):
+                proposals.append(Proposal(change, sites))
+                plans.append(change.apply(context, sites))
+        stages = await asyncio.gather(*map(self.lowerer, plans))
+        decisions = [
+            replace(proposal.decision(at, None), is_opening=True)
+            for proposal, (before, after) in zip(proposals, pairwise(stages), strict=True)
+            if after.program != before.program or (after.program is before.program and len(after.program.steps) > 1)
+        ]
+        return stages[-1], decisions
+
     async def best(self, now: Lowered) -> Proposal | None:
-        found = []
-        for change in changes().values():
+        async def proposal(change: Change) -> Proposal | None:
             try:
-                found.append(await self._proposal(change, now))
+                return await self._proposal(change, now)
             except RefusedError as error:
                 self.faults[change.name] = str(error)
+                return None
+
+        found = await asyncio.gather(*map(proposal, changes().values()))
         return max(filter(None, found), key=lambda each: each.merit, default=None)
 
     def _plan(self, now: Lowered, change: Change, sites: Sequence[Site]) -> Plan:

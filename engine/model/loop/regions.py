@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from modelblaster.engine.model.changes.change import Site
 from modelblaster.engine.model.graph import Ref
-from modelblaster.engine.model.loop.builds import Lowered, nodes_of
+from modelblaster.engine.model.loop.builds import Lowered
 from modelblaster.engine.model.loop.slots import code_of
 from modelblaster.engine.model.program import Call, Program, Step
 
@@ -29,10 +29,10 @@ class Region:
 
 def regions(before: Lowered, after: Lowered, sites: Sequence[Site]) -> list[Region]:
     """The steps that differ, grouped by the nodes that they compute. Sites that share a step share a region."""
-    old, new = _identified(before.program), _identified(after.program)
+    old, new = _identified(before), _identified(after)
     pieces = [Region([site], nodes=set(site.nodes)) for site in sites]
-    pieces += [_piece(step, before.program, Region(before=[step])) for key, step in old.items() if key not in new]
-    pieces += [_piece(step, after.program, Region(after=[step])) for key, step in new.items() if key not in old]
+    pieces += [_piece(step, before, Region(before=[step])) for key, step in old.items() if key not in new]
+    pieces += [_piece(step, after, Region(after=[step])) for key, step in new.items() if key not in old]
     is_whole = not all(site.nodes for site in sites)
     groups: list[Region] = []
     for piece in pieces:
@@ -48,22 +48,23 @@ def regions(before: Lowered, after: Lowered, sites: Sequence[Site]) -> list[Regi
     return found
 
 
-def _piece(step: Step, program: Program, region: Region) -> Region:
-    region.nodes = {node.name for node in nodes_of(step)}
+def _piece(step: Step, lowered: Lowered, region: Region) -> Region:
+    region.nodes = {node.name for node in lowered.nodes(step)}
     if isinstance(step, Call):
-        region.storages = {program.views[name].storage for name in step.node.operands} | {step.node.name}
+        region.storages = {lowered.program.views[name].storage for name in step.node.operands} | {step.node.name}
     else:
         region.storages = {*step.reads, *step.writes}
     return region
 
 
-def _identified(program: Program) -> dict[Hashable, Step]:
+def _identified(lowered: Lowered) -> dict[Hashable, Step]:
+    program = lowered.program
     codes = {name: code_of(kernel) for name, kernel in program.kernels.items()}
     seen: Counter[Hashable] = Counter()
     found: dict[Hashable, Step] = {}
     for step in program.steps:
         work = call_key(step, program) if isinstance(step, Call) else (codes[step.kernel], step.sizes)
-        seen[key := (work, frozenset(node.name for node in nodes_of(step)))] += 1
+        seen[key := (work, frozenset(node.name for node in lowered.nodes(step)))] += 1
         found[key, seen[key]] = step
     return found
 

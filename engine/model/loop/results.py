@@ -77,6 +77,7 @@ class Decision:
     at: float = 0.0  # seconds into the run
     expected: float | None = None  # the share of the time that it was to save
     is_opening: bool = False  # it was judged together with the others that the search starts with
+    assumptions: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

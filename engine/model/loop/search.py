@@ -4,10 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from modelblaster.engine.model.changes.change import Plan
-from modelblaster.engine.model.changes.registry import changes
 from modelblaster.engine.model.graph import Graph
 from modelblaster.engine.model.loop.advisor import Advisor
-from modelblaster.engine.model.loop.builds import Lowered, RefusedError, lowered
+from modelblaster.engine.model.loop.builds import Lowered, RefusedError
 from modelblaster.engine.model.loop.journal import note, our_fault
 from modelblaster.engine.model.loop.proposals import Proposal
 from modelblaster.engine.model.loop.results import Decision
@@ -36,7 +35,7 @@ class Search:
     async def run(self, graph: Graph) -> None:
         """Raises `RefusedError` if the plain lowering is the baseline, and cannot be verified."""
         library = library_nodes(graph) if self.proposer.has_library else frozenset()
-        self.standing.advance(await lowered(Plan(graph, Strategy(library=library)), self.kernels.costs.device.language))
+        self.standing.advance(await self.proposer.lowerer(Plan(graph, Strategy(library=library))))
         if not self.proposer.has_library:
             await self.securer.meet_baseline()
         try:
@@ -75,15 +74,9 @@ class Search:
     async def _open(self) -> None:
         """Fusion pays little until the kernels are scheduled, so these changes and the first heat are judged as one."""
         self.announce("fusing, and scheduling each kernel")
-        plan, decisions = self.standing.working, list[Decision]()
+        decisions: list[Decision] = []
         try:
-            for change in (each for each in changes().values() if each.is_opening):
-                if sites := tuple(self.proposer.sites(change, plan)):
-                    after = await self.proposer.applied(plan, change, sites)
-                    if after.program is plan.program or after.program != plan.program:
-                        decision = Proposal(change, sites).decision(self.budget.clock.elapsed, None)
-                        decisions.append(replace(decision, is_opening=True))
-                    plan = after
+            plan, decisions = await self.proposer.opening(self.standing.working, self.budget.clock.elapsed)
             self.standing.advance(await self._admitted(plan), decisions)
         except RefusedError as error:
             note(f"the opening was refused: {error}")

@@ -22,6 +22,7 @@ class Securer:
     def __init__(self, trials: Trials, standing: Standing, announce: Callable[[str], None]) -> None:
         self.trials, self.standing, self.announce = trials, standing, announce
         self.kernels, self.bench, self.vetter, self.budget = trials.kernels, trials.bench, trials.vetter, trials.budget
+        self.on_gain: Callable[[], None] = lambda: None
         self._compared: Build | None = None  # the one that `standing.latest` is of
         self._judged: Build | None = None  # the last that was secured, or found too slow to be
         self._judged_at: float | None = None
@@ -125,6 +126,7 @@ class Securer:
         folder, confirmation = await self.bench.folder(build), await self.bench.check(build, thorough=True)
         self.bench.pinned = {standing.baseline, build}
         standing.secured = Secured(build, folder, confirmation, standing.latest, standing.lineage())
+        self.on_gain()
         self.announce("looking for better")
 
     async def _retreat(self, build: Build, reason: str) -> None:

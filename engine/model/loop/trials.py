@@ -1,7 +1,10 @@
-"""Judges one proposal: its kernels get what those that they replace have had, and the whole model must gain 3%."""
+"""Judges one proposal: old and new kernels get the same tuning, and the whole model must gain 3%."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import cycle, islice
+from typing import NamedTuple
 
 from modelblaster.engine.model.loop.builds import Build, Lowered, RefusedError
 from modelblaster.engine.model.loop.episodes import Episodes
@@ -11,13 +14,24 @@ from modelblaster.engine.model.loop.regions import Region, regions
 from modelblaster.engine.model.loop.results import Decision, Tuning
 from modelblaster.engine.model.loop.slots import MARGIN
 from modelblaster.engine.model.loop.vetter import Vetter
-from modelblaster.engine.model.program import Launch, Step
+from modelblaster.engine.model.program import Call, Launch, Step
 from modelblaster.engine.verify.results import Comparison
 
 WORTH_TIMING = 1.015  # by the profile, which does not see all that a whole call costs
-LIBRARY_HEATS = 4  # for a kernel that is to replace a library's, which has had years
-OUT_OF_REACH = (6.0, 3.0, 2.0, 1.5)  # times slower after each heat, at which a site is given up
+LIBRARY_HEATS = 4  # the most that a kernel is owed, as when its rival is a library's
+OUT_OF_REACH = (math.inf, 4.0, 2.5, 1.7)  # times slower, at which a kernel that has had so many heats is given up
 EPISODE_REACH = 1.3
+
+
+class _Side(NamedTuple):
+    """A region's steps in one of the two plans."""
+
+    plan: Lowered
+    steps: Sequence[Step]
+
+    @property
+    def kernels(self) -> list[str]:
+        return list(dict.fromkeys(step.kernel for step in self.steps if isinstance(step, Launch)))
 
 
 class Trials:
@@ -34,7 +48,12 @@ class Trials:
         try:
             after = await self.proposer.applied(now, proposal.change, proposal.sites)
             await self._match(now, after, found := regions(now, after, proposal.sites))
-            slower = {site for each in found if self._ratio(each, now, after) > 1 for site in each.sites}
+            slower = {
+                site
+                for each in found
+                if self._lag(_Side(after, each.after), _Side(now, each.before)) > 1
+                for site in each.sites
+            }
             if slower and (rest := tuple(site for site in proposal.sites if site not in slower)):
                 left = replace(proposal, sites=tuple(site for site in proposal.sites if site in slower), share=None)
                 decisions.append(left.decision(self.clock.elapsed, None, "their steps took longer"))
@@ -44,7 +63,7 @@ class Trials:
             comparison, refusal = await self._judge(now, after)
         except RefusedError as error:
             refusal = str(error)
-        decisions.append(proposal.decision(self.clock.elapsed, comparison and comparison.speedup, refusal))
+        decisions.append(proposal.decision(self.clock.elapsed, comparison.speedup if comparison else None, refusal))
         note(f"{proposal.change.name} at {len(proposal.sites)} sites: {refusal or 'kept'}")
         return now if refusal else after, decisions
 
@@ -75,32 +94,36 @@ class Trials:
         return comparison, ""
 
     async def _match(self, now: Lowered, after: Lowered, found: Sequence[Region]) -> None:
-        """Tunes the new kernels where they are behind, until they have had as much as the old or cannot catch up."""
+        """In each region, the side that is behind is tuned until it has had as much as the other or cannot catch up."""
         await self.heats.run(after, self.heats.fresh(after))
-        for heat, reach in enumerate(OUT_OF_REACH, start=1):
-            behind = [each for each in found if 1 / MARGIN < self._ratio(each, now, after) < reach]
-            owed = [step for each in behind if heat < self._heats_had(each, now) for step in each.after]
-            names = [name for name in _kernels(owed) if self.heats.can_improve(self.kernels.slot(after, name))]
-            if not (names := [name for name in names if self.kernels.slack(after, name)]):
-                break
-            if self.budget.spare < self.heats.cost(len(names)):
-                return
-            await self.heats.run(after, names)
-        close = [each for each in found if 1 / MARGIN < self._ratio(each, now, after) < EPISODE_REACH]
-        owed = [step for each in close if self._had_episode(each, now) for step in each.after]
-        await self.episodes.run(after, _kernels(owed), self.budget.spare / 2)
+        sides = [(_Side(now, each.before), _Side(after, each.after)) for each in found]
+        sides += [(new, old) for old, new in sides]
+        for plan in islice(cycle((after, now)), 2 * LIBRARY_HEATS):
+            owed = [name for own, rival in sides if own.plan is plan for name in self._owed_a_heat(own, rival)]
+            if names := self.heats.affordable(list(dict.fromkeys(owed))):
+                await self.heats.run(plan, names)
+        owed = [name for own, rival in sides if own.plan is after for name in self._owed_an_episode(own, rival)]
+        await self.episodes.run(after, owed, self.budget.spare / 2)
 
-    def _ratio(self, region: Region, now: Lowered, after: Lowered) -> float:
-        """Its new time over its old; 0 if no step changes."""
-        return self.kernels.total(after, region.after) / max(self.kernels.total(now, region.before), 1e-9)
+    def _owed_a_heat(self, own: _Side, rival: _Side) -> Iterator[str]:
+        slots = [self.kernels.slot(rival.plan, name) for name in rival.kernels]
+        is_mature = any(each.had_episode for each in slots) or any(isinstance(each, Call) for each in rival.steps)
+        theirs = LIBRARY_HEATS if is_mature else min(max((each.heats for each in slots), default=0), LIBRARY_HEATS)
+        lag = self._lag(own, rival)
+        for name in own.kernels if lag > 1 / MARGIN else ():
+            slot = self.kernels.slot(own.plan, name)
+            is_owed = slot.heats < theirs and lag < OUT_OF_REACH[slot.heats]
+            if (
+                (is_owed or slot.draft in slot.waiting)
+                and self.heats.can_improve(slot)
+                and self.kernels.slack(own.plan, name)
+            ):
+                yield name
 
-    def _heats_had(self, region: Region, now: Lowered) -> int:
-        slots = (isinstance(step, Launch) and self.kernels.slot(now, step.kernel) for step in region.before)
-        return max((slot.heats if slot and not slot.had_episode else LIBRARY_HEATS + 1 for slot in slots), default=0)
+    def _owed_an_episode(self, own: _Side, rival: _Side) -> list[str]:
+        had_one = any(self.kernels.slot(rival.plan, name).best.tuning is Tuning.EPISODE for name in rival.kernels)
+        return own.kernels if had_one and 1 / MARGIN < self._lag(own, rival) < EPISODE_REACH else []
 
-    def _had_episode(self, region: Region, now: Lowered) -> bool:
-        return any(self.kernels.slot(now, name).best.tuning is Tuning.EPISODE for name in _kernels(region.before))
-
-
-def _kernels(steps: Sequence[Step]) -> list[str]:
-    return list(dict.fromkeys(step.kernel for step in steps if isinstance(step, Launch)))
+    def _lag(self, own: _Side, rival: _Side) -> float:
+        """Its time over the rival's; 0 if it has no steps."""
+        return self.kernels.total(own.plan, own.steps) / max(self.kernels.total(rival.plan, rival.steps), 1e-9)

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from modelblaster.engine.model.loop.builds import Build, Lowered, RefusedError, lowered
+from modelblaster.engine.model.loop.builds import Build, Lowered, RefusedError
 from modelblaster.engine.model.loop.culprits import first_culprit, named_in
 from modelblaster.engine.model.loop.journal import note
 from modelblaster.engine.model.loop.kernels import Kernels
+from modelblaster.engine.model.loop.lowerer import Lowerer
 from modelblaster.engine.model.loop.workbench import Workbench
 from modelblaster.engine.model.program import Launch
 from modelblaster.engine.verify.results import Verdict
@@ -20,8 +21,8 @@ class UnknowableError(RefusedError):
 
 
 class Vetter:
-    def __init__(self, kernels: Kernels, bench: Workbench) -> None:
-        self.kernels, self.bench = kernels, bench
+    def __init__(self, kernels: Kernels, bench: Workbench, lowerer: Lowerer) -> None:
+        self.kernels, self.bench, self.lowerer = kernels, bench, lowerer
         self.broken: dict[str, str] = {}  # nodes whose drafts fail, and how
         self.warnings: list[str] = []
 
@@ -84,4 +85,4 @@ class Vetter:
 
     async def without(self, plan: Lowered, steps: Sequence[Launch]) -> Lowered:
         library = plan.plan.strategy.library.union(node.name for step in steps for node in step.nodes)
-        return await lowered(plan.plan.with_strategy(library=library), self.bench.device.language, plan)
+        return await self.lowerer(plan.plan.with_strategy(library=library))

@@ -68,7 +68,7 @@ class Workbench:
 
     async def time(self, build: Build, against: Build | None, seconds: float) -> Comparison:
         with self._timed("time"):
-            rival = against and await self.folder(against)
+            rival = await self.folder(against) if against else None
             found = await self.worker.time(await self.folder(build), rival, seconds)
         low, high = found.interval
         note(

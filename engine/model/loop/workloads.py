@@ -52,7 +52,8 @@ def _halved(sizes: Mapping[str, int], notes: Annotations, excess: float, device:
         least = max(_BLOCKS_TO_FILL * device.compute_units, threads / _MOST_CUT * (device.kind is DeviceKind.GPU))
     now = dict(sizes)
     for name in (each for each in sizes if each in names_in(launch.size)):
-        while excess > 1 and now[name] > 1:
+        bearable = 1 if now == sizes else _MOST_CUT  # an inner size shapes the schedule
+        while excess > bearable and now[name] > 1:
             half = now | {name: now[name] // 2}
             if math.prod(launch.threads(half)) < least or not all(try_evaluate(e.expr, half) for e in notes.requires):
                 break
