@@ -6,8 +6,8 @@ A value becomes a table whose last row is the whole. A row is a kind and its cel
 
 import dataclasses
 import importlib
-import os
 import sys
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Mapping
 from enum import Enum
@@ -159,5 +159,7 @@ def _fields(kind: Any) -> list[tuple[str, object]]:
 
 
 def _shared_ends(text: str, other: str) -> tuple[int, int]:
-    head = len(os.path.commonprefix([text, other]))  # noqa: RUF071
-    return head, len(os.path.commonprefix([text[head:][::-1], other[head:][::-1]]))  # noqa: RUF071
+    """By bisection, as comparing slices is far quicker than comparing characters."""
+    most = min(len(text), len(other))
+    head = bisect_left(range(1, most + 1), True, key=lambda size: text[:size] != other[:size])
+    return head, bisect_left(range(1, most - head + 1), True, key=lambda size: text[-size:] != other[-size:])

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import secrets
 import sysconfig
 import tempfile
 from collections.abc import Callable, Iterable
@@ -26,6 +27,7 @@ _ASK_VERSION = quote("import sys; print('python %d.%d' % sys.version_info[:2] + 
 _OLDEST = (3, 11)
 _MOST_TRIED = 4
 _PIP_SECONDS = 900.0
+_WITH_PIP = "-m ensurepip"
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ class _Environment:
 
     def __init__(self, shell: Shell, base: Python, say: Callable[[str], None]) -> None:
         self._shell, self._base, self._say = shell, base, say
-        self._folder = f'"$root"/{quote(f"python-{base.version}-{base.machine}")}'
+        self._folder = f'"$root"/sent.python-{secrets.token_hex(4)}'  # an earlier one stays until this one works
         self._wanted = [str(each) for each in base.needs]
 
     async def make(self) -> str:
@@ -109,7 +111,9 @@ class _Environment:
             await shell.need(making, "make a Python environment")
             reason = await fill((await _census(shell, f"{self._folder}/bin/python")).site)
             if not reason and not (made := await _census(shell, f"{self._folder}/bin/python")).lacks:
-                return made.executable
+                final = f'"$root"/{quote(f"python-{base.version}-{base.machine}")}'
+                moving = f"rm -rf {final} && mv {self._folder} {final} && printf %s {final}/bin/python"
+                return await shell.need(moving, "keep the Python environment")
             reasons.append(reason or f"{', '.join(made.lacks)} did not import")
         await shell.run(f"rm -rf {self._folder}")
         raise HostError(
@@ -131,7 +135,7 @@ class _Environment:
         self._say(f"installing them with pip on {self._shell.name}")
         base, own = quote(self._base.executable), f"{self._folder}/bin/python"
         options = join([*packages.PIP_INSTALL, "--upgrade", "--target", site, *self._wanted])
-        script = f"if {own} -m ensurepip >/dev/null 2>&1; then {own} {options}; else {base} {options}; fi"
+        script = f"if {own} {_WITH_PIP} >/dev/null 2>&1; then {own} {options}; else {base} {options}; fi"
         succeeded, output = await self._shell.run(script, _PIP_SECONDS)
         return "" if succeeded else f"pip there: {packages.complaint(output)}"
 
