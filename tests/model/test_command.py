@@ -25,7 +25,7 @@ def get_init_inputs(): return [192]
 
 def test_a_model_is_made_faster_and_loads_from_its_folder(cli, tmp_path):  # noqa: F811
     (tmp_path / "net.py").write_text(IMPORTS + SLOW)
-    ran = cli("model", "net.py", "--out", "fast", "--device", "opencl:cpu", "--max-evals", 1, "--json")
+    ran = cli("model", "net.py", "--out", "fast", "--device", "opencl:cpu", "--max-evals", 2, "--json")
     found = ran.json
 
     assert (ran.status, found["schema"], found["status"], found["verified"]) == (0, 1, "improved", True)

@@ -3,6 +3,7 @@
 from modelblaster.engine.episode.clock import Clock
 
 CAUTION = 1.3  # times what a confirmation should take
+WARM = 0.5  # of the first profile, which loads compilers and libraries too, that the next should take
 _TRIALS = 6  # in a thorough check, each as costly as the first quick one, which had to work out its reference
 _RUNS_TO_TIME = 5  # of the baseline
 

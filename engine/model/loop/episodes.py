@@ -35,12 +35,17 @@ class Episodes:
     def promises(self, lowered: Lowered, names: Iterable[str]) -> dict[str, float]:
         """The seconds that an episode may save, for each kernel that is worth one; the most first."""
         found, least = {}, LEAST_PROMISE * self.kernels.total(lowered)
-        for name in names if self.heats.options.max_evals != 0 else ():
+        for name in names:
             slot = self.kernels.slot(lowered, name)
-            is_done = slot.episodes or any(each.tuning is Tuning.EPISODE for each in slot.times)
+            is_done = (
+                slot.episodes or self._room(slot) == 0 or any(each.tuning is Tuning.EPISODE for each in slot.times)
+            )
             if not is_done and (promise := self.kernels.slack(lowered, name) * DECAY**slot.failures) > least:
                 found[name] = promise
         return dict(sorted(found.items(), key=lambda each: -each[1]))
+
+    def fits(self, spare: float) -> bool:
+        return spare - self.heats.budget.took["profile"] - OVERRUN >= SHORTEST[self.device.estimated]
 
     async def run(self, lowered: Lowered, names: Iterable[str], spare: float) -> bool:
         """Whether there were any. What they confirm is then timed in the model, beside what the heats found."""
@@ -62,10 +67,16 @@ class Episodes:
             await self.heats.time(lowered, done)
         return bool(done)
 
+    def _room(self, slot: Slot) -> int | None:
+        most = self.heats.options.max_evals
+        return None if most is None else max(most - slot.tries, 0)
+
     async def _episode(self, slot: Slot, budget: float) -> None:
         name, assistants = slot.kernel.name, self.heats.assistants
         self._announce(f"an episode on {name}")
-        errand = Episode(slot.draft.text, self.device, replace(self.heats.options, budget=budget))
+        errand = Episode(
+            slot.draft.text, self.device, replace(self.heats.options, budget=budget, max_evals=self._room(slot))
+        )
         try:
             async with assistants.turn(), asyncio.timeout(budget + OVERRUN):
                 result: Result = await assistants.ask(errand)

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 
 from modelblaster.engine.episode.results import Options
 from modelblaster.engine.model.loop.assistants import Assistants
+from modelblaster.engine.model.loop.budget import WARM
 from modelblaster.engine.model.loop.builds import Build, Lowered, RefusedError
 from modelblaster.engine.model.loop.culprits import first_culprit, named_in
 from modelblaster.engine.model.loop.errands import Scouted, Scouting
@@ -56,7 +57,9 @@ class Heats:
         return {name: hopes[name] for name in ranked[: 3 * self.assistants.size]}
 
     def can_improve(self, slot: Slot) -> bool:
-        is_spent = self.options.max_evals is not None and slot.tries >= self.options.max_evals
+        is_spent = (
+            self.options.max_evals is not None and 2 * slot.tries >= self.options.max_evals
+        )  # half are an episode's
         is_settled = slot.is_exhausted or slot.fruitless >= PATIENCE or slot.best.tuning is Tuning.EPISODE
         return slot.waiting[:1] == [slot.draft] or (not is_spent and (bool(slot.waiting) or not is_settled))
 
@@ -68,15 +71,15 @@ class Heats:
 
     async def run(self, lowered: Lowered, names: Sequence[str]) -> None:
         """Afterwards every step has a time. Raises `RefusedError` if the plan does not run, whatever its kernels."""
-        started = time.monotonic()
+        started, is_first = time.monotonic(), not self.budget.took["profile"]
         await self.scout(lowered, names)
         await self.time(lowered, names)
         if names:
-            self._alone = (time.monotonic() - started) / math.sqrt(len(names))
+            self._alone = (time.monotonic() - started) / math.sqrt(len(names)) * (WARM if is_first else 1)
 
     async def scout(self, lowered: Lowered, names: Iterable[str]) -> None:
         """Those that come last get nothing, if time is short."""
-        deadline = time.monotonic() + (self.budget.spare - self.budget.took["profile"]) / 2
+        deadline = time.monotonic() + max((self.budget.spare - WARM * self.budget.took["profile"]) / 2, 0.1)
         slots = [slot for name in names if not (slot := self.kernels.slot(lowered, name)).waiting]
         started = time.monotonic()
         await asyncio.gather(*(self._scout(lowered, slot, deadline) for slot in slots if self.can_improve(slot)))

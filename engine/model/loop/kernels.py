@@ -15,6 +15,8 @@ from modelblaster.engine.model.loop.workloads import cut
 from modelblaster.engine.model.program import Call, Launch, Step
 from modelblaster.kb.recall import Steps
 
+OPTIMISM = 0.85  # of the time that a new step is forecast to take: a trial costs less than a missed gain
+
 
 class Kernels:
     def __init__(self, costs: Costs, shelf: Shelf) -> None:
@@ -90,7 +92,7 @@ class Kernels:
         else:
             slot = self._slots.get(lowered.program.kernels[step.kernel].text)
             seen = slot.seconds([step]) if slot and slot.heats else None
-        return seen or self.costs.expected(step, lowered)
+        return seen or OPTIMISM * self.costs.expected(step, lowered)
 
     def floor(self, lowered: Lowered, name: str) -> float:
         return sum(self.costs.floor(each, lowered) for each in lowered.launches[name])

@@ -128,7 +128,9 @@ class _Run:
     async def search(self, stack: AsyncExitStack, on_gain: Callable[[ModelResult], None] | None) -> None:
         device, options = self.device, self.options
         seed = secrets.randbits(32) if options.seed is None else options.seed
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="modelblaster-")))
+        scratch = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="modelblaster-", ignore_cleanup_errors=True))
+        )
         worker = await stack.enter_async_context(
             ModelWorker(self.problem, device, seed=seed, precision=options.precision)
         )

@@ -17,7 +17,6 @@ from modelblaster.engine.model.loop.results import Decision
 from modelblaster.engine.precision import Precision
 from modelblaster.kb.outcome import BUILT_IN
 
-OPTIMISM = 0.85  # of the time that new steps are forecast to take
 LEAST_SAVING = 0.03  # of the model's time
 LEAST_MERIT = 0.005  # the same, times the chance that it is kept
 OUTDATED = 1.5  # a refused site is tried again in a model this much faster: the bottleneck has moved
@@ -30,6 +29,7 @@ class Proposal:
     share: float | None = None  # of the model's time, that it should save
     merit: float = 0.0  # in seconds, allowing for how often the change has been kept
     actor: str = BUILT_IN
+    is_appeal: bool = False  # it lost narrowly to a library, and now there is time for episodes
 
     def decision(self, at: float, speedup: float | None, refusal: str = "") -> Decision:
         change = self.change
@@ -131,7 +131,4 @@ class Proposer:
         return Proposal(change, tuple(sites), saving / max(self.wall, total, saving), merit)
 
     def _saving(self, region: Region, now: Lowered, after: Lowered) -> float:
-        """What has been timed is taken as it is."""
-        expected = sum(self.kernels.expected(step, after) for step in region.after)
-        is_known = all(self.kernels.seconds(step, after) for step in region.after)
-        return self.kernels.total(now, region.before) - expected * (1 if is_known else OPTIMISM)
+        return self.kernels.total(now, region.before) - sum(self.kernels.expected(step, after) for step in region.after)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from modelblaster.engine.model.changes.change import Plan
 from modelblaster.engine.model.graph import Graph
 from modelblaster.engine.model.loop.advisor import Advisor
+from modelblaster.engine.model.loop.budget import WARM
 from modelblaster.engine.model.loop.builds import Lowered, RefusedError
 from modelblaster.engine.model.loop.journal import note, our_fault
 from modelblaster.engine.model.loop.proposals import Proposal
@@ -39,7 +40,7 @@ class Search:
         if not self.proposer.has_library:
             await self.securer.meet_baseline()
         try:
-            if self.budget.spare > self.budget.took["profile"]:
+            if self.budget.spare > WARM * self.budget.took["profile"]:
                 async with self.budget.clock.limit(self.budget.clock.left):
                     await self._improve()
         except TimeoutError:
@@ -59,17 +60,25 @@ class Search:
         if self.proposer.has_library:
             await self.securer.compare(self.kernels.best(self.standing.working))
         await self.securer.secure_if_due()
+        await self._rounds()
+        reserved = self.budget.confirmation
+        await self.securer.secure()
+        if not self.is_exhausted and self.budget.confirmation < reserved:  # until the first, its cost is a guess
+            await self._rounds()
+            await self.securer.secure()
+        await self.securer.sharpen()
+
+    async def _rounds(self) -> None:
         while self.budget.spare > 0:
             if self.advisor:
                 self.advisor.ask(self.standing.working)
             is_finished = await self._round()
             working = self.standing.working
             had_episodes = await self.episodes.run(working, working.launches, self.budget.spare)
-            if not (await self._take_advice() or had_episodes):
+            if not (await self._take_advice() or had_episodes or await self._hear_appeals()):
                 self.is_exhausted = is_finished and not self.episodes.promises(working, working.launches)
-                break
-        await self.securer.secure()
-        await self.securer.sharpen()
+                return
+            await self.securer.secure_if_due()
 
     async def _open(self) -> None:
         """Fusion pays little until the kernels are scheduled, so these changes and the first heat are judged as one."""
@@ -143,4 +152,13 @@ class Search:
             proposal = self.advisor.vetted(advice, self.standing.working)
             if proposal and self.budget.spare > self.heats.cost(1):
                 kept |= await self._try(proposal)
+        return kept
+
+    async def _hear_appeals(self) -> bool:
+        kept = False
+        while self.trials.appeals and self.episodes.fits(self.budget.spare):
+            appeal = self.trials.appeals.pop(0)
+            listed = appeal.change.sites(self.proposer.context(self.standing.working))
+            if sites := tuple(site for site in listed if site in appeal.sites):
+                kept |= await self._try(replace(appeal, sites=sites))
         return kept

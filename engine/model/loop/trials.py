@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import cycle, islice
 from typing import NamedTuple
 
+from modelblaster.engine.model.changes.change import Site
 from modelblaster.engine.model.loop.builds import Build, Lowered, RefusedError
 from modelblaster.engine.model.loop.episodes import Episodes
 from modelblaster.engine.model.loop.journal import note
@@ -33,12 +34,17 @@ class _Side(NamedTuple):
     def kernels(self) -> list[str]:
         return list(dict.fromkeys(step.kernel for step in self.steps if isinstance(step, Launch)))
 
+    @property
+    def has_call(self) -> bool:
+        return any(isinstance(step, Call) for step in self.steps)
+
 
 class Trials:
     def __init__(self, proposer: Proposer, episodes: Episodes, vetter: Vetter) -> None:
         self.proposer, self.episodes, self.vetter = proposer, episodes, vetter
         self.heats, self.kernels, self.bench = episodes.heats, episodes.kernels, vetter.bench
         self.budget, self.clock = self.bench.budget, self.bench.budget.clock
+        self.appeals: list[Proposal] = []
 
     async def run(self, now: Lowered, proposal: Proposal) -> tuple[Lowered, list[Decision]]:
         """The plan to go on with, and a decision for the sites that were kept and for those that were not."""
@@ -47,7 +53,7 @@ class Trials:
         decisions, comparison, refusal, after = [], None, "", now
         try:
             after = await self.proposer.applied(now, proposal.change, proposal.sites)
-            await self._match(now, after, found := regions(now, after, proposal.sites))
+            await self._match(now, after, found := regions(now, after, proposal.sites), proposal)
             slower = {
                 site
                 for each in found
@@ -93,7 +99,7 @@ class Trials:
         self.proposer.wall = comparison.after
         return comparison, ""
 
-    async def _match(self, now: Lowered, after: Lowered, found: Sequence[Region]) -> None:
+    async def _match(self, now: Lowered, after: Lowered, found: Sequence[Region], proposal: Proposal) -> None:
         """In each region, the side that is behind is tuned until it has had as much as the other or cannot catch up."""
         await self.heats.run(after, self.heats.fresh(after))
         sides = [(_Side(now, each.before), _Side(after, each.after)) for each in found]
@@ -102,12 +108,21 @@ class Trials:
             owed = [name for own, rival in sides if own.plan is plan for name in self._owed_a_heat(own, rival)]
             if names := self.heats.affordable(list(dict.fromkeys(owed))):
                 await self.heats.run(plan, names)
-        owed = [name for own, rival in sides if own.plan is after for name in self._owed_an_episode(own, rival)]
-        await self.episodes.run(after, owed, self.budget.spare / 2)
+        owed, appealing = [], list[Site]()
+        for region, (own, rival) in zip(found, sides, strict=False):
+            if own.kernels and 1 / MARGIN < self._lag(own, rival) < EPISODE_REACH:
+                if proposal.is_appeal or any(
+                    self.kernels.slot(now, e).best.tuning is Tuning.EPISODE for e in rival.kernels
+                ):
+                    owed += own.kernels
+                elif rival.has_call:
+                    appealing += region.sites
+        self.appeals += [replace(proposal, sites=tuple(appealing), is_appeal=True)] if appealing else []
+        await self.episodes.run(after, owed, self.budget.spare * (1 if proposal.is_appeal else 0.5))
 
     def _owed_a_heat(self, own: _Side, rival: _Side) -> Iterator[str]:
         slots = [self.kernels.slot(rival.plan, name) for name in rival.kernels]
-        is_mature = any(each.had_episode for each in slots) or any(isinstance(each, Call) for each in rival.steps)
+        is_mature = any(each.had_episode for each in slots) or rival.has_call
         theirs = LIBRARY_HEATS if is_mature else min(max((each.heats for each in slots), default=0), LIBRARY_HEATS)
         lag = self._lag(own, rival)
         for name in own.kernels if lag > 1 / MARGIN else ():
@@ -119,10 +134,6 @@ class Trials:
                 and self.kernels.slack(own.plan, name)
             ):
                 yield name
-
-    def _owed_an_episode(self, own: _Side, rival: _Side) -> list[str]:
-        had_one = any(self.kernels.slot(rival.plan, name).best.tuning is Tuning.EPISODE for name in rival.kernels)
-        return own.kernels if had_one and 1 / MARGIN < self._lag(own, rival) < EPISODE_REACH else []
 
     def _lag(self, own: _Side, rival: _Side) -> float:
         """Its time over the rival's; 0 if it has no steps."""

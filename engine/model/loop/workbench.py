@@ -3,10 +3,12 @@
 import asyncio
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import TypeVar
 
 from modelblaster.engine.model.client import ModelWorker
 from modelblaster.engine.model.loop.budget import Budget
@@ -14,10 +16,12 @@ from modelblaster.engine.model.loop.builds import Build, RefusedError
 from modelblaster.engine.model.loop.journal import note, our_fault
 from modelblaster.engine.model.output.folder import write
 from modelblaster.engine.model.problem import Interface
-from modelblaster.engine.verify.results import Comparison, Confirmation
-from modelblaster.targets.errors import DeviceError, KernelError
+from modelblaster.engine.verify.results import Comparison, Confirmation, Verdict
+from modelblaster.targets.errors import DeviceError, KernelError, WorkerMemoryError
 
 MOST_FOLDERS = 6  # each has a copy of the original, which may hold its weights
+
+_Answer = TypeVar("_Answer")
 
 
 class Workbench:
@@ -61,7 +65,9 @@ class Workbench:
         if known := self._verdicts.get((build, True)) or self._verdicts.get((build, thorough)):
             return known
         with self._timed("thorough" if thorough else "check"):
-            verdict = await self.worker.check(await self.folder(build), thorough)
+            verdict = await self.worker.check(folder := await self.folder(build), thorough)
+            if verdict.verdict is Verdict.UNKNOWN and "out of memory" in verdict.reason:
+                verdict = await self.worker.check(folder, thorough)
         note(f"  {verdict.verdict} {verdict.reason}")
         self._verdicts[build, thorough] = verdict
         return verdict
@@ -69,7 +75,7 @@ class Workbench:
     async def time(self, build: Build, against: Build | None, seconds: float) -> Comparison:
         with self._timed("time"):
             rival = await self.folder(against) if against else None
-            found = await self.worker.time(await self.folder(build), rival, seconds)
+            found = await _with_room(partial(self.worker.time, await self.folder(build), rival, seconds))
         low, high = found.interval
         note(
             f"  {found.before * 1e3:.4f} to {found.after * 1e3:.4f} ms: {found.speedup:.3f}x ({low:.3f} to {high:.3f})"
@@ -79,7 +85,7 @@ class Workbench:
     async def profile(self, build: Build, *, is_repeat: bool = False) -> list[float]:
         """A repeat compiles nothing, so says nothing of what the next will cost."""
         with self._timed("repeat" if is_repeat else "profile"):
-            return await self.worker.profile(await self.folder(build))
+            return await _with_room(partial(self.worker.profile, await self.folder(build)))
 
     @contextmanager
     def _timed(self, request: str) -> Iterator[None]:
@@ -91,3 +97,12 @@ class Workbench:
             raise RefusedError(str(error)) from None
         self.budget.note(request, time.monotonic() - started)
         note(f"{request} took {self.budget.took[request]:.2f} s; {self.budget.spare:.1f} s to spare")
+
+
+async def _with_room(request: Callable[[], Awaitable[_Answer]]) -> _Answer:
+    """Earlier folders may be what filled the memory, and the next worker starts without them."""
+    try:
+        return await request()
+    except WorkerMemoryError:
+        note("out of memory; trying again")
+        return await request()
