@@ -13,9 +13,11 @@ Tree = Node | Iterable[Node]
 Rule = Callable[[Expr], Expr | None]
 
 
-@cache
-def _slots(kind: Any) -> tuple[str, ...]:
-    return tuple(each.name for each in fields(kind) if not each.kw_only)
+def _fields_with_nodes(kind: Any) -> tuple[str, ...]:
+    return tuple(each.name for each in fields(kind) if not each.kw_only and each.type not in (str, int, float, bool))
+
+
+_slots: Callable[[type], tuple[str, ...]] = cache(_fields_with_nodes)
 
 
 def children(node: Node) -> Iterator[Node]:
@@ -23,7 +25,7 @@ def children(node: Node) -> Iterator[Node]:
     if isinstance(node, Alias):
         yield expand(node)
         return
-    for slot in _slots(cast(type, type(node))):
+    for slot in _slots(type(node)):
         value = getattr(node, slot)
         if isinstance(value, Node):
             yield value
@@ -37,7 +39,15 @@ def walk(tree: Tree) -> Iterator[Node]:
     while stack:
         node = stack.pop()
         yield node
-        stack.extend(list(children(node))[::-1])
+        if isinstance(node, Alias):
+            stack.append(expand(node))
+            continue
+        for slot in reversed(_slots(type(node))):  # `children`, written out: rewriting spends most of its time here
+            value = getattr(node, slot)
+            if isinstance(value, Node):
+                stack.append(value)
+            elif isinstance(value, tuple):
+                stack += [item for item in reversed(value) if isinstance(item, Node)]
 
 
 def find(tree: Tree, kind: type[N]) -> Iterator[N]:
@@ -51,7 +61,7 @@ def names_in(tree: Tree) -> set[str]:
 def rebuild(node: N, change: Callable[[Node], Node]) -> N:
     """`node` with `change` applied to each direct part. It is the same object if none changed."""
     changed: dict[str, Any] = {}
-    for slot in _slots(cast(type, type(node))):
+    for slot in _slots(type(node)):
         old = getattr(node, slot)
         if isinstance(old, Node):
             if (new := change(old)) is not old:
