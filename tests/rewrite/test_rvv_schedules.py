@@ -116,6 +116,12 @@ def test_a_helper_that_is_written_out_goes_if_nothing_else_can_call_it(linkage, 
     assert "vsetvl" in edited and (helper in edited) == ("Of a row" in edited) == stays
 
 
+def test_neighbours_share_a_pointer_under_a_mask():
+    taps = "x[i * n + j] * x[n * n - 1] + x[i * n + j + 1] * x[n * n - 2] + x[i * n + j + 2] * x[n * n - 3]"
+    text = written(over(f"for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) if (y[j] > 0) y[j] += {taps};"))
+    assert "*x_at = &x[i * n + j];" in text and "vfirst" in text
+
+
 def test_assumptions_are_listed():
     assert variant(example("sum")).assumptions == ("sums are reordered",)
     assert variant(example("add")).assumptions == ("buffers that are written overlap no other argument",)

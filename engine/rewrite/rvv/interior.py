@@ -14,6 +14,7 @@ from modelblaster.engine.ir.expressions import (
     Expr,
     Literal,
     Name,
+    Node,
     Select,
     Unary,
 )
@@ -93,6 +94,8 @@ class _Splitter:
         def rule(part: Expr) -> Expr | None:
             return self._expr(part, values, inner)
 
+        if not any(map(_is_test, walk(expr))):
+            return expr
         if not isinstance(meaning := expand(expr), Binary | Unary | Select | Call):
             return None
         new = rebuild(meaning, lambda part: transform(part, rule) if isinstance(part, Expr) else part)
@@ -149,6 +152,12 @@ class _Splitter:
         if rest.names & self.moving or reads_memory(rest.atoms) or any(map(_may_trap, rest.atoms)):
             return None
         return (self.firsts, rest * -1) if slope.constant == 1 else (self.stops, rest + 1)
+
+
+def _is_test(node: Node) -> bool:
+    return (isinstance(node, Binary) and node.op in COMPARISONS) or (
+        isinstance(node, Call) and node.op in ("min", "max")
+    )
 
 
 def _is_index(expr: Expr) -> bool:

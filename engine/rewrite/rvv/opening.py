@@ -10,7 +10,7 @@ from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Binary, Construct, Expr, Index, Name
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import counted, has_minus
-from modelblaster.engine.ir.statements import Assign, Body, Declare, Empty, For, Stmt
+from modelblaster.engine.ir.statements import Assign, Body, Declare, Empty, For, If, Stmt
 from modelblaster.engine.ir.walk import expand, find, map_bodies, names_in, substitute, transform_body
 from modelblaster.engine.rewrite.rvv.elements import converted
 from modelblaster.engine.rewrite.rvv.jam import unrolled
@@ -18,6 +18,7 @@ from modelblaster.engine.rewrite.rvv.straighten import versioned
 
 _SHORT = 4  # iterations, for a loop that is written out
 _SHORT_INTEGER = 5  # sums of known length stay narrow, which is worth more code
+_SHORT_PADDED = 7  # each tap's mask can then be made before the loops round it
 _MOST_STATEMENTS = 30
 
 Tables = Mapping[str, Expr]
@@ -50,8 +51,14 @@ def opened(loop: For, tables: Tables) -> For:
 
 def _written_out(loop: For) -> Body | None:
     integers = all(each.type.is_integer or each.type.depth for each in find(loop, Index))
-    written = None if any(find(loop.body, For)) else unrolled(loop, _SHORT_INTEGER if integers else _SHORT)
+    most = _SHORT_PADDED if _is_padded(loop) else _SHORT_INTEGER if integers else _SHORT
+    written = None if any(find(loop.body, For)) else unrolled(loop, most)
     return written if written and len(list(find(written, Stmt))) <= _MOST_STATEMENTS * (1 + 2 * integers) else None
+
+
+def _is_padded(loop: For) -> bool:
+    tests = [each.condition for each in find(loop.body, If)]
+    return bool(tests) and not reads_memory(tests) and not any(each.type.is_float for each in find(tests, Expr))
 
 
 def _from_common_start(loop: For, outer: set[str]) -> For | None:

@@ -15,7 +15,7 @@ from modelblaster.engine.rewrite.rvv.code import MASK, MathsOp, Op, Temp, slot
 from modelblaster.engine.rewrite.rvv.elements import bits, unsigned
 from modelblaster.engine.rewrite.rvv.lanes import Lanes
 
-_MOST_MASKS = 6  # that are kept in registers through a loop
+_MOST_MASKS = 7  # that are kept in registers through a loop
 
 
 def is_harmless(expr: Expr) -> bool:

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.ir.effects import assigned, reads_memory
-from modelblaster.engine.ir.expressions import Binary, Expr, Index, Name, as_expr
+from modelblaster.engine.ir.expressions import Binary, Expr, Index, Name, Unary, as_expr
 from modelblaster.engine.ir.logic import all_of, conjuncts
 from modelblaster.engine.ir.printer import show
 from modelblaster.engine.ir.ranges import counted
 from modelblaster.engine.ir.statements import Assign, Block, Body, Declare, Empty, For, If, Stmt
 from modelblaster.engine.ir.types import Scalar, common_type
-from modelblaster.engine.ir.walk import expand, find, names_in
+from modelblaster.engine.ir.walk import children, expand, find, names_in
 from modelblaster.engine.rewrite.rvv import carries, floats, integers, masks, memory, modular, padding, searches
 from modelblaster.engine.rewrite.rvv.code import Temp
 from modelblaster.engine.rewrite.rvv.elements import bits, converted, is_signed
@@ -71,14 +71,14 @@ class Statements:
         evenly = (
             name.id in lanes.varying and name.id in lanes.scope.values and value is not None and lanes.varies(value)
         )
-        if name.type.depth and ((name.id in lanes.varying and not evenly) or (lanes.active and reads_memory(declare))):
+        if name.type.depth and ((name.id in lanes.varying and not evenly) or (lanes.active and _needs_lane(declare))):
             raise DeclinedError(f"where `{name.id}` points could not be followed")
         if value is not None and name.id not in self.changing:
             lanes.known[name.id] = lanes.bounds(converted(value, name.type.scalar))
         if evenly and value is not None:
             lanes.evenly[name.id] = value
         if evenly or name.id not in lanes.varying:
-            lanes.code.add(replace(declare, value=value and lanes.guarded(value)))
+            lanes.code.add(replace(declare, value=value and (value if name.type.depth else lanes.guarded(value))))
             lanes.code.forget({name.id})
         elif name.id in self.changing:
             self._variable(name, value)
@@ -179,3 +179,11 @@ class Statements:
         names = assigned(body)
         names |= {self.lanes.vectors[name].id for name in names & self.lanes.vectors.keys()}
         self.lanes.code.forget(names, memory=any(not isinstance(each.target, Name) for each in find(body, Assign)))
+
+
+def _needs_lane(pointer: Declare) -> bool:
+    """Taking an address reads nothing, but an unsigned index may wrap round in a lane that is switched off."""
+    match pointer.value:
+        case Unary("&", element) if all(each.type.scalar is not Scalar.U32 for each in find(children(element), Expr)):
+            return reads_memory(children(element))
+    return reads_memory(pointer)
