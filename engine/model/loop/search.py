@@ -113,6 +113,7 @@ class Search:
         """Takes the more promising of a heat and a change, in turn. True if it ends for want of either."""
         while self.budget.spare > 0:
             working, took = self.standing.working, self.budget.took
+            await self.heats.time(working, ())  # a trial may have changed the version of a kernel that they share
             proposal, hopes = await self.proposer.best(working), self.heats.hopes(working)
             hope = HEAT_CHANCE * sum(hopes.values())
             wants_heat = hope > WORTH_A_HEAT * self.kernels.total(working)
