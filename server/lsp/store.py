@@ -29,7 +29,7 @@ Stored = TypeVar("Stored", Record, ModelRecord)
 
 def save(file: Path, record: Record | ModelRecord) -> None:
     """Raises `OSError`."""
-    body = _adapter(type(record)).dump_json([record])
+    body = _adapter(isinstance(record, ModelRecord)).dump_json([record])
     _folder().mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=_folder(), suffix=".new", delete=False) as new:
         new.write(_heading(body) + b"\n" + body)
@@ -52,7 +52,7 @@ def _load(file: Path, kind: type[Stored]) -> list[Stored]:
         for path in _folder().glob(_path(file, "*").name):
             try:
                 heading, _, body = path.read_bytes().partition(b"\n")
-                records += _adapter(kind).validate_json(body) if heading == _heading(body) else []
+                records += _adapter(kind is ModelRecord).validate_json(body) if heading == _heading(body) else []
             except (OSError, ValueError) as error:
                 logging.getLogger(__name__).warning("passing over %s: %s", path, type(error).__name__)
     return sorted(records, key=lambda record: -record.at)
@@ -68,8 +68,9 @@ def _file_key(file: Path) -> str:
 
 
 @cache
-def _adapter(kind: Any) -> TypeAdapter[list[Any]]:
-    return TypeAdapter(list[kind], config=ConfigDict(ser_json_inf_nan="constants"))
+def _adapter(of_models: bool) -> TypeAdapter[list[Any]]:
+    kind: Any = list[ModelRecord] if of_models else list[Record]
+    return TypeAdapter(kind, config=ConfigDict(ser_json_inf_nan="constants"))
 
 
 def _heading(body: bytes) -> bytes:

@@ -46,7 +46,7 @@ class Model(nn.Module):
     def forward(self, x, states):
         before = self.last.clone()
         self.last.copy_(self.norm(x))
-        states[1].add_(torch.tensor([1.0, 2, 3, 4, 5, 6]))
+        states[1].add_(torch.tensor([1.0, 2, 3, 4, 5, 6], device=x.device))
         values, positions = (self.last + states[0]).sort(dim=1)
         return {"sorted": (values * 2, positions), "before": before, "same": x.t(), "count": 3}
 

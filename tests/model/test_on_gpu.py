@@ -42,6 +42,14 @@ class Model(nn.Module):
     def forward(self, x, y): return (x * 2).relu(), y + 1
 def get_inputs(): return [torch.randn(33, 7).half(), torch.randn(5).bfloat16()]
 """
+ATTRIBUTES = """
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.scale, self.mask = torch.tensor(2.0), torch.ones(8, 8).tril()
+    def forward(self, x): return x * self.scale + self.mask.to(x.device)
+def get_inputs(): return [torch.randn(8, 8)]
+"""
 CLUSTERED = """
 // A faster {name} that needs its own launch:
 // @launch grid=(2) block=(32) shared=100*1024
@@ -117,6 +125,15 @@ def test_weights_that_change_or_move(net):
         change(new)
     assert_same(original, copy.deepcopy(new), net.inputs())
     assert_same(original.cpu(), new.cpu(), [each.cpu() for each in net.inputs()], fast=False)
+
+
+def test_tensors_that_cuda_leaves_on_the_host(build):
+    folder = build(ATTRIBUTES)
+    original, new = folder.subject.module.Model().cuda(), folder.module.ModelNew().cuda()
+    for seed in range(4):
+        assert_same(original, new, folder.inputs(seed))
+        for each in (original.scale, new.scale):
+            each.add_(1)
 
 
 def test_large_inputs_are_read_where_they_are(build):

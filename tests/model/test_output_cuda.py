@@ -130,7 +130,7 @@ def driver(part, monkeypatch):
 def streams(folder, part, driver):
     model, plan = folder.pair()[1], folder.module.PLAN
     own = {path: part("weights").find(model, path) for path in plan.weights}
-    streams = part("cuda_streams").Streams(plan, part("weights").Weights(own, plan.aligned, plan.updated), HERE)
+    streams = part("cuda_streams").Streams(plan, part("weights").Weights(own, plan.aligned, plan.updated, "cpu"), HERE)
     return streams, own
 
 

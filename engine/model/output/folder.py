@@ -113,6 +113,7 @@ def _sources(program: Program, functions: Functions) -> dict[str, object]:
     changed = {source for source, _ in program.updates}
     return {
         "weights": paths(weights),
+        "attributes": paths({each.name for each in given if each.role is Role.ATTRIBUTE} - changed),
         "folded": paths(functions.folded),
         "aligned": paths(weights.intersection(functions.launched)),
         "updated": paths(weights & changed),

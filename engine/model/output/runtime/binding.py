@@ -23,8 +23,9 @@ class Binding:
         self._type = "cuda" if plan.device["language"] == "cuda" else "cpu"
         self._runners: dict[torch.device, Any] = {}
         own = {path: find(model, path) for path in plan.weights}
-        self._device = next((each.device for each in own.values() if isinstance(each, torch.Tensor)), None)
-        self._weights = Weights({}, set(), set())
+        devices = (each.device for each in own.values() if isinstance(each, torch.Tensor))
+        self._device = next((each for each in devices if each.type == self._type), None)
+        self._weights = Weights({}, set(), set(), self._type)
         self._reason = self._structure.difference(verified) if verified else None
         self._reason = self._reason or guard.why_not_modes(model, plan.training) or self._take(own)
         # Weights move without a change of structure, and may move back.
@@ -78,14 +79,15 @@ class Binding:
         if inputs and isinstance(inputs[0], torch.Tensor) and (own := inputs[0].device).type == self._type:
             return own
         has_gpu = self._type == "cuda" and torch.cuda.is_available()
-        return torch.device(self._type, torch.cuda.current_device() if has_gpu else None)
+        return torch.device("cuda", torch.cuda.current_device()) if has_gpu else torch.device(self._type)
 
     def _take(self, own: dict[str, Any]) -> str | None:
-        device = self._device if self._device and self._device.type == self._type else torch.device(self._type)
+        device, host = self._device or torch.device(self._type), torch.device("cpu")
         for path, tensor in own.items():
-            if reason := guard.why_not_tensor(path, tensor, device):
+            is_left_behind = path in self._plan.attributes and getattr(tensor, "device", None) == host
+            if reason := guard.why_not_tensor(path, tensor, host if is_left_behind else device):
                 return reason
-        self._weights = Weights(own, self._plan.aligned, self._plan.updated)
+        self._weights = Weights(own, self._plan.aligned, self._plan.updated, self._type)
         awkward = self._plan.updated.intersection(self._weights.unusable)
         return f"`{min(awkward)}`, which the model changes, is not contiguous and aligned" if awkward else None
 

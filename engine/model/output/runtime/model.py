@@ -48,7 +48,7 @@ class Accelerated(nn.Module):
                 return self._run_steps(*args, **kwargs)
 
         ModelNew._structure = cls._structure or describe(module)
-        twin = object.__new__(ModelNew)
+        twin: Any = object.__new__(ModelNew)
         own = {
             name: each.copy()
             for name, each in vars(module).items()
@@ -149,11 +149,11 @@ class Accelerated(nn.Module):
 
     def _save_to_state_dict(self, *args: Any, **kwargs: Any) -> None:
         self._touch()
-        super()._save_to_state_dict(*args, **kwargs)  # type: ignore[no-untyped-call]
+        super()._save_to_state_dict(*args, **kwargs)
 
     def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
         self._touch()
-        super()._load_from_state_dict(*args, **kwargs)  # type: ignore[no-untyped-call]
+        super()._load_from_state_dict(*args, **kwargs)
 
     def _apply(self, *args: Any, **kwargs: Any) -> Any:
         self.refresh()  # so that `.cpu()` frees the device's memory

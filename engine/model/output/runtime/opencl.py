@@ -141,7 +141,7 @@ class _Kernel:
             kernel, threads, group, launch = self._prepared[key]
             images = [_image(buffers[at], (*reads, *writes)[at].dtype, lanes) for at, lanes in launch.images]
             for index, each in (*enumerate(buffers), *enumerate(images, len(buffers) + len(sizes))):
-                kernel.set_arg(index, each)
+                kernel.set_arg(index, each)  # type: ignore[arg-type]
             if 0 not in threads:
                 cl.enqueue_nd_range_kernel(memory.queue, kernel, threads, group)
         except cl.Error as error:

@@ -31,7 +31,7 @@ class Programs:
             self.built = build_all(plan.kernels, self._build)
 
     def _build(self, file: KernelFile) -> cl.Program:
-        device, fresh = self._device, []
+        device, fresh = self._device, list[cl.Program]()
         options = [*file.flags, *(["-I", str(file.path.parent)] if file.headers else [])]
 
         def build() -> bytes:
@@ -41,7 +41,8 @@ class Programs:
         try:
             compiler = device.name, device.driver_version, device.platform.version
             binary = cached([compiler, file.text, file.flags, file.headers], build)
-            return fresh[0] if fresh else cl.Program(self.context, [device], [binary]).build(options)
+            built: cl.Program = fresh[0] if fresh else cl.Program(self.context, [device], [binary]).build(options)
+            return built
         except cl.Error as error:
             summary, _, log = str(error).partition("\n")
             raise KernelFileError(file.path, build_error(log, summary)) from None

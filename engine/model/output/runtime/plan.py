@@ -36,6 +36,7 @@ class Plan:
         self.weights: list[str] = verified["weights"]
         # Which of them the set-up reads, kernels are given, and the model changes.
         self.folded, self.aligned, self.updated = (set(verified[each]) for each in ("folded", "aligned", "updated"))
+        self.attributes = set(verified["attributes"])  # those that `.cuda()` leaves on the host
         self.updated_inputs = set(verified["updated_inputs"])
         self.is_stale = fingerprint(self.folder / "original") != verified["original"]
         suffix = _SUFFIXES.get(self.device["language"])

@@ -96,7 +96,9 @@ class Runner:
             return
         try:
             with torch.inference_mode(False), torch.no_grad():
-                copies = {path: usable_copy(self._weights.detached[path]) for path in self._weights.unusable}
+                copies = {
+                    path: usable_copy(self._weights.detached[path]).to(self.device) for path in self._weights.unusable
+                }
                 self._install(copies, self._fold(copies))
         except BaseException:
             self.forget()

@@ -48,11 +48,13 @@ def usable_copy(tensor: torch.Tensor) -> torch.Tensor:
 
 
 class Weights:
-    def __init__(self, own: Mapping[str, torch.Tensor], aligned: set[str], updated: set[str]) -> None:
+    def __init__(self, own: Mapping[str, torch.Tensor], aligned: set[str], updated: set[str], place: str) -> None:
         self.own = list(own.values())
         # These keep the memory too, so that other data cannot turn up at the same address.
         self.detached = {path: each.detach() for path, each in own.items()}
-        self.unusable = [path for path, each in own.items() if not is_usable(each, path in aligned)]
+        self.unusable = [
+            path for path, each in own.items() if each.device.type != place or not is_usable(each, path in aligned)
+        ]
         self._addresses = list(map(_ADDRESS, self.own))
         self._steady = [each for path, each in own.items() if path not in updated and not each.is_inference()]
         self._versions = list(map(_VERSION, self._steady))
