@@ -64,6 +64,7 @@ def reducing(x, long):
 def looking_up(table, labels, embedding):
     return (
         F.cross_entropy(table, labels),
+        (normal := F.layer_norm(table, [7])[..., None]).roll(1, 2) + normal.gather(1, normal.argmax(1, True)),
         embedding(labels).tanh() + table[labels - 5, 1:4] + table[labels, labels][:, None],
         table.index_select(1, labels) @ table.gather(1, labels[:, None].expand(6, 2)),
     )
@@ -74,7 +75,7 @@ def sliding(x, plain, grouped, up, sparse, same):
         F.max_pool2d(plain(x).relu(), 3, 2, 1, ceil_mode=True),
         F.avg_pool2d(grouped(x), 3, 2, 1, ceil_mode=True) + 1,
         F.avg_pool2d(x, 3, 2, 1, count_include_pad=False),
-        F.adaptive_avg_pool2d(x, (4, 3)),
+        F.adaptive_avg_pool2d(x, (4, 3)) + F.adaptive_max_pool2d(x, (4, 3)),
         F.max_pool2d(up(x), 2).mean((2, 3)),
         sparse(x).sigmoid(),
         same(x[:, :, 0]),

@@ -15,12 +15,13 @@ from modelblaster.engine.model.lowering.index import Axis, Lookup
 from modelblaster.engine.model.lowering.loops import Loops
 from modelblaster.engine.model.lowering.sizes import Sizes
 from modelblaster.engine.model.lowering.spelling import element_type
-from modelblaster.engine.model.lowering.terms import Guarded, Load
+from modelblaster.engine.model.lowering.terms import Guarded, Kind, Load
 from modelblaster.targets.language import Language
 
 _WIDTH = 120
 _MOST_BLOCKS = 65535  # along y and z in CUDA
 _WIDE = (1 << 31) - (1 << 24)  # elements from which an `int` may overflow, once a schedule has rounded up
+_LONG_ROW = 512  # longer ones are all alike to an elementwise kernel
 _BLOCKS = {1: (256,), 2: (32, 8), 3: (32, 8, 1)}
 _HEADS = {Language.CUDA: "__global__ void", Language.OPENCL: "__kernel void", Language.RVV: "void"}
 _HEADERS = {"float16": "#include <cuda_fp16.h>", "bfloat16": "#include <cuda_bf16.h>"}
@@ -38,6 +39,7 @@ class Draft:
     body: tuple[str, ...]
     buffers: tuple[str, ...]  # as `@workload` sizes them
     annotations: tuple[str, ...]
+    scale: int  # on a GPU, no one schedule suits rows of very different lengths
 
     def text(self, name: str, summary: str, sizes: Sequence[tuple[str, int]]) -> str:
         workload = " ".join([*(f"{size}={value}" for size, value in sizes), *self.buffers])
@@ -80,8 +82,16 @@ def draft(loops: Loops, language: Language, hints: Mapping[str, str]) -> tuple[D
         tuple(printer.body(code.body, 1)),
         tuple(_sized(buffers[key], loads, sizes, loops) for key, loads in accesses.items()),
         (*launch, *_requirements(sizes)),
+        _scale(loops) if language is Language.CUDA else 0,
     )
     return found, tuple((name.id, value) for name, value in sizes.values.items())
+
+
+def _scale(loops: Loops) -> int:
+    """The length of its rows, to within a factor of four."""
+    passes = [each.over[-1].extent for each in loops.folds if each.kind is Kind.ROW]
+    length = max(passes) if passes else min(loops.axes[-1].extent, _LONG_ROW) if len(loops.axes) > 1 else 0
+    return length.bit_length() // 2
 
 
 def _buffer(code: Builder, hint: str, load: Load, *, is_written: bool) -> Name:

@@ -33,4 +33,4 @@ def go_together(memory: Memory, values: Sequence[Value]) -> bool:
     if read & written or len(written) < len(values) or any(f.kind in (Kind.PRODUCT, Kind.SCAN) for f in loops.folds):
         return False
     is_small = len(read) + len(written) <= _MOST_BUFFERS and len(loops.terms) <= MOST_TERMS
-    return is_small and not (loops.folds and any(loops.tidied().misfits()))
+    return is_small and not (loops.folds and (loops.has_guarded_pass or any(loops.tidied().misfits())))

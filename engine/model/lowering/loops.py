@@ -9,7 +9,7 @@ from itertools import permutations
 
 from modelblaster.engine.model.lowering.index import Axis, Index, Quotient
 from modelblaster.engine.model.lowering.rewriting import Rewriting
-from modelblaster.engine.model.lowering.terms import Fold, Kind, Load, Term, walk
+from modelblaster.engine.model.lowering.terms import Fold, Guarded, Kind, Load, Term, walk
 
 LONGEST_AXIS = 1 << 30  # extents are `int`, and a schedule needs room to round them up
 
@@ -49,6 +49,12 @@ class Loops:
     def along(self) -> tuple[Axis, ...]:
         return tuple(axis for axis in self.axes if axis not in self.rows)
 
+    @property
+    def has_guarded_pass(self) -> bool:
+        """Whether a pass is under a guard, or gives an index."""
+        hidden = [part for term in self.terms if isinstance(term, Guarded | Load) for part in term.parts]
+        return any(isinstance(each, Fold) and each.kind is Kind.ROW for each in walk(hidden))
+
     def rewritten(self, how: Rewriting) -> Loops:
         return Loops(how.axes(self.axes), tuple((how.load(target), how.term(term)) for target, term in self.stores))
 
@@ -87,6 +93,8 @@ class Loops:
         passes = [each for each in self.folds if each.kind is Kind.ROW]
         if any(not inner.axes.isdisjoint(outer.over) for outer in passes for inner in passes):
             return self  # one runs inside another
+        if self.has_guarded_pass:
+            return self  # it is not taken out of the loop that it stands in, whose counter it would hide
         first = {axis.extent: axis for axis in self.along[:1]}
         names = {
             each.over[0]: first.setdefault(each.over[0].extent, each.over[0]) for each in passes if len(each.over) == 1

@@ -38,12 +38,15 @@ class Memory:
         if value in self.homes:
             return
         self.settle(value)
+        self.place(value, order=self.natural_order(value) if order is None else order)
+
+    def natural_order(self, value: Value) -> Sequence[int]:
         axes = value.axes()
         term = Reader(self.homes).read(value, point_of(axes))
-        if order is None and not any(each.kind is Kind.PRODUCT for each in term.folds):
-            ranked = iter(by_stride(term, [axis for axis in axes if axis.extent > 1]))
-            order = [axes.index(next(ranked) if axis.extent > 1 else axis) for axis in axes]
-        self.place(value, order=order)
+        if any(each.kind is Kind.PRODUCT for each in term.folds):
+            return range(value.rank)
+        ranked = iter(by_stride(term, [axis for axis in axes if axis.extent > 1]))
+        return [axes.index(next(ranked) if axis.extent > 1 else axis) for axis in axes]
 
     def hold(self, value: Value) -> Value:
         """Makes sure that reading it is only a load, however it is then rearranged."""

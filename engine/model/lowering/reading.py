@@ -71,7 +71,7 @@ class Reading:
         for tensor in (*made, *(self.graph.tensors[name] for name in node.operands if node.kind != "cat")):
             if not has_type(self.language, tensor.dtype) or not tensor.size:
                 raise UnsupportedError(f"{tensor.dtype} is not generated here" if tensor.size else "a tensor is empty")
-        site = Site(self.memory, made[0], tuple(map(bool, node.results)))
+        site = Site(self.memory, made[0], tuple(map(bool, node.results)), node.name in self.graph.kept)
         found = lowering(site, *map(self._argument, node.args.values()))
         return [found] if isinstance(found, Value) else list(found)
 

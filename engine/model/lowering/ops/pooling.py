@@ -70,7 +70,7 @@ def _mean_pool(rank: int, site: Site, x: Value, size: Any, stride: Any, padding:
     _ceil, counts_padding, divisor = settings
     margins = per_dim(padding, rank)
     if per_dim(size, rank) == x.shape[-rank:] and not (any(margins) or divisor):
-        return _adaptive_mean(rank, site, x)
+        return _adaptive("mean", rank, site, x)[0]
     sizes, places = _sliding(site, x, rank, size, stride, margins, 1)
 
     def element(at: Callable[..., Term], fold: Callable[..., Term], outputs: Point, taps: Point) -> Term:
@@ -83,29 +83,33 @@ def _mean_pool(rank: int, site: Site, x: Value, size: Any, stride: Any, padding:
     return _windows(site, x, sizes, element, "sum")
 
 
-def _adaptive_mean(rank: int, site: Site, x: Value, *_: Any) -> Value:
+def _adaptive(op: str, rank: int, site: Site, x: Value, *_: Any) -> list[Value]:
+    if any(site.used[1:]):
+        raise UnsupportedError("the places of the maxima are used")
     old, new = x.shape[-rank:], site.result.shape[-rank:]
     sizes = [max(-(-(o + 1) * m // n) - o * m // n for o in range(n)) for m, n in zip(old, new, strict=True)]
     is_even = all(m % n == 0 for m, n in zip(old, new, strict=True))
     if is_even and (math.prod(new) == 1 or math.prod(sizes) > _LARGEST_WINDOW):
         tiles = reshaped(x, [*x.shape[:-rank], *(extent for pair in zip(new, sizes, strict=True) for extent in pair)])
-        mean = reduced(site.memory, "mean", tiles, range(x.rank - rank + 1, tiles.rank, 2))
-        return reshaped(as_type(mean, x.dtype), site.result.shape)
+        result = reduced(site.memory, op, tiles, range(x.rank - rank + 1, tiles.rank, 2))
+        return [reshaped(as_type(result, x.dtype), site.result.shape)]
 
     def element(at: Callable[..., Term], fold: Callable[..., Term], outputs: Point, taps: Point) -> Term:
         every = list(zip(outputs, taps, old, new, strict=True))
         places = [o * m // n + k for o, k, m, n in every]
-        if is_even:
-            return fold("sum", at(places)) / math.prod(sizes)
         # A window takes each element that starts before the output's share of the length ends.
         ends = [Dim(2 * m * n, (o + 1) * m - 1 - place * n) for (o, _, m, n), place in zip(every, places, strict=True)]
-        value = at(places)
-        return fold("sum", guarded(ends, value, 0)) / fold("sum", guarded(ends, constant(1, value.dtype), 0))
+        value, ends = at(places), [] if is_even else ends
+        if op == "max":
+            return fold(op, guarded(ends, value, identity(op, value.dtype)))
+        count = math.prod(sizes) if is_even else fold("sum", guarded(ends, constant(1, value.dtype), 0))
+        return fold("sum", guarded(ends, value, 0)) / count
 
-    return _windows(site, x if is_even else site.memory.hold(x), sizes, element, "sum")
+    return [_windows(site, x if is_even else site.memory.hold(x), sizes, element, op)]
 
 
 for _rank in (2, 3):
     lowers(f"max_pool{_rank}d_with_indices")(partial(_max_pool, _rank))
     lowers(f"avg_pool{_rank}d")(partial(_mean_pool, _rank))
-    lowers(f"_adaptive_avg_pool{_rank}d")(partial(_adaptive_mean, _rank))
+    lowers(f"_adaptive_avg_pool{_rank}d")(partial(_adaptive, "mean", _rank))
+    lowers(f"adaptive_max_pool{_rank}d")(partial(_adaptive, "max", _rank))

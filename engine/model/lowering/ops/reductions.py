@@ -61,9 +61,10 @@ def _stages(memory: Memory, x: Value, dims: Dims) -> _Stages | None:
     if math.prod(axis.extent for axis in varying) <= FEW:
         return None
     term = Reader(memory.homes).read(x, point_of(axes))
-    first = [axes.index(axis) for axis in runs(term, varying)[0]]
+    run = max(runs(term, varying), key=lambda each: min(math.prod(axis.extent for axis in each), FEW + 1))
+    first = [axes.index(axis) for axis in run]
     length = math.prod(x.shape[dim] for dim in first)
-    is_across = by_stride(term, [axis for axis in axes if axis.extent > 1])[-1] not in varying
+    is_across = by_stride(term, [axis for axis in axes if axis.extent > 1])[-1] not in run
     idle = _BUSY[is_across] * length // x.size if memory.is_gpu and x.size > LONGEST_ROW else 1
     parts = max(4 * length // LONGEST_ROW if length > LONGEST_ROW else 1, min(idle, length // SHORTEST_PART // 4))
     parts = next((n for n in range(parts, min(8 * parts, length // SHORTEST_PART)) if length % n == 0), 1)

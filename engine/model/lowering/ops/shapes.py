@@ -177,7 +177,7 @@ def _concatenate(site: Site, pieces: Sequence[Value], dim: int) -> Value:
     converted = (x if x.dtype == result.dtype else elementwise(lambda t: t, x, dtype=result.dtype) for x in pieces)
     copies = tuple(map(memory.copy, converted))
     whole = memory.joined[dim, given] = Value(result.shape, result.dtype, copies)
-    home = memory.place(whole)
+    home = memory.place(whole, order=None if site.is_kept else memory.natural_order(max(copies, key=lambda x: x.size)))
     for copy, start in zip(copies, accumulate((0, *(each.shape[dim] for each in copies))), strict=False):
         memory.settle(copy)
         memory.homes[copy] = replace(home, corner=with_dim(home.corner, dim, start))

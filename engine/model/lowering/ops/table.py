@@ -14,6 +14,7 @@ class Site:
     memory: Memory
     result: Tensor  # the first that is used
     used: tuple[bool, ...]  # each of its results
+    is_kept: bool = False  # the model returns it, so it will have to be contiguous
 
 
 Lowered: TypeAlias = Value | Sequence[Value | None]
