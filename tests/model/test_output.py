@@ -194,6 +194,14 @@ def test_awkward_inputs_are_copied_and_what_the_model_changes_is_copied_back(sta
     assert "`len(states)` is 3" in new.why_fallback(x, [first, second, x])
 
 
+def test_a_tensor_that_was_taken_for_a_constant_must_keep_its_values(stateful):
+    original, new = stateful.pair()
+    assert_same(original, new, stateful.inputs())
+    for model in (original, new):
+        model.tables[0][3, 5] = -9
+    assert_same(original, new, stateful.inputs(), fast=False)
+
+
 def test_copies_are_independent(net):
     original, new = net.pair()
     assert_same(original, new, net.inputs())

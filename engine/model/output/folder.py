@@ -20,6 +20,7 @@ from modelblaster.targets.language import Language
 MODEL_FILE = "model_new.py"
 
 _SUFFIXES = {Language.CUDA: ".cu", Language.OPENCL: ".cl", Language.RVV: ".c"}
+_DATA = ("verified.json", "constants.json")
 _OURS = ("kernels", "original", "runtime")
 
 
@@ -62,6 +63,8 @@ def write(
         "training": None if interface.any_mode else interface.training,
         "structure": interface.structure,
     }
+    if functions.constants:
+        _write_all(folder, {"constants.json": json.dumps(functions.constants) + "\n"})
     text = accelerated_text(original, program, interface, functions, device.name, cuda_graph and on_cuda)
     _write_all(folder, {"verified.json": json.dumps(verified, indent=1) + "\n", MODEL_FILE: text})
 
@@ -77,14 +80,14 @@ def _make_room(folder: Path, problem: Problem) -> None:
     if any(problem.path.resolve().is_relative_to((folder / each).resolve()) for each in (*_OURS, MODEL_FILE)):
         raise InputError(f"writing to {folder} would replace {problem.path.name} itself; name another folder")
     if not (folder / "runtime/load.py").is_file():
-        for each in (*_OURS, "verified.json"):
+        for each in (*_OURS, *_DATA):
             if (folder / each).exists():
                 raise InputError(f"{folder / each} is in the way; name another folder")
     for each in _OURS:
         if (folder / each).exists():
             shutil.rmtree(folder / each)
     # Python takes bytecode for current if its source has the same length and second.
-    for path in (*folder.glob("__pycache__/model_new.*"), folder / "verified.json"):
+    for path in (*folder.glob("__pycache__/model_new.*"), *(folder / each for each in _DATA)):
         path.unlink(missing_ok=True)
 
 

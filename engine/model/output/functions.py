@@ -26,6 +26,7 @@ _TAKEN = ("run", "w", "folded", "torch", "F", "_", "dict")
 _METHODS = (
     "buffer",
     "call",
+    "constant",
     "dense",
     "device",
     "empty",
@@ -36,6 +37,7 @@ _METHODS = (
     "stage",
     "tuned_convolution",
 )
+_MOST_WRITTEN_OUT = 16  # values of a literal tensor
 _WORTH_FREEING = 4 << 20  # bytes
 
 
@@ -44,6 +46,7 @@ class Functions:
     setup: str  # empty if there is nothing to set up
     steps: str
     buffers: Sequence[int]
+    constants: Mapping[str, Sequence[float]]  # the values of long literals
     # These are storages.
     folded: Collection[str]  # what the set-up reads
     used: Collection[str]
@@ -81,6 +84,7 @@ def write_functions(program: Program, inputs: Sequence[str], reuse_buffers: bool
         _function("setup", ["run", "w"], _SETUP, first.lines) if handed else "",
         _function("steps", parameters, _STEPS, second.lines),
         sizes,
+        first.constants,
         {name for each in setup for name in reads_of(each, program)},
         used,
         {name for each in (*setup, *steps) if not isinstance(each, Call) for name in reads_of(each, program)},
@@ -98,6 +102,7 @@ def _function(name: str, parameters: Sequence[str], about: str, lines: Sequence[
 class _Body:
     def __init__(self, program: Program, autotune: bool, slots: Mapping[str, int]) -> None:
         self.lines: list[str] = []
+        self.constants: dict[str, Sequence[float]] = {}
         weights = (each for each in program.sources if each.role not in (Role.INPUT, Role.LITERAL))
         self.names = {each.name: member("w", each.path) for each in weights}  # the expression of each storage
         self._program, self._slots = program, slots
@@ -115,10 +120,14 @@ class _Body:
 
     def add_literal(self, source: Source) -> None:
         storage = self._program.storages[source.name]
-        values = literal(source.values if storage.shape else source.values[0])
+        name = self._name(source.name, ["constant"])
+        if len(source.values) > _MOST_WRITTEN_OUT:
+            self.constants[name], values = source.values, f"run.constant({quoted(name)})"
+        else:
+            values = literal(source.values if storage.shape else source.values[0])
         shape = f".view({', '.join(map(str, storage.shape))})" if len(storage.shape) > 1 else ""
         call = Invocation("torch.tensor", [values, f"dtype=torch.{storage.dtype}", "device=run.device"], shape)
-        self.lines += call.lines(f"{self._name(source.name, ['constant'])} = ")
+        self.lines += call.lines(f"{name} = ")
 
     def add_all(self, lines: Sequence[Line], kept: Iterable[str]) -> None:
         last, dead = last_uses(lines, self._program, kept), list[str]()

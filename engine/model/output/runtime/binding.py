@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -94,20 +95,31 @@ class Binding:
     def _open(self, device: torch.device) -> Any:
         """What runs the steps, or why nothing can."""
         try:
-            match self._plan.device["language"]:
-                case "cuda":
-                    from modelblaster.engine.model.output.runtime.cuda_streams import Streams
-
-                    return Streams(self._plan, self._weights, device)
-                case "opencl":
-                    from modelblaster.engine.model.output.runtime.opencl import OpenclRunner
-
-                    return OpenclRunner(self._plan, self._weights, device)
-            from modelblaster.engine.model.output.runtime.rvv_runner import RvvRunner
-
-            return RvvRunner(self._plan, self._weights, device)
-        except (UnavailableError, ImportError) as error:
+            return self._plan.back_end(self._plan, self._weights, device)
+        except UnavailableError as error:
             return f"the kernels cannot run here: {error}"
+
+
+def import_back_end(language: str) -> Callable[[Plan, Weights, torch.device], Any]:
+    """Only that of the folder's own language has been copied."""
+    try:
+        if language == "cuda":
+            from modelblaster.engine.model.output.runtime.cuda_streams import Streams
+
+            return Streams
+        if language == "opencl":
+            from modelblaster.engine.model.output.runtime.opencl import OpenclRunner
+
+            return OpenclRunner
+        from modelblaster.engine.model.output.runtime.rvv_runner import RvvRunner
+
+        return RvvRunner
+    except ImportError as error:
+        return partial(_refuse, f"{error}; pip install {'pyopencl' if language == 'opencl' else 'cuda-bindings'}")
+
+
+def _refuse(reason: str, *_: object) -> None:
+    raise UnavailableError(reason)
 
 
 def _looks(tensor: torch.Tensor) -> object:

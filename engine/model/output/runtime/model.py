@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import torch
 from torch import nn
 
-from modelblaster.engine.model.output.runtime.binding import Binding
+from modelblaster.engine.model.output.runtime.binding import Binding, import_back_end
 from modelblaster.engine.model.output.runtime.guard import why_not_values
 from modelblaster.engine.model.output.runtime.plan import Plan
 from modelblaster.engine.model.output.runtime.structure import describe
@@ -32,6 +32,7 @@ class Accelerated(nn.Module):
         super().__init_subclass__(**others)
         if plan:
             cls._plan, cls._structure = plan, plan.structure
+            plan.back_end = import_back_end(plan.device["language"])
             cls.__init__ = _checking(cls.__init__, plan)  # type: ignore[method-assign]
 
     @classmethod

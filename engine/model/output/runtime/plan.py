@@ -38,9 +38,12 @@ class Plan:
         self.folded, self.aligned, self.updated = (set(verified[each]) for each in ("folded", "aligned", "updated"))
         self.attributes = set(verified["attributes"])  # those that `.cuda()` leaves on the host
         self.updated_inputs = set(verified["updated_inputs"])
+        constants = self.folder / "constants.json"
+        self.constants: dict[str, list[float]] = json.loads(constants.read_bytes()) if constants.is_file() else {}
         self.is_stale = fingerprint(self.folder / "original") != verified["original"]
         suffix = _SUFFIXES.get(self.device["language"])
         self.kernels = [
             KernelFile(self.folder / "kernels" / f"{name}{suffix}") for name in verified["kernels"] if suffix
         ]
+        self.back_end: Callable[..., Any]  # set with the model's class
         self.built: dict[Any, Any] = {}  # by device, for all instances of the model

@@ -56,6 +56,10 @@ class Runner:
             self._share(view, self._slots[slot])
         return view
 
+    def constant(self, name: str) -> list[float]:
+        """From constants.json."""
+        return self._plan.constants[name]
+
     def dense(self, results: Any, *orders: Shape | None, copy: bool = False) -> Any:
         """Each result without gaps, with its dimensions in that order from the slowest, or else row-major."""
         if isinstance(results, torch.Tensor):

@@ -32,11 +32,14 @@ class Structure:
         self._seen: dict[int, str] = {id(model): "the model"}
         self._live: list[Any] = []
         self._copies: list[Any] = []
+        self._constants: list[tuple[torch.Tensor, int]] = []  # with their versions
         self._harmless: dict[str, type] = {}  # attributes of PyTorch's own modules, which its versions add to
         self._module(model, "")
 
     def is_current(self) -> bool:
         """One comparison in C, which takes an object that is still the same one for equal."""
+        if self._constants and any(each._version != version for each, version in self._constants):
+            return False
         try:
             return self._copies == self._live
         except (RuntimeError, ValueError, TypeError):  # a tensor or an array was replaced
@@ -80,6 +83,9 @@ class Structure:
         elif isinstance(value, torch.Tensor):
             self._seen[id(value)] = path
             self.found[path] = "not initialised" if is_lazy(value) else spell_tensor(value.shape, value.dtype)
+            if depth:  # no attribute leads to it, so the export has taken its values for constants
+                self.found[path] += f" ({_digest(_contents(value))})"
+                self._constants += [] if value.is_inference() else [(value, value._version)]
         elif isinstance(value, nn.Module):
             self._seen[id(value)], self.found[path] = path, _name(type(value))
             self._module(value, f"{path}.")
@@ -171,6 +177,12 @@ def _captured(function: FunctionType) -> dict[str, Any]:
 def _is_foreign(value: object) -> bool:
     """Loggers, traced graphs and the like differ from one process to the next, and decide nothing."""
     return type(value).__module__.partition(".")[0] in ("torch", "logging", "threading", "sympy")
+
+
+def _contents(tensor: torch.Tensor) -> bytes:
+    with suppress(RuntimeError, ValueError):  # it has none, or they are not dense
+        return bytes(tensor.detach().cpu().reshape(-1).clone().view(torch.uint8).numpy())
+    return b""
 
 
 def _digest(data: bytes) -> str:
