@@ -1,5 +1,6 @@
 """Which files the episodes of one source file involve. It errs wide, but never takes a whole workspace."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -12,7 +13,7 @@ from modelblaster.engine.project.companions import companions
 from modelblaster.engine.project.database import recorded_flags
 from modelblaster.engine.project.flags import file_flags
 from modelblaster.engine.project.launchers import find_launchers, widest
-from modelblaster.engine.project.sources import INCLUDE, Sources, text_of
+from modelblaster.engine.project.sources import INCLUDE, Sources, nearest, text_of
 from modelblaster.engine.syntax.headers import Headers
 from modelblaster.engine.workload.expression import MalformedError
 from modelblaster.engine.workload.files import Folders
@@ -115,7 +116,20 @@ def _rivals(unit: Unit, others: frozenset[Path], workspace: Path) -> set[Path]:
     if unit.language is Language.CUDA:
         naming = re.compile(rf"\b({'|'.join(re.escape(each.name) for each in unit.kernels)})\b")
         found |= {each for each in sources.paths if each.suffix != ".py" and naming.search(sources.text(each))}
-    return found | sources.includers(found | others | {own})
+    return _with_included(found | others | sources.includers(found | others | {own}), sources)
+
+
+def _with_included(paths: set[Path], sources: Sources) -> set[Path]:
+    """Without the `kernel.cu` that a file means, a node would take it to include another of that name."""
+    pending = list(paths)
+    while pending:
+        includer = pending.pop()
+        for name in (each["name"] for each in INCLUDE.finditer(sources.text(includer))):
+            beside = Path(os.path.normpath(includer.parent / name))
+            meant = [beside] if beside in sources.called(beside.name) else nearest(includer, sources.called(name))
+            pending += (new := set(meant) - paths)
+            paths |= new
+    return paths
 
 
 def _captures(unit: Unit) -> dict[Path, frozenset[str]]:

@@ -99,6 +99,9 @@ class FileJob(FolderJob[FileOrder, Searched]):
 
     def conclude(self, ending: Ending[Searched], order: FileOrder | None) -> State | None:
         outcome = Outcome(self.path, interrupted=ending.interrupted)
+        edited = {each.path for each in ending.result.found.others} if ending.result and ending.node else set()
+        if strays := edited - self.footprint.writes:
+            ending.result, ending.error = None, f"{ending.node} edited {min(strays)}, which does not use {self.path}"
         if order and (file := self._file) and (ending.result or not ending.error):
             outcome.found = ending.result.found if ending.result else FileResult(None, [], order.text)
             if ending.failure:

@@ -54,16 +54,17 @@ def settle(outcome: Outcome, file: Input, places: Destinations, *, is_written: b
         if is_written:
             outcome.written = [edit for edit, _ in outcome.diffs]
         elif edits[0].target:
-            outcome.written = _write(edits, outcome)
+            outcome.written = _write(edits, outcome, is_batch=places.given.is_dir())
         places.note(edits)
     except InputError as error:
         outcome.error = str(error)
 
 
-def _write(edits: list[Edit], outcome: Outcome) -> list[Edit]:
+def _write(edits: list[Edit], outcome: Outcome, *, is_batch: bool) -> list[Edit]:
     own, changed = edits[0], [edit for edit, _ in outcome.diffs]
     if changed and outcome.interrupted and own.is_over_source:
-        raise InputError(f"{own.target} was left alone; {rescue_all(changed)}")
+        # A batch that is resumed would take a copy beside the file for a part of the program.
+        raise InputError(f"{own.target} was left alone; {rescue_all(changed, beside=not is_batch)}")
     if not own.is_over_source and (changed or any(each.status in FINE for each in outcome.found.results)):
         changed = edits  # a copy, if need be
         for target in filter(None, (each.target for each in edits[1:])):

@@ -110,14 +110,14 @@ def _replace_all(drafts: Mapping[Path, Path]) -> None:
             copy.unlink(missing_ok=True)
 
 
-def rescue_all(edits: Sequence[Edit]) -> str:
-    return "; ".join(_rescue(edit.content, edit.target or edit.source.path) for edit in edits)
+def rescue_all(edits: Sequence[Edit], *, beside: bool = True) -> str:
+    return "; ".join(_rescue(edit.content, edit.target or edit.source.path, beside) for edit in edits)
 
 
-def _rescue(content: bytes, target: Path) -> str:
+def _rescue(content: bytes, target: Path, beside: bool) -> str:
     """Saves a result that may not go to `target`, and says where."""
     is_device = target.exists() and not target.is_file()
-    for folder in (None,) if is_device else (target.parent, None):
+    for folder in (target.parent, None) if beside and not is_device else (None,):
         with suppress(OSError):
             handle, name = tempfile.mkstemp(target.suffix, f"{target.stem}.optimized-", folder)
             try:

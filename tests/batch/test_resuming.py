@@ -1,6 +1,7 @@
 """A batch on this machine: its journal, its table and its patch."""
 
 import json
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,8 @@ from tests.project.workspaces import lay_out
 
 
 @pytest.fixture(autouse=True)
-def files(tmp_path):
+def files(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path_factory.mktemp("rescued")))
     return project(tmp_path)
 
 
@@ -41,8 +43,6 @@ def test_it_resumes_at_the_kernel_where_it_stopped(cli, stage, tmp_path, output)
         True,
         ["ka", "kb", "kc", "kd"],
     )
-    for rescued in Path("src").glob("*.optimized-*"):
-        rescued.unlink()
 
     ran = cli("optimize", "src", "--json", *output)
     assert (ran.status, "had finished 2 of 3 files; --no-resume" in ran.err, stage.kernels()) == (0, True, ["kd"])
