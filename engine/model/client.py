@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import asdict
@@ -13,13 +14,22 @@ from typing import Any, Self
 from modelblaster.engine.errors import InputError
 from modelblaster.engine.model import wire
 from modelblaster.engine.model.graph import Graph
+from modelblaster.engine.model.loop.journal import note
 from modelblaster.engine.model.problem import Interface, NotExportableError, Problem
 from modelblaster.engine.precision import Precision
 from modelblaster.engine.verify import interval
 from modelblaster.engine.verify.results import Comparison, Confirmation, Failure, Verdict
 from modelblaster.targets import lock
 from modelblaster.targets.device import Device
-from modelblaster.targets.errors import KernelError, WorkerLostError, WorkerMemoryError, WorkerTimeoutError
+from modelblaster.targets.errors import (
+    BuildError,
+    KernelError,
+    LaunchError,
+    WorkerLostError,
+    WorkerMemoryError,
+    WorkerTimeoutError,
+)
+from modelblaster.targets.language import Language
 from modelblaster.targets.process import Process
 from modelblaster.targets.protocol import Message
 
@@ -81,9 +91,9 @@ class ModelWorker:
 
     async def export(self, timeout: float = _PATIENCE_SECONDS) -> tuple[Graph, Interface]:
         """Raises `NotExportableError`, which has the interface too, if the model runs but gives no graph."""
-        await self._open()
         try:
-            reply = await self._ask({"op": "export"}, timeout)
+            reply = await self._sharing({"op": "rehearse"}, timeout)
+            reply = reply or await self._ask({"op": "export"}, timeout)
         except KernelError as error:
             raise NotExportableError(f"torch.export did not finish: {error}") from None
         if "refusal" in reply:
@@ -93,10 +103,15 @@ class ModelWorker:
     async def check(self, folder: Path, thorough: bool = True, timeout: float = _PATIENCE_SECONDS) -> Confirmation:
         """Whether the folder's `ModelNew` is the model. Only a thorough check is enough to offer it."""
         try:
-            async with lock.shared(self.device):
-                reply = await self._ask(
-                    {"op": "check", "folder": str(folder.absolute()), "thorough": thorough}, timeout
-                )
+            if self.device.language is Language.CUDA:
+                await self._build([folder], timeout)
+            reply = await self._sharing(
+                {"op": "check", "folder": str(folder.absolute()), "thorough": thorough}, timeout
+            )
+        except BuildError as error:
+            return Confirmation(Verdict.DIFFERS, str(error), Failure.COMPILE_ERROR)
+        except LaunchError as error:
+            return Confirmation(Verdict.UNKNOWN, f"the check itself failed: {error}")
         except WorkerMemoryError as error:
             return Confirmation(Verdict.UNKNOWN, str(error))
         except WorkerTimeoutError as error:
@@ -116,21 +131,29 @@ class ModelWorker:
             before, after = [sum(await self.profile(each, 0, timeout)) for each in (against, folder)]
             speedup = before / after if after else 1.0
             return Comparison(before, after, speedup, (speedup, speedup), estimated=True)
-        folders = [each and str(each.absolute()) for each in (against, folder)]
-        async with lock.shared(self.device):
-            await self._ask({"op": "warm", "folders": folders}, timeout)
+        folders = await self._build([against, folder], timeout)
+        await self._sharing({"op": "warm", "folders": folders}, timeout)
         async with lock.exclusive(self.device):
             reply = await self._ask({"op": "time", "folders": folders, "seconds": seconds}, timeout)
         return interval.compare([(float(before), float(after)) for before, after in reply["pairs"]])
 
     async def profile(self, folder: Path, seconds: float = 0.3, timeout: float = _PATIENCE_SECONDS) -> list[float]:
         """The seconds of each of the program's steps, from about `seconds` of runs. May raise `KernelError`."""
-        folders = [str(folder.absolute())]
-        async with lock.shared(self.device):
-            await self._ask({"op": "build", "folders": folders}, timeout)
+        folders = await self._build([folder], timeout)
         async with nullcontext() if self.device.estimated else lock.exclusive(self.device):
             reply = await self._ask({"op": "profile", "folders": folders, "seconds": seconds}, timeout)
         return [float(each) for each in reply["seconds"]]
+
+    async def _build(self, folders: Sequence[Path | None], timeout: float) -> list[str | None]:
+        """Compiling holds no lock: a timing job would wait for it, and everyone else for that."""
+        named = [str(each.absolute()) if each else None for each in folders]
+        await self._ask({"op": "build", "folders": named}, timeout)
+        return named
+
+    async def _sharing(self, message: Message, timeout: float) -> Message:
+        process = await self._open()
+        async with lock.shared(self.device):
+            return await _request(process, message, timeout)
 
     async def _ask(self, message: Message, timeout: float) -> Message:
         return await _request(await self._open(), message, timeout)
@@ -144,8 +167,7 @@ class ModelWorker:
         if self._is_open:
             return process
         try:
-            async with lock.shared(self.device):
-                await _request(process, self._opening(), _PATIENCE_SECONDS)
+            await _request(process, self._opening(), _PATIENCE_SECONDS)
         except WorkerLostError as error:
             raise InputError(f"{self.problem.path} does not run: {error}") from None
         self._is_open = True
@@ -166,7 +188,14 @@ class ModelWorker:
 
 
 async def _request(process: Process, message: Message, timeout: float) -> Message:
-    reply, _ = await process.request(message, timeout=timeout)
+    started, said = time.monotonic(), len(process.log)
+    try:
+        reply, _ = await process.request(message, timeout=timeout)
+    except KernelError:
+        note(f"the worker failed at `{message['op']}`, saying:\n{process.log[said:][-4000:]}")
+        raise
+    if message["op"] in ("open", "rehearse", "export"):
+        note(f"the worker's `{message['op']}` took {time.monotonic() - started:.1f} s")
     if "bad_input" in reply:
         raise InputError(reply["bad_input"])
     return reply

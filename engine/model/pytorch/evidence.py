@@ -57,10 +57,10 @@ class Evidence:
             margin = _MARGIN * torch.maximum(allowed, gap(got, exact))
 
         def missed_by(answer: torch.Tensor) -> float:
-            return float(((gap(answer.expand_as(exact), exact) > margin) & exact.isfinite()).double().mean())
+            return float(((gap(answer, exact) > margin) & exact.isfinite()).double().mean())
 
         is_first, record = name not in self._records, self._records.setdefault(name, _Record(exact))
-        lazy = [exact.new_zeros(()), *(each for each in copies if each.shape == exact.shape)]
+        lazy = [torch.zeros_like(exact), *(each for each in copies if each.shape == exact.shape)]
         telling = min(map(missed_by, [*lazy, record.last]))
         record.telling = max(record.telling, telling)
         if follows:

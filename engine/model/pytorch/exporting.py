@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -22,39 +22,68 @@ from modelblaster.engine.model.pytorch.watching import Watch
 _DATA_DEPENDENT = "what it does, or the shape of a tensor, depends on the values of its input"
 
 
+@dataclass(frozen=True)
+class Rehearsal:
+    """What eager calls show. Only they use the device: the tracing that follows has no data."""
+
+    interface: Interface
+    call: Call
+    paths: list[str]  # of the call's tensors
+    numbers: list[str | None]  # for each leaf of the result that is not a tensor, its expression
+
+
 def export(subject: Subject) -> tuple[Graph, Interface]:
     """Raises `InputError` if the model does not run, and `NotExportableError` if it only cannot be exported."""
+    return trace(subject, rehearse(subject))
+
+
+def rehearse(subject: Subject) -> Rehearsal:
     model, call = subject.model, subject.inputs(subject.seed)
     structure, before, weights = describe(model), _settings(model), _versions(model)
     with subject.blamed():
-        result, story = _rehearse(subject, call)
+        result, story = _watched(subject, call)
     signature = calling.signature_of(model.forward)
     interface = Interface(
         parameters=str(signature)[1:-1],
         arguments=calling.passing_on(signature),
         constructor=_constructor(subject),
         training=tuple(each.training for each in model.modules()),
-        local_files=subject.local_files(),
         structure=structure,
+        local_files=subject.local_files(),
     )
-    try:
+    with _attaching(interface):
         parts = dict(calling.parts_of(signature, call))
         tensors = {path: each for path, each in parts.items() if isinstance(each, torch.Tensor)}
+        if changed := [path for path, version in _versions(model).items() if version != weights.get(path)]:
+            raise NotExportableError(f"`forward` changes the parameter `{changed[0]}`")
+        _refuse_memory(subject, call, before)
         interface = replace(
             interface,
             values={path: each for path, each in parts.items() if isinstance(each, str)},
             tensors={path: tensor_of(each) for path, each in tensors.items()},
             result=calling.template_of(result, subject.module),
+            any_mode=_ignores_mode(subject, call, story),
         )
-        if changed := [path for path, version in _versions(model).items() if version != weights.get(path)]:
-            raise NotExportableError(f"`forward` changes the parameter `{changed[0]}`")
-        _refuse_memory(subject, call, before)
-        paths = {id(each): path for path, each in tensors.items()}
-        graph = _graph(subject, call, [paths[id(each)] for each in call.tensors])
-        _refuse_other_outputs(graph, result)
+    paths = {id(each): path for path, each in tensors.items()}
+    numbers = [None if isinstance(leaf, torch.Tensor) else path for path, leaf in leaves_of(result).items()]
+    return Rehearsal(interface, call, [paths[id(each)] for each in call.tensors], numbers)
+
+
+def trace(subject: Subject, rehearsal: Rehearsal) -> tuple[Graph, Interface]:
+    with _attaching(rehearsal.interface):
+        graph = _graph(subject, rehearsal.call, rehearsal.paths)
+        for path, output in zip(rehearsal.numbers, graph.outputs, strict=True):
+            if path and isinstance(output, Ref):
+                raise NotExportableError(f"`{path}` is a Python number that depends on the values of the input")
+    return graph, rehearsal.interface
+
+
+@contextmanager
+def _attaching(interface: Interface) -> Iterator[None]:
+    try:
+        yield
     except NotExportableError as error:
         raise NotExportableError(str(error), interface) from error
-    return graph, replace(interface, any_mode=not graph.updates and _ignores_mode(subject, call, story))
 
 
 class _Flat(nn.Module):
@@ -121,7 +150,7 @@ def _attributes_as_buffers(model: nn.Module) -> Iterator[set[str]]:
         yield set(attributes)
 
 
-def _rehearse(subject: Subject, call: Call) -> tuple[Any, list[str]]:
+def _watched(subject: Subject, call: Call) -> tuple[Any, list[str]]:
     """The result, and the operations that made it."""
     given, state = call.map(torch.clone), state_of(subject.model)
     with Watch() as watch:
@@ -136,7 +165,7 @@ def _ignores_mode(subject: Subject, call: Call, story: list[str]) -> bool:
     try:
         with unchanged(model):
             model.train(not model.training)
-            return _rehearse(subject, call)[1] == story
+            return _watched(subject, call)[1] == story
     except Exception:
         return False
 
@@ -175,12 +204,6 @@ def _refuse_memory(subject: Subject, call: Call, before: dict[str, Any]) -> None
 
 def _copies(state: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     return {name: each if isinstance(each, nn.Parameter) else each.clone() for name, each in state.items()}
-
-
-def _refuse_other_outputs(graph: Graph, result: Any) -> None:
-    for (path, leaf), output in zip(leaves_of(result).items(), graph.outputs, strict=True):
-        if isinstance(output, Ref) and not isinstance(leaf, torch.Tensor):
-            raise NotExportableError(f"`{path}` is a Python number that depends on the values of the input")
 
 
 def _constructor(subject: Subject) -> dict[str, str]:

@@ -6,12 +6,14 @@ import os
 import sys
 import traceback
 import warnings
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from modelblaster.engine.errors import InputError
 from modelblaster.targets import protocol
 from modelblaster.targets.errors import DeviceError, KernelError, WorkerCrashError
+from modelblaster.targets.home import cache_dir
 from modelblaster.targets.protocol import Message
 from modelblaster.targets.worker import confine
 
@@ -34,8 +36,11 @@ def serve() -> None:
 class _Server:
     _session: "Session | None" = None
     _beside: Path | None = None  # the problem's folder
+    _writes_bytecode = not sys.dont_write_bytecode
 
     def answer(self, message: Message) -> Message:
+        # Not in a folder under test, which may be written again within the second that bytecode goes by.
+        sys.dont_write_bytecode = not self._writes_bytecode or message["op"] not in ("open", "rehearse", "export")
         try:
             if message["op"] == "open":
                 self._open(message)
@@ -58,13 +63,15 @@ class _Server:
         os.environ.pop("CUDA_CACHE_DISABLE", None)  # cuDNN compiles some of its kernels as it goes
         os.environ["OMP_WAIT_POLICY"] = "passive"  # or PyTorch's threads spin on the cores that a kernel is timed on
         os.chdir(message["folder"])
+        if "torch" not in sys.modules and _lacks_bytecode():
+            self._writes_bytecode, sys.dont_write_bytecode = True, False
+            sys.pycache_prefix = str(cache_dir() / "bytecode")
         try:
             from modelblaster.engine.model.pytorch.session import Session
         except (ImportError, OSError) as error:
             raise InputError(f"PyTorch does not load ({error}): install it again".replace("\n", " ")) from None
         if not gc.get_freeze_count():
             gc.freeze()  # PyTorch's own objects would make each collection take a tenth of a second
-        sys.dont_write_bytecode = True  # a folder may be written again within the second that bytecode goes by
         self._beside = Path(message["path"]).parent
         sys.path.insert(0, str(self._beside))
         self._session = Session(message)
@@ -77,3 +84,11 @@ class _Server:
 
             forget(self._beside)
             self._beside = None
+
+
+def _lacks_bytecode() -> bool:
+    """Whether PyTorch would be compiled afresh in every process, which takes ten seconds or more."""
+    spec = find_spec("torch")
+    if not spec or not spec.cached or not spec.origin or Path(spec.cached).exists():
+        return False
+    return sys.dont_write_bytecode or not os.access(Path(spec.origin).parent, os.W_OK)

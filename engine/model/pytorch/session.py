@@ -2,24 +2,27 @@
 
 import gc
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
 import torch
+import torch._dynamo  # seconds, which the first dispatch mode would else spend while the device is held
 
+from modelblaster.engine.errors import InputError
 from modelblaster.engine.model import wire
 from modelblaster.engine.model.problem import NotExportableError, Problem
 from modelblaster.engine.model.pytorch import timing
 from modelblaster.engine.model.pytorch.candidates import Candidates
 from modelblaster.engine.model.pytorch.checking import Checker
-from modelblaster.engine.model.pytorch.exporting import export
+from modelblaster.engine.model.pytorch.exporting import rehearse, trace
 from modelblaster.engine.model.pytorch.subject import Subject, modules_under, one_line
 from modelblaster.engine.precision import Precision
 from modelblaster.targets import protocol
 from modelblaster.targets.device import Device
-from modelblaster.targets.errors import DeviceError, LaunchError, WorkerCrashError, WorkerMemoryError
+from modelblaster.targets.errors import DeviceError, KernelError, LaunchError, WorkerCrashError, WorkerMemoryError
 from modelblaster.targets.language import Language
 from modelblaster.targets.protocol import Message
 
@@ -43,16 +46,14 @@ class Session:
 
     def _dispatch(self, message: Message) -> Message:
         match message["op"]:
-            case "export":
-                try:
-                    graph, interface = export(self._subject)
-                except NotExportableError as error:
-                    return {"refusal": str(error), "interface": wire.encode(error.interface)}
-                return {"graph": wire.encode(graph), "interface": wire.encode(interface)}
+            case "rehearse" | "export" as op:
+                return self._export(op)
             case "check":
                 return asdict(self._checker.check(Path(message["folder"]), message["thorough"]))
+        if message["op"] == "build" and all(self._candidates.is_ready(each) for each in _folders(message)):
+            return {}
         call = self._subject.inputs(self._subject.seed)
-        sides = [self._candidates.ready(each and Path(each), call) for each in message["folders"]]
+        sides = [self._candidates.ready(each, call) for each in _folders(message)]
         match message["op"]:
             case "time":
                 return {"pairs": timing.pairs(sides, call, self._device, message["seconds"])}
@@ -63,13 +64,26 @@ class Session:
                     side.warm(call)
         return {}
 
+    def _export(self, op: str) -> Message:
+        try:
+            if op == "rehearse":
+                self._rehearsal = rehearse(self._subject)
+                return {}
+            graph, interface = trace(self._subject, vars(self).pop("_rehearsal"))
+        except NotExportableError as error:
+            return {"refusal": str(error), "interface": wire.encode(error.interface)}
+        return {"graph": wire.encode(graph), "interface": wire.encode(interface)}
+
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except (MemoryError, torch.OutOfMemoryError):
             raise WorkerMemoryError("the model ran out of memory") from None
-        except (RuntimeError, ValueError, OSError) as error:
+        except (InputError, KernelError, DeviceError):
+            raise
+        except Exception as error:
+            traceback.print_exc()
             raise LaunchError(one_line(error)) from error
         finally:
             if self._device.type == "cuda":
@@ -77,6 +91,10 @@ class Session:
                     torch.cuda.synchronize()
                 except RuntimeError as error:  # the context is ruined
                     raise WorkerCrashError(one_line(error)) from None
+
+
+def _folders(message: Message) -> list[Path | None]:
+    return [Path(each) if each else None for each in message["folders"]]
 
 
 def torch_device(device: Device) -> torch.device:

@@ -12,7 +12,9 @@ from modelblaster.engine.model.pytorch.calling import Call
 from modelblaster.engine.model.pytorch.candidates import Candidate
 from modelblaster.engine.verify import interval
 
-_MOST_PAIRS = 100
+_MOST_PAIRS = 400
+_WORTH_PROVING = 1.05
+_OVERTIME = 4  # times the seconds allowed
 _MOST_PROFILES = 7
 _WARM_CALLS = 3  # a CUDA graph is captured on the second
 _FLUSH_BYTES = 1 << 28
@@ -32,10 +34,12 @@ def rounds(sides: Sequence[Candidate], call: Call, device: torch.device) -> Iter
 
 def pairs(sides: Sequence[Candidate], call: Call, device: torch.device, seconds: float) -> list[tuple[float, float]]:
     found: list[tuple[float, float]] = []
-    started = time.monotonic()
+    started = 0.0
     for before, after in islice(rounds(sides, call, device), _MOST_PAIRS):
         found.append((before, after))
-        if len(found) >= interval.LEAST_PAIRS and _is_enough(found, (time.monotonic() - started) / max(seconds, 1e-3)):
+        started = started or time.monotonic() - before - after  # the warm-up does not count
+        is_due = len(found) >= interval.LEAST_PAIRS and len(found) % (1 + len(found) // 16) == 0
+        if is_due and _is_enough(found, (time.monotonic() - started) / max(seconds, 1e-3)):
             break
     return found
 
@@ -54,11 +58,11 @@ def _is_enough(found: list[tuple[float, float]], spent: float) -> bool:
     """`spent` is a share of the time allowed."""
     comparison = interval.compare(found)
     low, high = comparison.interval
-    if len(found) >= interval.SIGN_TEST_PAIRS:
-        is_settled = low > 1.1 or high < 1.03
-        return high < 1.02 * low or spent > (0.3 if is_settled else 1)
-    is_unproved = comparison.speedup > 1.1 and not comparison.is_faster  # few pairs give a wide interval
-    return spent > (4 if is_unproved else 1)
+    if comparison.speedup > _WORTH_PROVING and not comparison.is_faster:  # more pairs outvote the disturbed ones
+        return spent > _OVERTIME
+    if len(found) < interval.SIGN_TEST_PAIRS:
+        return spent > 1
+    return high < 1.02 * low or spent > (0.3 if low > 1.1 or high < 1.03 else 1)
 
 
 def _host_clock(side: Candidate, call: Call) -> float:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.weak import WeakIdKeyDictionary
 
 _PRODUCTS = ("mm", "bmm", "addmm", "baddbmm", "mv", "addmv", "dot")
 _ALONG_A_DIMENSION = ("_softmax", "_safe_softmax", "_log_softmax", "cumsum", "cumprod", "logcumsumexp")
@@ -38,7 +39,7 @@ class Watch(TorchDispatchMode):
         self.longest_sum = 1
         self.is_fussy = False  # values outside its domain may trip an assertion, which on a GPU ends the process
         self.is_random = False
-        self._numbers = torch.utils.weak.WeakIdKeyDictionary()
+        self._numbers = WeakIdKeyDictionary()
         self._count = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
