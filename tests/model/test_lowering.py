@@ -28,7 +28,9 @@ def rearranging(x, y):
         torch.cat([x[:, :2].sin(), x.new_zeros(2, 0, 5), x.cos()], 1).repeat(1, 2, 1),
         torch.stack(y.chunk(3, 0), -1).amax(1) + y.diagonal(2).mean(),
         torch.roll(y, 2, 1).triu(1) + y.unfold(1, 4, 2).prod(-1).sum(),
-        F.interpolate(x[None], scale_factor=2.0),
+        F.interpolate(x[None], scale_factor=(2.0, 1.7)),
+        F.interpolate(x[None], (9, 4), mode="bilinear")
+        + F.interpolate(x[None], (9, 4), mode="bilinear", align_corners=True),
         z,
         x,
         x.view(-1),

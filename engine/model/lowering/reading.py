@@ -6,7 +6,16 @@ from typing import Any
 from modelblaster.engine.ir.build import fresh_name
 from modelblaster.engine.model.graph import Argument, Graph, Node, Ref, Role
 from modelblaster.engine.model.lowering.memory import Memory
-from modelblaster.engine.model.lowering.ops import gathers, norms, pointwise, pooling, products, reductions, shapes
+from modelblaster.engine.model.lowering.ops import (
+    gathers,
+    norms,
+    pointwise,
+    pooling,
+    products,
+    reductions,
+    resampling,
+    shapes,
+)
 from modelblaster.engine.model.lowering.ops.table import LOWERINGS, Site
 from modelblaster.engine.model.lowering.spelling import has_type
 from modelblaster.engine.model.lowering.terms import Load, walk
@@ -14,7 +23,7 @@ from modelblaster.engine.model.lowering.values import UnsupportedError, Value
 from modelblaster.engine.model.program import Call, Implementation, Strategy, View, dense_strides
 from modelblaster.targets.language import Language
 
-_REGISTERED = gathers, norms, pointwise, pooling, products, reductions, shapes
+_REGISTERED = gathers, norms, pointwise, pooling, products, reductions, resampling, shapes
 _WEIGHTS = ("weight", "bias", "running_mean", "running_var")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from modelblaster.engine.model.lowering.index import Dim, Index, Lookup, Point
 from modelblaster.engine.model.lowering.ops.pointwise import broadcast
-from modelblaster.engine.model.lowering.ops.shapes import rearranged, with_dim
+from modelblaster.engine.model.lowering.ops.shapes import with_dim
 from modelblaster.engine.model.lowering.ops.table import Site, lowers
 from modelblaster.engine.model.lowering.terms import Position, Term, guarded, is_float, select
 from modelblaster.engine.model.lowering.values import Read, UnsupportedError, Value
@@ -74,11 +74,3 @@ def _wrapped(term: Term, extent: int) -> Index:
     if isinstance(term, Position) and 0 <= term.index.bounds[0] <= term.index.bounds[1] < extent:
         return term.index
     return _place(select(term < 0, term + extent, term))
-
-
-@lowers("upsample_nearest1d.vec", "upsample_nearest2d.vec", "upsample_nearest3d.vec")
-def _enlarge(site: Site, x: Value, _size: Any, scales: Sequence[float] | None) -> Value:
-    times = [new // old for new, old in zip(site.result.shape, x.shape, strict=True)]
-    if tuple(map(int.__mul__, times, x.shape)) != site.result.shape or any(each % 1 for each in scales or ()):
-        raise UnsupportedError("it is generated only for whole factors")
-    return rearranged(x, site.result.shape, lambda point: [i // n for i, n in zip(point, times, strict=True)])
