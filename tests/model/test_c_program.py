@@ -86,7 +86,7 @@ async def test_the_makefile_builds_a_program_that_reads_and_writes_files(tmp_pat
     assert run(".").returncode == 0
     for _ in CHAIN.steps:
         x = x * (w * w + 1) + 1
-    np.testing.assert_allclose(np.fromfile(tmp_path / "y.bin", np.float32), x, rtol=1e-5)
+    np.testing.assert_allclose(np.fromfile(tmp_path / "output.bin", np.float32), x, rtol=1e-5)
 
 
 async def test_a_launch_is_estimated_once_and_a_long_one_in_proportion(device, monkeypatch, tmp_path):

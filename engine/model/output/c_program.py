@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from modelblaster.engine.ir.build import fresh_name
-from modelblaster.engine.model.graph import Node, Ref
+from modelblaster.engine.model.graph import Argument, Node, Ref, Symbol, refs_in
 from modelblaster.engine.model.output.c_program_stages import ALIGNMENT, Stage, place, stages_of
 from modelblaster.engine.model.program import Call, Launch, Program, dense_strides
 from modelblaster.targets.device import Device
@@ -90,11 +90,8 @@ class _Text:
         self.stages = [each for each in (*self._setup, *self._steps) if isinstance(each, Stage)]
         self.kernels = list(dict.fromkeys(each.kernel for stage in self.stages for each in stage.launches))
         self.shared = list(dict.fromkeys(name for each in self.stages for name in (*each.takes, *each.gives)))
-        self._names: dict[str, str] = {}
-        taken = {*_RESERVED.split(), *self.kernels}
-        for name in (*self.shared, *(name for each in self.stages for name in each.own)):
-            self._names[name] = fresh_name(re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII), taken)
-            taken.add(self._names[name])
+        storages = [*self.shared, *(name for each in self.stages for name in each.own)]
+        self._names = _identifiers(program, storages)
         sizes = {name: program.storages[name].size * _TYPES[program.storages[name].dtype][1] for name in self._names}
         self._places = {each.name: place(each, sizes, reuse_buffers) for each in self.stages}
 
@@ -123,8 +120,7 @@ class _Text:
             yield from [f"// {when}{', in this order' * (len(parts) > 1)}."] * bool(parts)
             yield from map(self._declaration, parts)
             yield from [""] * bool(parts)
-        for number, each in enumerate(self._program.outputs):
-            yield f"// Output {number} is {self._view(each.name) if isinstance(each, Ref) else _one_line(repr(each))}."
+        yield _one_line(f"// It returns {self._value(self._program.outputs)}.")
         for source, value in self._program.updates:
             yield f"// After a call, the caller copies {self._view(value)} to {_one_line(sources[source])}."
         yield "\n#ifdef __cplusplus\n}\n#endif\n#endif\n"
@@ -179,8 +175,15 @@ class _Text:
         if isinstance(part, Stage):
             return f"{_signature(part)};"
         results = ", ".join(self._names.get(each, each) for each in part.node.results if each)
-        operands = ", ".join(map(self._view, part.node.operands))
-        return f"// Not in C, and left to the caller: {results} = {part.node.op}({operands})"
+        arguments = ", ".join(f"{name}={self._value(each)}" for name, each in part.node.args.items())
+        return _one_line(f"// Not in C, and left to the caller: {results} = {part.node.op}({arguments})")
+
+    def _value(self, argument: Argument) -> str:
+        if isinstance(argument, tuple):
+            return f"({', '.join(map(self._value, argument))})"
+        if isinstance(argument, Ref):
+            return self._view(argument.name)
+        return argument.name if isinstance(argument, Symbol) else repr(argument)
 
     def _type(self, storage: str) -> str:
         return _TYPES[self._program.storages[storage].dtype][0]
@@ -196,6 +199,19 @@ class _Text:
         if (view.shape, view.strides, view.offset) == (storage.shape, dense_strides(storage.shape), 0):
             return name
         return f"{name} + {view.offset} with shape {list(view.shape)} and strides {list(view.strides)}"
+
+
+def _identifiers(program: Program, storages: Sequence[str]) -> dict[str, str]:
+    """The model's own names for its inputs and weights, as `layers_0_weight`, and `output` for what it returns."""
+    results = [program.views[each].storage for each in refs_in(program.outputs)]
+    wanted = {name: f"output_{at}" if len(results) > 1 else "output" for at, name in enumerate(results)}
+    wanted |= {each.name: each.path or each.name for each in program.sources}
+    names, taken = dict[str, str](), {*_RESERVED.split(), *program.kernels}
+    for storage in storages:
+        word = re.sub(r"[^A-Za-z0-9]+", "_", wanted.get(storage, storage)).strip("_")
+        names[storage] = fresh_name(word if word[:1].isalpha() else f"tensor_{word}", taken)
+        taken.add(names[storage])
+    return names
 
 
 def _signature(stage: Stage) -> str:
