@@ -31,7 +31,7 @@ class RvvVectorise(Technique):
     """Writes scalar loops, and those read back from intrinsics, as strip-mined vector loops.
 
     `axis` picks among the loops of a nest, the likeliest first. No loop gets more than `lmul`, or more than fits the
-    registers. With `unroll`, a first loop takes that many whole vectors a round. With `split`, scalar loops take
+    registers. With `unroll`, a first loop takes that many whole vectors a round. With `split`, scalar loops may take
     the edges of a padded or clamped range. With `exact`, it divides and fuses as the original does. `depth` unrolls a
     loop inside the vector loop. Declines where every loop carries a value or calls what has no vector form.
     """
