@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
@@ -13,6 +13,7 @@ from pydantic import ConfigDict, TypeAdapter
 from modelblaster.engine.episode.results import Options, Progress
 
 State = dict[str, str]  # a digest of each thing that a result rests on
+Watch = Callable[[Progress], None]
 
 
 class Order(Protocol):
@@ -42,7 +43,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Listener(Generic[R]):
-    on_progress: Callable[[Progress], None]
+    on_progress: Watch
     on_result: Callable[[R], None]  # all that is verified so far
 
 
@@ -100,6 +101,9 @@ class Job(Protocol[O, R]):
 
     def begin(self) -> tuple[O, State]:
         """From the files as they now are. Raises `InputError`."""
+
+    def watch(self, order: O, node: str | None) -> AbstractContextManager[Watch]:
+        """Shows the progress of one attempt."""
 
     def finish(self, ending: Ending[R], order: O | None) -> State | None:
         """Writes and shows the result. If that went over the sources, gives the state that they are left in."""

@@ -3,16 +3,15 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractContextManager, AsyncExitStack, suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Generic
 
-from modelblaster.engine.episode.results import Progress
 from modelblaster.engine.errors import InputError
 from modelblaster.kb.errors import KnowledgeError
 from modelblaster.kb.shipped import open_knowledge
-from modelblaster.server.batch.job import Ending, Job, Kind, Listener, O, R, State, decode, encode
+from modelblaster.server.batch.job import Ending, Job, Kind, Listener, O, R, State, Watch, decode, encode
 from modelblaster.server.batch.journal import Journal
 from modelblaster.server.batch.pool import Nodes, Pool
 from modelblaster.server.batch.station import LostError
@@ -20,8 +19,6 @@ from modelblaster.targets.errors import DeviceError
 from modelblaster.targets.home import knowledge_path
 
 ATTEMPTS = 3  # at one job, which may be what kills its nodes
-
-Watch = Callable[[Progress], None]
 
 
 @dataclass
@@ -43,7 +40,6 @@ class Batch(Generic[O, R]):
     jobs: Sequence[Job[O, R]]
     journal: Journal
     tell: Callable[[str], None]
-    watching: Callable[[Job[O, R], O, str | None], AbstractContextManager[Watch]]  # is also given the node
     is_whole: bool = True  # every job has had its chance
 
     async def run_here(self) -> None:
@@ -135,7 +131,7 @@ class Batch(Generic[O, R]):
 
     async def _perform_here(self, run: _Run[O, R]) -> R:
         assert run.order
-        with self.watching(run.job, run.order, None) as watch:
+        with run.job.watch(run.order, None) as watch:
             return await self.kind.perform(run.order, run.ending.result, self._start(run, None, watch))
 
     async def _perform_on(self, pool: Pool, run: _Run[O, R]) -> R:
@@ -145,7 +141,7 @@ class Batch(Generic[O, R]):
                 async with pool.station(job.devices) as (station, device):
                     self._begin(run)  # again, as the wait may have been long
                     assert run.order
-                    with self.watching(job, run.order, station.slot.name) as watch:
+                    with job.watch(run.order, station.slot.name) as watch:
                         listener = self._start(run, station.slot.name, watch)
                         work = run.order, ending.result, job.footprint, device, listener
                         result, overhead = await station.run(self.kind, *work)

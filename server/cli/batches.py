@@ -2,18 +2,18 @@
 
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic
+from typing import Generic
 
-from modelblaster.engine.episode.results import Progress, Status
+from modelblaster.engine.episode.results import Status
 from modelblaster.engine.errors import InputError
 from modelblaster.engine.figures import figure
 from modelblaster.engine.verify.results import Comparison
 from modelblaster.server.batch.cluster import CONNECT_SECONDS, open_cluster
-from modelblaster.server.batch.job import Ending, Footprint, Kind, O, R, State
+from modelblaster.server.batch.job import Ending, Footprint, Kind, O, R, State, Watch
 from modelblaster.server.batch.journal import Journal, open_journal
 from modelblaster.server.batch.running import Batch
 from modelblaster.server.cli.output import complain, counted, print_json, say, say_table
@@ -76,7 +76,7 @@ class FolderJob(Generic[O, R]):
             say()
         return state
 
-    def watch(self, order: O, node: str | None) -> AbstractContextManager[Callable[[Progress], None]]:
+    def watch(self, order: O, node: str | None) -> AbstractContextManager[Watch]:
         if node is None:
             self._name()
         return watching(order.options, f"{self.path} on {node}" if node else "", self.also_sent)
@@ -108,7 +108,7 @@ async def run_batch(
     terms |= {"folder": arguments.path.resolve(), "out": arguments.out and arguments.out.resolve()}
     with open_journal(terms | {"llm": llm and llm.describe()}, not arguments.no_resume, complain) as journal:
         _tell_of_resuming(journal, jobs)
-        batch = Batch(kind, jobs, journal, complain, _watch)
+        batch = Batch(kind, jobs, journal, complain)
         if arguments.ray is None:
             await batch.run_here()
         else:
@@ -122,10 +122,6 @@ async def run_batch(
         elif journal.entries:
             complain("the batch is unfinished; the same command resumes it")
     return int(not all(job.is_fine for job in jobs))
-
-
-def _watch(job: Any, order: Any, node: str | None) -> Any:
-    return job.watch(order, node)
 
 
 def _check_patch_file(path: Path, jobs: Sequence[FolderJob[O, R]]) -> None:

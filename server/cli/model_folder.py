@@ -127,7 +127,8 @@ class ModelJob(FolderJob[ModelOrder, Built]):
         for message in filter(None, (*result.warnings, None if error == result.reason else error)):
             complain(message)
         self.document = {"file": str(self.path), **model_json(result), "error": error}
-        self.rows = [Row(result.name, result.status, result.comparison, result.device)]
+        if built or not ending.interrupted:
+            self.rows = [Row(result.name, result.status, result.comparison, result.device)]
         self.is_fine = not error and result.status is not Status.FAILED and result.folder == self._out
         return None
 
