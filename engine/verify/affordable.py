@@ -19,7 +19,7 @@ from modelblaster.targets.language import Language
 MOST_WORK = 1.2e6  # innermost iterations
 LONGEST_SECONDS = 1.2  # an episode runs the original some twenty times
 
-_ON_A_BOARD = 2e7, 1 << 23  # iterations and elements: emulated for the checks, but not traced, and past the caches
+_ON_A_BOARD = 8e6, 1 << 22  # iterations and elements: emulated for the checks, but not traced, and past the caches
 _BRIEF_SECONDS = 0.5
 _BEST_RATE = {DeviceKind.CPU: 2e9, DeviceKind.GPU: 1e13}  # innermost iterations in a second, for a plain kernel
 

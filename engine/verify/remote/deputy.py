@@ -21,6 +21,7 @@ from modelblaster.engine.verify.results import Baseline, Confirmation, Screening
 from modelblaster.engine.workload.case import Case, Subject
 from modelblaster.targets.device import Device
 from modelblaster.targets.errors import HostError
+from modelblaster.targets.facts.rules import MOST_RULES, RULES, Rule, rules_for
 from modelblaster.targets.remote.files import send_file
 from modelblaster.targets.remote.link import Link
 from modelblaster.targets.remote.packing import Handle
@@ -51,6 +52,8 @@ class Deputy:
     async def __aenter__(self) -> Self:
         self._link: Link = await transport_of(self._device.host).agent()
         original, device = await self._sent(self._original), self._device.at_home
+        if rules := rules_for(self._device):
+            await self._link.call(_teach, device, rules)
         self._judge = await self._link.enter(
             _judge, original, device, self._seed, self._precision, self._counter_seconds
         )
@@ -118,6 +121,12 @@ class Deputy:
 
 
 # These run at the far end.
+
+
+async def _teach(device: Device, rules: list[Rule]) -> None:
+    """What a probe found is kept at our end, and what failed builds show at that one."""
+    known = {(each.name, each.settings, each.flags): each for each in (*rules, *rules_for(device))}
+    RULES.write(device, list(known.values())[-MOST_RULES:])
 
 
 def _judge(original: Subject, device: Device, seed: int, precision: Precision, counter_seconds: float) -> Judge:

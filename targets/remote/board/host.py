@@ -15,7 +15,7 @@ from modelblaster.targets.errors import DeviceError, FaultError, HostError
 from modelblaster.targets.language import Language
 from modelblaster.targets.lock import PATIENCE_SECONDS
 from modelblaster.targets.opening import open_device
-from modelblaster.targets.plan import Source
+from modelblaster.targets.plan import Machine, Source
 from modelblaster.targets.remote.board import keeper as keepers
 from modelblaster.targets.remote.board.keeper import BUSY, Keeper, Op, Order
 from modelblaster.targets.remote.board.worker import BoardWorker, harness_reply
@@ -35,6 +35,9 @@ _SANDBOX = "--unshare-all --die-with-parent --cap-drop ALL --dev /dev --bind . /
 _SYSTEM = " ".join(f"--ro-bind-try {each} {each}" for each in ("/usr", "/lib", "/lib64", "/bin"))
 _FACTS = f'uname -r; echo "${STAND_IN}"; grep MemTotal /proc/meminfo; grep -E "^(model name|uarch|isa)" /proc/cpuinfo'
 _POLL_SECONDS = 0.02
+# Cores with the draft 0.7.1 of the extension have neither instruction.
+_TRIAL = Source('void f(void) { __asm__ volatile("vsetivli zero, 1, e8, mf2, ta, ma; vmv1r.v v1, v2"); }', ("f()",))
+_TRIAL_MILLISECONDS = 30_000
 
 
 @dataclass
@@ -57,14 +60,18 @@ class Board:
         if language is not Language.RVV:
             raise DeviceError("it is a RISC-V board; to use its Python instead, add it with --python")
         connection = await self._connection()
+        keeper = connection.keeper
         async with Compiler(connection.device) as compiler:
-            file = await connection.keeper.put_program((await compiler.build(Source("", ()))).binary)
-        _, reply = await connection.keeper.do([Order(Op.RUN, file, size=30_000)])
-        connection.keeper.post([Order(Op.REMOVE, file)])
+            file = await keeper.put_program((await compiler.build(_TRIAL)).binary)
+        starting = Order(Op.RUN, file, size=_TRIAL_MILLISECONDS)
+        calling = starting._replace(payload=runner.request(0, [], Machine(), timed=False))
         try:
-            vlen = harness_reply(reply, runner.READY)
+            vlen = harness_reply((await keeper.do([starting]))[1], runner.READY)
+            harness_reply((await keeper.do([calling]))[1], runner.RETURNED)
         except FaultError as error:
-            raise DeviceError(f"it does not run vector code ({error}): it needs RVV 1.0, and Linux 6.5") from None
+            raise DeviceError(f"it cannot run RVV 1.0 ({error}), which also takes Linux 6.5 or later") from None
+        finally:
+            keeper.post([Order(Op.REMOVE, file)])
         return [replace(connection.device, vector_bytes=vlen // 8)]
 
     async def open(self, device: Device, *, compile_only: bool, specialise: bool) -> Channel:
