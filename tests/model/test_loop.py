@@ -13,9 +13,9 @@ from modelblaster.engine.model.changes.registry import changes
 from modelblaster.engine.model.loop import proposals
 from modelblaster.engine.model.loop.errands import Episode, Scouting
 from modelblaster.engine.model.loop.results import Tuning
-from modelblaster.engine.model.loop.workloads import cut
 from modelblaster.engine.model.problem import NotExportableError
 from modelblaster.engine.model.program import Implementation
+from modelblaster.engine.model.workloads import cut
 from modelblaster.kb.store import open_store
 from modelblaster.kb.summary import summarise
 from modelblaster.targets.errors import BuildError
@@ -279,3 +279,17 @@ def test_a_huge_workload_loses_rows_and_keeps_their_length():
 __global__ void first(const float *x, float *y, int M, int N) { y[threadIdx.x] = x[threadIdx.x * N]; }"""
     assert cut(text, GPU, 8 << 30, 0) == text.replace("M=65536", "M=8192")
     assert cut(text, GPU, 1 << 20, 0) == text
+
+
+async def test_layers_of_unlike_sizes_are_tuned_apart_on_a_gpu(sim):
+    text = """
+class Model(nn.Module):
+    def forward(self, x, y, z):
+        return x.exp().sum(1), y.exp().sum(1), z.exp().sum(1)
+
+def get_inputs(): return [torch.randn(4096, 64), torch.randn(5000, 96), torch.randn(6000, 1024)]
+"""
+    result = await sim.run(text, max_evals=0)
+
+    assert [each.kernel for each in result.partitions] == ["exp_sum_96", "exp_sum_96", "exp_sum_1024"]
+    assert "=5000 " in sim.files()["exp_sum_96"] and "void exp_sum_96(" in sim.files()["exp_sum_96"]

@@ -20,6 +20,7 @@ class Plan:
     reuse_buffers: bool = False
     cuda_graph: bool = False
     autotune: bool = False
+    split_by_size: bool = False
 
     def with_strategy(self, **choices: bool | frozenset[str]) -> "Plan":
         return replace(self, strategy=replace(self.strategy, **choices))  # type: ignore[arg-type]
@@ -75,6 +76,10 @@ class Change(ABC):
 
     @abstractmethod
     def apply(self, context: Context, sites: Sequence[Site]) -> Plan: ...
+
+    def opens(self, context: Context) -> bool:
+        """`context` has the first program, and no times."""
+        return self.is_opening
 
     def saving(self, context: Context) -> float | None:
         """The seconds that it should save. None leaves that to a forecast of the steps that it changes."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 from modelblaster.engine.model.changes.change import WHOLE, Change, Context, Plan, Site
 from modelblaster.targets.language import Language
 
+MANY_STEPS = 30  # beside which copying the input and the output costs little
 GAP = 1.5e-6  # seconds between two kernels of a stream, which a profile counts as theirs
 
 
@@ -19,6 +20,9 @@ class CudaGraph(Change):
 
     def apply(self, context: Context, sites: Sequence[Site]) -> Plan:
         return replace(context.plan, cuda_graph=True)
+
+    def opens(self, context: Context) -> bool:
+        return len(context.program.steps) >= MANY_STEPS
 
     def saving(self, context: Context) -> float:
         return max(context.wall - sum(context.seconds), 0.0) + GAP * len(context.seconds)

@@ -14,13 +14,13 @@ class ReuseBuffers(Change):
     is_opening = True
 
     def sites(self, context: Context) -> Sequence[Site]:
-        return [] if context.plan.reuse_buffers or len(context.program.steps) < 2 else [WHOLE]
+        return [] if context.plan.reuse_buffers else [WHOLE]
 
     def apply(self, context: Context, sites: Sequence[Site]) -> Plan:
         return replace(context.plan, reuse_buffers=True)
 
     def saving(self, context: Context) -> float:
-        return 0.0 if context.device.estimated else SHARE * sum(context.seconds)
+        return 0.0 if context.device.estimated or len(context.seconds) < 2 else SHARE * sum(context.seconds)
 
 
 CHANGE = ReuseBuffers()

@@ -29,7 +29,7 @@ from modelblaster.engine.workload.case import Subject
 from modelblaster.engine.workload.scalars import iteration_cost
 from modelblaster.engine.workload.subject import make_subject
 from modelblaster.kb import recall
-from modelblaster.targets.device import CYCLE, Device, DeviceKind, Roofline
+from modelblaster.targets.device import CYCLE, Device, DeviceKind
 from modelblaster.targets.language import Language
 
 GRACE = 1.0  # seconds to stop workers and save outcomes
@@ -74,7 +74,7 @@ class Assistant:
         subject = replace(
             subject, cases=tuple(replace(e, scalars={**e.scalars, **errand.sizes}) for e in subject.cases)
         )
-        seconds = _draft_seconds(subject, errand.device, errand.limits)
+        seconds = _draft_seconds(subject, errand)
         scout = Scout(Context(subject, errand.device, errand.precision), errand.limits, self._experience, 2 * seconds)
         self._scouts[errand.text] = subject, scout, seconds
         return subject, scout, seconds
@@ -85,12 +85,12 @@ def _subject(text: str, device: Device) -> Subject:
     return make_subject(unit, unit.kernels[0], device.kind)
 
 
-def _draft_seconds(subject: Subject, device: Device, limits: Roofline) -> float:
-    case = subject.cases[0]
+def _draft_seconds(subject: Subject, errand: Scouting) -> float:
+    case, device, limits = subject.cases[0], errand.device, errand.limits
     iterations = count_iterations(subject, 0, case.scalars)
     if device.estimated:
         return iterations * iteration_cost(subject.kernel) * _SCALAR_ITERATION
-    bounds = [iterations * _DRAFT_OPERATIONS[device.kind] / limits.flops]
+    bounds = [max(iterations, errand.operations / 2) * _DRAFT_OPERATIONS[device.kind] / limits.flops]
     if device.kind is DeviceKind.GPU:
         bounds.append(iterations / math.prod(case.launch.threads(case.scalars)) * _GPU_ITERATION)
         bounds.append(estimate_work(subject, device.kind).strided_bytes / (_STRIDED_RATE * device.compute_units))

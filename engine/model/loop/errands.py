@@ -23,6 +23,7 @@ class Scouting:
 
     text: str  # the draft
     sizes: Mapping[str, int]  # of its heaviest launch, of which its workload may be a part
+    operations: int  # in that launch
     device: Device
     limits: Roofline
     precision: Precision

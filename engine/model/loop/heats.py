@@ -12,6 +12,7 @@ from modelblaster.engine.episode.results import Options
 from modelblaster.engine.model.loop.assistants import Assistants
 from modelblaster.engine.model.loop.budget import WARM
 from modelblaster.engine.model.loop.builds import Build, Lowered, RefusedError
+from modelblaster.engine.model.loop.costs import operations_of
 from modelblaster.engine.model.loop.culprits import first_culprit, named_in
 from modelblaster.engine.model.loop.errands import Scouted, Scouting
 from modelblaster.engine.model.loop.journal import note
@@ -105,16 +106,15 @@ class Heats:
 
     async def _scout(self, lowered: Lowered, slot: Slot, deadline: float) -> None:
         costs, launches = self.kernels.costs, lowered.launches[slot.kernel.name]
-        sizes = dict(max(launches, key=lambda each: costs.floor(each, lowered)).sizes)
+        heaviest = max(launches, key=lambda each: costs.floor(each, lowered))
+        about = slot.draft.text, dict(heaviest.sizes), operations_of(heaviest, lowered), costs.device, costs.limits
         count = 2 if slot.heats else 1
         async with self.assistants.turn():
             if time.monotonic() > deadline:
                 slot.fruitless += 1
                 return
             speedups, hint = slot.speedups(launches), self.kernels.hint(slot)
-            errand = Scouting(
-                slot.draft.text, sizes, costs.device, costs.limits, self.options.precision, speedups, hint, count
-            )
+            errand = Scouting(*about, self.options.precision, speedups, hint, count)
             try:
                 found: Scouted = await self.assistants.ask(errand)
             except RefusedError as error:

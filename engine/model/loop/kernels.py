@@ -11,8 +11,8 @@ from modelblaster.engine.model.loop.regions import call_key
 from modelblaster.engine.model.loop.results import Version
 from modelblaster.engine.model.loop.shelf import Shelf
 from modelblaster.engine.model.loop.slots import Sizes, Slot, code_of
-from modelblaster.engine.model.loop.workloads import cut
 from modelblaster.engine.model.program import Call, Launch, Step
+from modelblaster.engine.model.workloads import cut
 from modelblaster.kb.recall import Steps
 
 OPTIMISM = 0.85  # of the time that a new step is forecast to take: a trial costs less than a missed gain

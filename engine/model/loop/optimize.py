@@ -139,7 +139,7 @@ class _Run:
         self._clock = Clock(options.budget)
         self._announce("exporting the model")
         assistants = await stack.enter_async_context(Assistants())
-        await assistants.warm((cores() - 1) * (options.budget >= _LEAST_TO_SCHEDULE))
+        await assistants.warm((cores() - 1) * (options.budget >= _LEAST_TO_SCHEDULE or device.estimated))
         consulting = asyncio.create_task(self._memory.consult())
         try:
             self._graph, interface = await worker.export()
@@ -164,6 +164,7 @@ class _Run:
             Costs(device, limits, scope_of(device), self._memory.precedents), Shelf(device, options.precision)
         )
         lowerer = Lowerer(device.language, assistants)
+        stack.push_async_callback(lowerer.close)
         proposer = Proposer(kernels, lowerer, self._memory, options.precision, has_library=has_library(device))
         episodes = Episodes(Heats(kernels, bench, assistants, options), self._announce)
         advisor = None
@@ -180,9 +181,7 @@ class _Run:
     async def conclude(self, *, interrupted: bool = False) -> ModelResult:
         warnings = []
         if (overrun := -self._clock.left) > _SLACK:
-            warnings.append(
-                f"the least that can be done took {overrun:.1f} s more than the budget of {self._clock.budget:g} s"
-            )
+            warnings.append(f"a verified model took {overrun:.1f} s more than the budget of {self._clock.budget:g} s")
         result = self._result(replace(self.blank, interrupted=interrupted, warnings=tuple(warnings)))
         if result.folder:
             folder, trouble = publish(result.folder, self.out)

@@ -36,18 +36,18 @@ def outcome(search: Search, blank: ModelResult) -> ModelResult:
     assumed = [*assumptions(build.program, search.kernels.costs.device), *secured.confirmation.assumptions]
     assumed += (each for decision in secured.kept for each in decision.assumptions)
     # A kernel's other assumptions are about launches that the model never makes.
-    assumed += (
-        each for version in build.versions.values() for each in version.assumptions if not _LAUNCHING.search(each)
-    )
+    for name, version in build.versions.items():
+        assumed += (
+            f"in {name}, " * ("`" in each) + each for each in version.assumptions if not _LAUNCHING.search(each)
+        )
+    before = secured.comparison.before if secured.comparison else sum(search.kernels.profile(build))
     return replace(
         result,
         status=Status.IMPROVED if secured.comparison else Status.UNCHANGED,
         reason="" if secured.comparison else _why_unchanged(search, blank),
         verified=True,
         comparison=secured.comparison,
-        baseline_seconds=secured.comparison.before
-        if secured.comparison
-        else sum(search.kernels.profile(build)) or None,
+        baseline_seconds=before or None,
         partitions=partitions(build, search.kernels, search.vetter.broken),
         assumptions=tuple(dict.fromkeys(assumed)),
         checks=secured.confirmation.checks,

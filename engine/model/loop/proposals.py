@@ -87,9 +87,9 @@ class Proposer:
     async def opening(self, start: Lowered, at: float) -> tuple[Lowered, list[Decision]]:
         """With every change that nearly always pays, and a decision for each of those that has any effect."""
         proposals, plans = [], [start.plan]
-        for change in (each for each in changes().values() if each.is_opening):
+        for change in changes().values():
             context = replace(self.context(start), plan=plans[-1])
-            if sites := tuple(change.sites(context)):
+            if change.opens(context) and (sites := tuple(change.sites(context))):
                 proposals.append(Proposal(change, sites))
                 plans.append(change.apply(context, sites))
         stages = await asyncio.gather(*map(self.lowerer, plans))

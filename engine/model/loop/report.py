@@ -39,7 +39,7 @@ def headline(result: ModelResult) -> str:
     remarks = ["estimated"] * result.comparison.estimated + ["relaxed precision"] * (
         result.precision is Precision.RELAXED
     )
-    remarks += ["by an algebraic collapse"] * bool(result.collapses)
+    remarks += ["with an algebraic collapse"] * bool(result.collapses)
     return f"{words} ({', '.join(remarks)})" if remarks else words
 
 

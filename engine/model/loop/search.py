@@ -1,6 +1,8 @@
 """The outer loop: open with what nearly always pays, then try changes and tune kernels until a round gains nothing."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from modelblaster.engine.model.changes.change import Plan
@@ -20,7 +22,12 @@ from modelblaster.targets.errors import DeviceError
 
 WORTH_A_HEAT = 0.005  # of the model's time
 HEAT_CHANCE = 0.4  # the share of what a heat may save that it does, beside a change's merit
+FEW_KERNELS = 16  # for RVV, where scalar code is hardly worth writing, so many get a schedule whatever the budget
+LEAST_TO_OPEN = 3.0  # seconds
+GRACE = 0.1  # of the budget, by which a first confirmation may run over: the search is for nothing without it
 SLOW_DRAFT = 0.2  # seconds, by estimate: with no schedule for it, such a kernel is never run at its full size
+
+Stage = Callable[[], Awaitable[None]]
 
 
 class Search:
@@ -36,37 +43,66 @@ class Search:
     async def run(self, graph: Graph) -> None:
         """Raises `RefusedError` if the plain lowering is the baseline, and cannot be verified."""
         library = library_nodes(graph) if self.proposer.has_library else frozenset()
-        self.standing.advance(await self.proposer.lowerer(Plan(graph, Strategy(library=library))))
-        if not self.proposer.has_library:
-            await self.securer.meet_baseline()
+        first = Plan(graph, Strategy(library=library))
+        if self.heats.assistants.size > 2:  # the opening will ask for these
+            for fuse in (False, True):
+                self.proposer.lowerer.start(first.with_strategy(fold=True, fuse=fuse))
+        self.standing.advance(await self.proposer.lowerer(first))
+        is_minimal = self.kernels.costs.device.estimated and len(self.standing.working.launches) <= FEW_KERNELS
+        with self.budget.suspended() if is_minimal else nullcontext():
+            if not self.proposer.has_library:
+                await self._meet_baseline()
+            goes_on = not is_minimal or await self._guarded(self._open, self.securer.secure, grace=None)
+        if goes_on and self.budget.spare > WARM * self.budget.took["profile"]:
+            await self._improve([] if is_minimal else [self._open])
+        if self.standing.secured is None and not self.proposer.has_library:
+            await self.securer.secure_baseline()
+
+    async def _meet_baseline(self) -> None:
+        """It is mostly the compiler's time, so the first schedules are worked out meanwhile."""
+
+        async def scout() -> None:
+            with suppress(RefusedError):
+                if self.budget.spare > LEAST_TO_OPEN:
+                    plan, _ = await self.proposer.opening(self.standing.working, 0.0)
+                    await self.heats.scout(plan, self.heats.fresh(plan))
+
+        scouting = asyncio.create_task(scout())
         try:
-            if self.budget.spare > WARM * self.budget.took["profile"]:
-                async with self.budget.clock.limit(self.budget.clock.left):
-                    await self._improve()
+            await self.securer.meet_baseline()
+            if self.budget.spare > 0:
+                await scouting
+        finally:
+            scouting.cancel()
+
+    async def _improve(self, first: Sequence[Stage]) -> None:
+        if not await self._guarded(*first, self.securer.secure_if_due, self._rounds):
+            return
+        reserved, secured = self.budget.confirmation, self.standing.secured
+        grace = 0.0 if secured and secured.comparison else GRACE * self.budget.clock.budget
+        if await self._guarded(self.securer.secure, grace=grace):
+            # Until the first confirmation its cost is a guess, and may have left time over.
+            has_more = not self.is_exhausted and self.budget.confirmation < reserved
+            await self._guarded(*[self._rounds, self.securer.secure] * has_more, self.securer.sharpen)
+
+    async def _guarded(self, *stages: Stage, grace: float | None = 0.0) -> bool:
+        """Whether they ran to the end, by the budget's and `grace` seconds more. What is confirmed stands anyway."""
+        try:
+            async with asyncio.timeout(None if grace is None else self.budget.clock.left + grace):
+                for stage in stages:
+                    await stage()
         except TimeoutError:
             note("the budget ran out")
             self.is_exhausted = False
         except RefusedError as error:
             self.standing.setback = str(error)
-        except (DeviceError, OSError) as error:
-            self.warnings.append(f"the search ended early: {error}")
         except Exception as error:
-            self.warnings.append(f"the search ended early, on {our_fault(error)}")
-        if self.standing.secured is None and not self.proposer.has_library:
-            await self.securer.secure_baseline()
-
-    async def _improve(self) -> None:
-        await self._open()
-        if self.proposer.has_library:
-            await self.securer.compare(self.kernels.best(self.standing.working))
-        await self.securer.secure_if_due()
-        await self._rounds()
-        reserved = self.budget.confirmation
-        await self.securer.secure()
-        if not self.is_exhausted and self.budget.confirmation < reserved:  # until the first, its cost is a guess
-            await self._rounds()
-            await self.securer.secure()
-        await self.securer.sharpen()
+            cause = str(error) if isinstance(error, DeviceError | OSError) else our_fault(error)
+            self.warnings.append(f"the search ended early: {cause}")
+            self.standing.setback = self.warnings[-1]
+        else:
+            return True
+        return False
 
     async def _rounds(self) -> None:
         while self.budget.spare > 0:
@@ -91,6 +127,8 @@ class Search:
             note(f"the opening was refused: {error}")
             self.standing.refused += (replace(each, kept=False, reason=str(error)) for each in decisions)
             self.standing.plans[-1] = await self._admitted(self.standing.working)
+        if self.proposer.has_library:
+            await self.securer.compare(self.kernels.best(self.standing.working))
 
     async def _admitted(self, plan: Lowered) -> Lowered:
         """With a first schedule for each kernel, timed and checked."""

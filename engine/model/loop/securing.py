@@ -44,14 +44,14 @@ class Securer:
         self.standing.baseline = plain = self.kernels.drafts(self.standing.working)
         self.bench.pinned = {plain}
         try:
-            if clock.left > 0:
+            if self.budget.spare > 0:
                 self.kernels.note(plain, await self.bench.profile(plain))
         except RefusedError as error:
             note(f"the plain lowering does not run: {error}")
         seconds = sum(self.kernels.profile(plain))
         self.budget.baseline_seconds = 0.0 if is_estimated else seconds
         cost = self.budget.took["profile"] if is_estimated else THOROUGH_RUNS * seconds
-        if not seconds or not clock.budget / 20 < cost < clock.left / 2:
+        if not seconds or not (self.budget.is_suspended or clock.budget / 20 < cost < clock.left / 2):
             await self.secure_baseline()
 
     async def secure_baseline(self) -> None:
@@ -68,7 +68,8 @@ class Securer:
     async def compare(self, build: Build) -> None:
         """With the baseline, which also tells how long a whole call takes."""
         if build != self._compared:
-            self.standing.latest = await self.trials.compare(build, self.standing.baseline)
+            self.standing.latest = await self.trials.compare(build, self.standing.baseline, is_decisive=True)
+            self.budget.is_behind = not self.standing.latest.is_faster
             self._compared, self.trials.proposer.wall = build, self.standing.latest.after
 
     async def secure_if_due(self) -> None:
@@ -134,11 +135,11 @@ class Securer:
         standing = self.standing
         note(f"the working plan failed: {reason}")
         if standing.secured and standing.secured.build.lowered is standing.working:
-            raise RefusedError(reason)
+            raise RefusedError(f"a faster model failed its check: {reason}")
         if self.trials.proposer.has_library and len(standing.plans) <= 2:
             standing.plans[-1] = await self.vetter.mend(standing.working, self.kernels.best, thorough=True)
             if standing.working is not build.lowered:
                 return
         if len(standing.plans) == 1:
-            raise RefusedError(reason)
+            raise RefusedError(f"a faster model failed its check: {reason}")
         standing.retreat(reason)

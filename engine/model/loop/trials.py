@@ -48,13 +48,19 @@ class Trials:
         note(f"{proposal.change.name} at {len(proposal.sites)} sites: {refusal or 'kept'}")
         return now if refusal else after, decisions
 
-    async def compare(self, build: Build, against: Build | None, patience: float = 1.0) -> Comparison:
+    async def compare(
+        self, build: Build, against: Build | None, patience: float = 1.0, *, is_decisive: bool = False
+    ) -> Comparison:
         if against and self.bench.device.estimated:  # an estimate is the same every time
             before, after = (max(sum(self.kernels.profile(each)), 1e-9) for each in (against, build))
             return Comparison(before, after, before / after, (before / after,) * 2, estimated=True)
         seconds = min(max(self.clock.budget / 100, 0.3), 1.5) * patience
         found = await self.bench.time(build, against, seconds)
-        if found.speedup > MARGIN and not found.is_faster and self.budget.spare > 3 * self.budget.took["time"]:
+        if (
+            found.speedup > MARGIN
+            and not found.is_faster
+            and (is_decisive or self.budget.spare > 3 * self.budget.took["time"])
+        ):
             return await self.bench.time(build, against, 3 * max(seconds, self.budget.took["time"] / 2))
         return found
 

@@ -85,7 +85,9 @@ class Workbench:
     async def profile(self, build: Build, *, is_repeat: bool = False) -> list[float]:
         """A repeat compiles nothing, so says nothing of what the next will cost."""
         with self._timed("repeat" if is_repeat else "profile"):
-            return await _with_room(partial(self.worker.profile, await self.folder(build)))
+            found = await _with_room(partial(self.worker.profile, await self.folder(build)))
+        self.budget.model_seconds = self.budget.model_seconds or sum(found)
+        return found
 
     @contextmanager
     def _timed(self, request: str) -> Iterator[None]:

@@ -26,11 +26,14 @@ def cut(text: str, device: Device, moved: float, operations: float) -> str:
         return text
     workload = notes.workloads[0]
     sizes = {name: int(try_evaluate(each.expr, {}) or 0) for name, each in workload.scalars.items()}
-    assert notes.launch and workload.line
-    line = workload.line.text
-    for name, size in _halved(sizes, notes, excess, device).items():
-        line = re.sub(rf"(?<!\S){name}={sizes[name]}(?!\S)", f"{name}={size}", line)
-    return text.replace(f"@workload{workload.line.text}", f"@workload{line}")
+    return with_workload(text, _halved(sizes, notes, excess, device))
+
+
+def with_workload(text: str, sizes: Mapping[str, int]) -> str:
+    def resized(line: re.Match[str]) -> str:
+        return re.sub(r"(?<= )(\w+)=(\d+)(?!\S)", lambda each: f"{each[1]}={sizes.get(each[1], each[2])}", line[0])
+
+    return re.sub("@workload.*", resized, text)
 
 
 def _annotations(text: str, device: Device) -> Annotations | None:
