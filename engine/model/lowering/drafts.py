@@ -9,6 +9,7 @@ from operator import mul
 from modelblaster.engine.ir.build import Builder
 from modelblaster.engine.ir.expressions import Binary, Cast, Expr, Name, Thread, as_expr
 from modelblaster.engine.ir.printer import Printer, show
+from modelblaster.engine.ir.statements import Declare
 from modelblaster.engine.ir.types import INT, LONG, Space
 from modelblaster.engine.model.lowering.body import Body
 from modelblaster.engine.model.lowering.index import Axis, Lookup
@@ -76,7 +77,7 @@ def draft(loops: Loops, language: Language, hints: Mapping[str, str]) -> tuple[D
         language,
         _preamble(language, {term.dtype for term in (*loops.terms, *(each for each, _ in loops.stores))}),
         (
-            *(printer.pointer(each.type) + each.id for each in buffers.values()),
+            *(printer.simple(Declare(each)) for each in buffers.values()),
             *(f"int {each.id}" for each in sizes.values),
         ),
         tuple(printer.body(code.body, 1)),
@@ -95,7 +96,8 @@ def _scale(loops: Loops) -> int:
 
 
 def _buffer(code: Builder, hint: str, load: Load, *, is_written: bool) -> Name:
-    of = replace(element_type(load.dtype), depth=1, space=Space.GLOBAL, const=not is_written)
+    is_distinct = code.language is Language.CUDA  # no element that a kernel writes is reached through another buffer
+    of = replace(element_type(load.dtype), depth=1, space=Space.GLOBAL, const=not is_written, restrict=is_distinct)
     return code.name(f"{hint}_out" if hint and is_written else "out" if is_written else hint or "x", of)
 
 
