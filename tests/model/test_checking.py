@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from modelblaster.engine.model.problem import Problem
+from modelblaster.engine.model.pytorch import reference, tolerance
 from modelblaster.engine.model.pytorch.candidates import Candidates
 from modelblaster.engine.model.pytorch.checking import Checker
 from modelblaster.engine.model.pytorch.subject import Subject
@@ -140,6 +141,19 @@ def test_folding_is_held_to_fresh_statistics(tmp_path, epsilon, verdict):
     assert check(tmp_path, "s.bn(x)", FOLDED.format(epsilon), evaluating=True).verdict is verdict
     unshifted = FOLDED.format(epsilon).replace("- s.bn.running_mean", "")
     assert check(tmp_path, "s.bn(x)", unshifted, evaluating=True, thorough=False).verdict is Verdict.DIFFERS
+
+
+def test_large_tensors_are_compared_in_parts(tmp_path, monkeypatch):
+    for module, name in (
+        (tolerance, "_CHUNK"),
+        (tolerance, "_SAMPLE"),
+        (tolerance, "_MOST_DOUBTS"),
+        (reference, "_LARGE"),
+    ):
+        monkeypatch.setattr(module, name, 700)
+    assert check(tmp_path, *RIGHT["a product in a row"][:2]).verdict is Verdict.SAME
+    assert check(tmp_path, *WRONG["TF32"][:2]).verdict is Verdict.DIFFERS
+    assert "output[39, 95] is 0" in check(tmp_path, *WRONG["one element"][:2]).reason
 
 
 def test_relaxed_precision_allows_tf32_and_no_more(tmp_path):

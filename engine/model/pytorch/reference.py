@@ -18,6 +18,8 @@ from modelblaster.engine.model.pytorch.widening import Widening, wide
 # Each is a seed and a size in ulps. One of two opposite nudges tips any comparison that is near enough to a tie.
 _PROBES = ((1, 1), (2, 1), (3, 1), (4, 8), (4, -8), (5, 64), (5, -64), (6, 64), (6, -64))
 
+_LARGE = 1 << 24  # elements
+
 
 class Original:
     """What one call shows of the model."""
@@ -143,7 +145,7 @@ def _is_narrow(value: Any) -> bool:
 
 def _rounded(tensor: torch.Tensor) -> torch.Tensor:
     """Half the memory. A small result keeps its digits, as the model may return float64 of its own accord."""
-    return tensor.float() if tensor.dtype is torch.float64 and tensor.numel() > 1 << 24 else tensor
+    return tensor.float() if tensor.dtype is torch.float64 and tensor.numel() > _LARGE else tensor
 
 
 def _other_kind(name: str, expected: Any, got: Any, is_output: bool) -> str | None:
