@@ -104,6 +104,7 @@ class Job:
         self._options, self._device = options, device
         self._searcher, self._witness = Child("bench.models.searcher"), Child("bench.models.witness")
         self._ends = time.monotonic() + options.stop_after
+        self._searcher.start("warm", device, options.results)
 
     def prepare(self, task: Task) -> tuple[Problem, int, int]:
         options, problem = self._options, read_problem(task.path, workload=task.workload)

@@ -7,13 +7,20 @@ from pathlib import Path
 
 from bench.models.tasks import Record
 from modelblaster.engine.episode.results import Options
-from modelblaster.engine.model.client import reusing_workers
+from modelblaster.engine.model.client import ModelWorker, reusing_workers
 from modelblaster.engine.model.loop.optimize import optimize_model
 from modelblaster.engine.model.problem import Problem
 from modelblaster.engine.model.program import Implementation
 from modelblaster.targets.device import Device
+from modelblaster.targets.roofline import roofline
 
 _SLOWEST = 8
+_TRIFLE = """
+import torch
+class Model(torch.nn.Conv1d):
+    def __init__(self): super().__init__(2, 2, 1)
+def get_inputs(): return [torch.ones(2, 2, 2)]
+"""
 
 
 @cache
@@ -21,6 +28,17 @@ def _runner() -> tuple[asyncio.Runner, AsyncExitStack]:
     runner, stack = asyncio.Runner(), AsyncExitStack()
     runner.run(stack.enter_async_context(reusing_workers()))
     return runner, stack
+
+
+def warm(device: Device, folder: Path) -> None:
+    """Loads PyTorch and measures the device, which would else come out of the first problem's budget alone."""
+
+    async def export() -> None:
+        async with ModelWorker(Problem(folder / "trifle.py", _TRIFLE), device) as worker:
+            await worker.export()
+        await roofline(device)
+
+    _runner()[0].run(export())
 
 
 def search(record: Record, problem: Problem, device: Device, options: Options, out: Path) -> Record:

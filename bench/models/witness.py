@@ -29,7 +29,7 @@ from modelblaster.targets import lock
 from modelblaster.targets.device import Device
 
 _SEED = 987_654
-_ROUNDS, _LEAST_ROUNDS, _TIMING_SECONDS = 100, 10, 1.0
+_ROUNDS, _LEAST_ROUNDS, _TIMING_SECONDS = 100, 10, 0.5
 _LOOKED_AT = 1 << 24  # elements of an output
 
 warnings.simplefilter("ignore")

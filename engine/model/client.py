@@ -37,7 +37,7 @@ NO_TORCH = 'whole models need PyTorch: run `pip install torch`, or `pip install 
 
 _COMMAND = (sys.executable, "-P", "-s", str(Path(__file__).parent / "pytorch" / "start.py"))
 # Where weights and caches are kept, and how many threads to use. Named one by one, as a prefix could match a secret.
-_SETTINGS = ("HOME", "XDG_CACHE_HOME", "MODELBLASTER_HOME", "TORCH_HOME", "HF_HOME", "OMP_NUM_THREADS")
+_SETTINGS = "HOME XDG_CACHE_HOME MODELBLASTER_HOME TORCH_HOME HF_HOME PYTHONPYCACHEPREFIX OMP_NUM_THREADS"
 _PATIENCE_SECONDS = 600.0
 _idle: ContextVar[dict[Device, Process] | None] = ContextVar("idle", default=None)
 
@@ -104,7 +104,7 @@ class ModelWorker:
         """Whether the folder's `ModelNew` is the model. Only a thorough check is enough to offer it."""
         try:
             if self.device.language is Language.CUDA:
-                await self._build([folder], timeout)
+                await self._stage([folder], timeout, warm=False)
             reply = await self._sharing(
                 {"op": "check", "folder": str(folder.absolute()), "thorough": thorough}, timeout
             )
@@ -131,24 +131,22 @@ class ModelWorker:
             before, after = [sum(await self.profile(each, 0, timeout)) for each in (against, folder)]
             speedup = before / after if after else 1.0
             return Comparison(before, after, speedup, (speedup, speedup), estimated=True)
-        folders = await self._build([against, folder], timeout)
-        await self._sharing({"op": "warm", "folders": folders}, timeout)
+        await self._stage([against, folder], timeout, warm=True)
         async with lock.exclusive(self.device):
-            reply = await self._ask({"op": "time", "folders": folders, "seconds": seconds}, timeout)
+            reply = await self._ask({"op": "time", "seconds": seconds}, timeout)
         return interval.compare([(float(before), float(after)) for before, after in reply["pairs"]])
 
     async def profile(self, folder: Path, seconds: float = 0.3, timeout: float = _PATIENCE_SECONDS) -> list[float]:
         """The seconds of each of the program's steps, from about `seconds` of runs. May raise `KernelError`."""
-        folders = await self._build([folder], timeout)
+        await self._stage([folder], timeout, warm=self.device.language is Language.CUDA)
         async with nullcontext() if self.device.estimated else lock.exclusive(self.device):
-            reply = await self._ask({"op": "profile", "folders": folders, "seconds": seconds}, timeout)
+            reply = await self._ask({"op": "profile", "seconds": seconds}, timeout)
         return [float(each) for each in reply["seconds"]]
 
-    async def _build(self, folders: Sequence[Path | None], timeout: float) -> list[str | None]:
-        """Compiling holds no lock: a timing job would wait for it, and everyone else for that."""
+    async def _stage(self, folders: Sequence[Path | None], timeout: float, *, warm: bool) -> None:
+        """Compiling and a first call hold no lock: a timing job would wait for them, and everyone else for that."""
         named = [str(each.absolute()) if each else None for each in folders]
-        await self._ask({"op": "build", "folders": named}, timeout)
-        return named
+        await self._ask({"op": "stage", "folders": named, "warm": warm}, timeout)
 
     async def _sharing(self, message: Message, timeout: float) -> Message:
         process = await self._open()
@@ -183,7 +181,7 @@ class ModelWorker:
             "seed": self._seed,
             "precision": self._precision,
             "folder": str(Path.cwd()),
-            "settings": {name: os.environ[name] for name in _SETTINGS if name in os.environ},
+            "settings": {name: os.environ[name] for name in _SETTINGS.split() if name in os.environ},
         }
 
 

@@ -20,7 +20,7 @@ class Candidate:
     def __init__(self, model: Any) -> None:
         self.model = model
         self.weights = ""  # what it was last given
-        self.is_built = self.is_warm = False
+        self.is_warm = False
         self._unobserved = object.__new__(nn.Module)
         self._unobserved.__dict__ = vars(model)
 
@@ -59,7 +59,6 @@ class Candidate:
             raise BuildError(str(error).partition("\n")[0]) from error
         if reason:
             raise BuildError(f"it does not run its kernels: {reason}")
-        self.is_built = True
 
 
 class Candidates:
@@ -78,9 +77,6 @@ class Candidates:
             candidate.take("own", state_of(self._subject.model))
         candidate.insist(call)
         return candidate
-
-    def is_ready(self, folder: Path | None) -> bool:
-        return self._eager is not None if folder is None else self.get(folder).is_built
 
     def get(self, folder: Path) -> Candidate:
         key = folder, _digest(folder)

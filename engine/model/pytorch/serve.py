@@ -6,6 +6,7 @@ import os
 import sys
 import traceback
 import warnings
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -31,6 +32,7 @@ def serve() -> None:
         message = json.loads(requests.read(protocol.LENGTHS.unpack(lengths)[0]))
         replies.write(protocol.frame(server.answer(message), 0))
         replies.flush()
+        server.tidy(message)
 
 
 class _Server:
@@ -57,15 +59,24 @@ class _Server:
             return protocol.describe_error(WorkerCrashError(f"{type(error).__name__}: {error}".partition("\n")[0]))
         return {}
 
+    def tidy(self, message: Message) -> None:
+        """After the reply, by which the supervisor lets go of the device."""
+        if self._session and message["op"] != "stage":
+            from modelblaster.engine.model.pytorch.session import release
+
+            with suppress(RuntimeError):  # of a context that is ruined, as the reply has said
+                release()
+
     def _open(self, message: Message) -> None:
         self._close()
         os.environ.update(message["settings"])
         os.environ.pop("CUDA_CACHE_DISABLE", None)  # cuDNN compiles some of its kernels as it goes
         os.environ["OMP_WAIT_POLICY"] = "passive"  # or PyTorch's threads spin on the cores that a kernel is timed on
         os.chdir(message["folder"])
+        sys.pycache_prefix = os.environ.get("PYTHONPYCACHEPREFIX") or sys.pycache_prefix
         if "torch" not in sys.modules and _lacks_bytecode():
             self._writes_bytecode, sys.dont_write_bytecode = True, False
-            sys.pycache_prefix = str(cache_dir() / "bytecode")
+            sys.pycache_prefix = sys.pycache_prefix or str(cache_dir() / "bytecode")
         try:
             from modelblaster.engine.model.pytorch.session import Session
         except (ImportError, OSError) as error:

@@ -15,7 +15,8 @@ from modelblaster.engine.errors import InputError
 from modelblaster.engine.model import wire
 from modelblaster.engine.model.problem import NotExportableError, Problem
 from modelblaster.engine.model.pytorch import timing
-from modelblaster.engine.model.pytorch.candidates import Candidates
+from modelblaster.engine.model.pytorch.calling import Call
+from modelblaster.engine.model.pytorch.candidates import Candidate, Candidates
 from modelblaster.engine.model.pytorch.checking import Checker
 from modelblaster.engine.model.pytorch.exporting import rehearse, trace
 from modelblaster.engine.model.pytorch.subject import Subject, modules_under, one_line
@@ -36,32 +37,31 @@ class Session:
         self._subject = Subject(problem, self._device, opening["seed"])
         self._candidates = Candidates(self._subject)
         self._checker = Checker(self._subject, self._candidates, Precision(opening["precision"]))
+        self._staged: tuple[list[Candidate], Call] | None = None
 
     def answer(self, message: Message) -> Message:
-        try:
-            with torch.no_grad(), self._translating_errors():
-                return self._dispatch(message)
-        finally:
-            _release()
-
-    def _dispatch(self, message: Message) -> Message:
-        match message["op"]:
-            case "rehearse" | "export" as op:
-                return self._export(op)
-            case "check":
-                return asdict(self._checker.check(Path(message["folder"]), message["thorough"]))
-        if message["op"] == "build" and all(self._candidates.is_ready(each) for each in _folders(message)):
-            return {}
-        call = self._subject.inputs(self._subject.seed)
-        sides = [self._candidates.ready(each, call) for each in _folders(message)]
-        match message["op"]:
-            case "time":
+        with torch.no_grad(), self._translating_errors():
+            match message["op"]:
+                case "rehearse" | "export" as op:
+                    return self._export(op)
+                case "check":
+                    self._staged = None
+                    return asdict(self._checker.check(Path(message["folder"]), message["thorough"]))
+                case "stage":
+                    return self._stage([Path(each) if each else None for each in message["folders"]], message["warm"])
+            assert self._staged
+            (sides, call), self._staged = self._staged, None
+            if message["op"] == "time":
                 return {"pairs": timing.pairs(sides, call, self._device, message["seconds"])}
-            case "profile":
-                return {"seconds": timing.profile(sides[0], call, message["seconds"])}
-            case "warm":
-                for side in sides:
-                    side.warm(call)
+            return {"seconds": timing.profile(sides[0], call, message["seconds"])}
+
+    def _stage(self, folders: list[Path | None], warm: bool) -> Message:
+        """All that can be done before the device is held for the timing that follows."""
+        self._staged = None
+        call = self._subject.inputs(self._subject.seed)
+        self._staged = [self._candidates.ready(each, call) for each in folders], call
+        for side in self._staged[0] if warm else ():
+            side.warm(call)
         return {}
 
     def _export(self, op: str) -> Message:
@@ -93,10 +93,6 @@ class Session:
                     raise WorkerCrashError(one_line(error)) from None
 
 
-def _folders(message: Message) -> list[Path | None]:
-    return [Path(each) if each else None for each in message["folders"]]
-
-
 def torch_device(device: Device) -> torch.device:
     """Where the tensors are. Kernels for OpenCL and RVV take them from the host."""
     if device.language is not Language.CUDA:
@@ -114,10 +110,10 @@ def forget(folder: Path) -> None:
         del sys.modules[name]
     torch.set_default_dtype(torch.float32)
     gc.collect()
-    _release()
+    release()
 
 
-def _release() -> None:
+def release() -> None:
     if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
         gc.collect()
         torch.cuda.empty_cache()  # episodes share the card

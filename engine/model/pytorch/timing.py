@@ -15,7 +15,7 @@ from modelblaster.engine.verify import interval
 _MOST_PAIRS = 400
 _WORTH_PROVING = 1.05
 _OVERTIME = 4  # times the seconds allowed
-_MOST_PROFILES = 7
+_MOST_PROFILES = 5
 _WARM_CALLS = 3  # a CUDA graph is captured on the second
 _FLUSH_BYTES = 1 << 28
 
@@ -46,10 +46,11 @@ def pairs(sides: Sequence[Candidate], call: Call, device: torch.device, seconds:
 
 def profile(candidate: Candidate, call: Call, seconds: float) -> list[float]:
     """The median of each step, over the passes that fit."""
-    passes, deadline = [candidate.model.profile(*call.args, **call.kwargs)], time.monotonic() + seconds
-    while len(passes) < _MOST_PROFILES and time.monotonic() + 2 * sum(passes[0]) < deadline:
-        passes.append(candidate.model.profile(*call.args, **call.kwargs))
-        if passes[-1] == passes[0]:  # an estimate
+    passes: list[list[float]] = []
+    started = time.monotonic()
+    while not passes or (time.monotonic() - started) * (1 + 1 / len(passes)) < seconds:
+        passes.append(candidate.model._profile(*call.args, **call.kwargs))
+        if len(passes) == _MOST_PROFILES or passes[0] in passes[1:]:  # an estimate never changes
             break
     return [statistics.median_low(each) for each in zip(*passes, strict=True)]
 
@@ -62,7 +63,7 @@ def _is_enough(found: list[tuple[float, float]], spent: float) -> bool:
         return spent > _OVERTIME
     if len(found) < interval.SIGN_TEST_PAIRS:
         return spent > 1
-    return high < 1.02 * low or spent > (0.3 if low > 1.1 or high < 1.03 else 1)
+    return high < 1.02 * low or spent > (0.15 if low > 1.1 or high < 1.03 else 0.3 if low > 1.03 else 1)
 
 
 def _host_clock(side: Candidate, call: Call) -> float:
