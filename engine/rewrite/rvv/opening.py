@@ -14,7 +14,7 @@ from modelblaster.engine.ir.statements import Assign, Body, Declare, Empty, For,
 from modelblaster.engine.ir.walk import expand, find, map_bodies, names_in, substitute, transform_body
 from modelblaster.engine.rewrite.rvv.elements import converted
 from modelblaster.engine.rewrite.rvv.jam import unrolled
-from modelblaster.engine.rewrite.rvv.straighten import versioned
+from modelblaster.engine.rewrite.rvv.straighten import varying_names, versioned
 
 _SHORT = 4  # iterations, for a loop that is written out
 _SHORT_INTEGER = 5  # sums of known length stay narrow, which is worth more code
@@ -36,6 +36,7 @@ def tables_in(body: Body) -> Tables:
 def opened(loop: For, tables: Tables) -> For:
     """Interleaved fields and the ranges of small sums then show."""
     counters = declared(loop.init)
+    varying = varying_names(loop.body, span.name) if (span := counted(loop)) else set()
 
     def visit(body: Body) -> Body:
         done: list[Stmt] = []
@@ -43,22 +44,23 @@ def opened(loop: For, tables: Tables) -> For:
             statement = map_bodies(statement, visit)
             if isinstance(statement, For):
                 statement = _from_common_start(statement, counters) or statement
-            done += (_written_out(statement) if isinstance(statement, For) else None) or (statement,)
+            done += (_written_out(statement, varying) if isinstance(statement, For) else None) or (statement,)
         return tuple(done)
 
     return replace(loop, body=_with_constants(visit(loop.body), tables))
 
 
-def _written_out(loop: For) -> Body | None:
+def _written_out(loop: For, varying: set[str]) -> Body | None:
     integers = all(each.type.is_integer or each.type.depth for each in find(loop, Index))
-    most = _SHORT_PADDED if _is_padded(loop) else _SHORT_INTEGER if integers else _SHORT
+    most = _SHORT_PADDED if _is_padded(loop, varying) else _SHORT_INTEGER if integers else _SHORT
     written = None if any(find(loop.body, For)) else unrolled(loop, most)
     return written if written and len(list(find(written, Stmt))) <= _MOST_STATEMENTS * (1 + 2 * integers) else None
 
 
-def _is_padded(loop: For) -> bool:
+def _is_padded(loop: For, varying: set[str]) -> bool:
     tests = [each.condition for each in find(loop.body, If)]
-    return bool(tests) and not reads_memory(tests) and not any(each.type.is_float for each in find(tests, Expr))
+    is_of_places = not reads_memory(tests) and not any(each.type.is_float for each in find(tests, Expr))
+    return is_of_places and bool(names_in(tests) & varying)
 
 
 def _from_common_start(loop: For, outer: set[str]) -> For | None:
