@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from modelblaster.engine.episode.results import Options, Result, Status
-from modelblaster.engine.model.loop import assistant, optimize, workbench
+from modelblaster.engine.model.loop import assistant, assistants, optimize, workbench
 from modelblaster.engine.model.loop.assistants import Assistants
 from modelblaster.engine.model.program import Call
 from modelblaster.engine.verify.results import Comparison, Confirmation, Failure, Verdict
@@ -48,6 +48,7 @@ class Simulation:
         patch.setattr(workbench, "write", recording)
         patch.setattr(optimize, "ModelWorker", self._open)
         patch.setattr(optimize, "roofline", limits)
+        patch.setattr(assistants, "cores", lambda: 1)
         patch.setattr(Assistants, "ask", ask)
         patch.setattr(Assistants, "warm", limits)
         patch.setattr(assistant, "run_episode", run_episode)

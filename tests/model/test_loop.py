@@ -10,12 +10,12 @@ from modelblaster.engine.episode.results import Result, Status
 from modelblaster.engine.errors import InputError
 from modelblaster.engine.model.changes.change import GraphChange, Site
 from modelblaster.engine.model.changes.registry import changes
-from modelblaster.engine.model.loop import proposals
+from modelblaster.engine.model.loop import assistants, proposals
 from modelblaster.engine.model.loop.errands import Episode, Scouting
 from modelblaster.engine.model.loop.results import Tuning
+from modelblaster.engine.model.loop.workloads import cut
 from modelblaster.engine.model.problem import NotExportableError
 from modelblaster.engine.model.program import Implementation
-from modelblaster.engine.model.workloads import cut
 from modelblaster.kb.store import open_store
 from modelblaster.kb.summary import summarise
 from modelblaster.targets.errors import BuildError
@@ -55,7 +55,7 @@ def kept(result):
 
 def with_slow_products(launch, text):
     """cuDNN wins wherever it is tried."""
-    return 500 * MS if "const float *weight" in text else MS if is_scheduled(text) else 10 * MS
+    return 500 * MS if "weight[" in text else MS if is_scheduled(text) else 10 * MS
 
 
 async def test_kernels_are_fused_and_scheduled_around_the_library(sim):
@@ -85,7 +85,7 @@ async def test_kernels_are_fused_and_scheduled_around_the_library(sim):
 
 
 async def test_sites_are_judged_one_by_one_from_the_same_profile(sim):
-    sim.kernel = lambda launch, text: 50 * MS if "float *weight" in text and "tanh" in text else MS
+    sim.kernel = lambda launch, text: 50 * MS if "weight[" in text and "tanh" in text else MS
     result = await sim.run(TWO_LAYERS)
 
     assert [(each.sites, each.kept) for each in result.decisions if each.change == "generate"] == [
@@ -97,7 +97,8 @@ async def test_sites_are_judged_one_by_one_from_the_same_profile(sim):
 
 @pytest.mark.parametrize(("saved", "is_kept"), [(0.02, False), (0.05, True)])
 async def test_a_change_must_gain_three_percent(sim, saved, is_kept):
-    sim.overhead = lambda choices: MS - 2 * MS * saved * choices["cuda_graph"]
+    sim.kernel = lambda *_: 5e-5
+    sim.overhead = lambda choices: 5e-5 - 1e-4 * saved * choices["cuda_graph"]
     result = await sim.run(CHAIN)
     assert [each.kept for each in result.decisions if each.change == "cuda-graph"] == [is_kept]
 
@@ -227,7 +228,7 @@ async def test_an_episode_has_the_last_word_and_is_not_run_twice(sim):
 
 
 async def test_episodes_go_to_the_kernels_with_most_to_gain(sim):
-    sim.kernel = lambda launch, text: 500 * MS if "float *weight" in text else 3 * MS if "tanh" in text else 1e-6
+    sim.kernel = lambda launch, text: 500 * MS if "weight[" in text else 3 * MS if "tanh" in text else 1e-6
     await sim.run(TWO_LAYERS)
 
     assert ["tanh" in each.text for each in sim.errands if isinstance(each, Episode)] == [True]
@@ -281,15 +282,17 @@ __global__ void first(const float *x, float *y, int M, int N) { y[threadIdx.x] =
     assert cut(text, GPU, 1 << 20, 0) == text
 
 
-async def test_layers_of_unlike_sizes_are_tuned_apart_on_a_gpu(sim):
-    text = """
-class Model(nn.Module):
-    def forward(self, x, y, z):
-        return x.exp().sum(1), y.exp().sum(1), z.exp().sum(1)
+async def test_a_gpu_times_many_designs_of_a_hot_kernel_in_one_profile(sim, monkeypatch):
+    def kernel(launch, text):
+        return 2 * MS if "rival2" in text else 5 * MS
 
-def get_inputs(): return [torch.randn(4096, 64), torch.randn(5000, 96), torch.randn(6000, 1024)]
-"""
-    result = await sim.run(text, max_evals=0)
+    monkeypatch.setattr(assistants, "cores", lambda: 8)
+    sim.kernel, sim.call = kernel, lambda node: 50 * MS
+    result = await sim.run(CHAIN, max_evals=10)
 
-    assert [each.kernel for each in result.partitions] == ["exp_sum_96", "exp_sum_96", "exp_sum_1024"]
-    assert "=5000 " in sim.files()["exp_sum_96"] and "void exp_sum_96(" in sim.files()["exp_sum_96"]
+    raced = max((program for program, _ in sim.written.values()), key=lambda each: len(each.kernels))
+    assert len({each.text for each in raced.kernels.values()}) == len(raced.kernels) >= 4
+    assert all(f"void {name}(" in each.text for name, each in raced.kernels.items())
+    [(name, text)] = sim.files().items()
+    assert text == raced.kernels[f"{name}_rival2"].text.replace("_rival2", "")
+    assert result.status is Status.IMPROVED

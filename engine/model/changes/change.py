@@ -20,7 +20,6 @@ class Plan:
     reuse_buffers: bool = False
     cuda_graph: bool = False
     autotune: bool = False
-    split_by_size: bool = False
 
     def with_strategy(self, **choices: bool | frozenset[str]) -> "Plan":
         return replace(self, strategy=replace(self.strategy, **choices))  # type: ignore[arg-type]

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from modelblaster.engine.model.changes.change import WHOLE, Change, Context, Plan, Site
+from modelblaster.engine.model.graph import refs_in
 from modelblaster.targets.language import Language
 
 MANY_STEPS = 30  # beside which copying the input and the output costs little
+HOST = 3e-5  # seconds that the host may take to issue a step
+COPYING = 3e-12  # seconds for an element
 GAP = 1.5e-6  # seconds between two kernels of a stream, which a profile counts as theirs
 
 
@@ -25,7 +28,14 @@ class CudaGraph(Change):
         return len(context.program.steps) >= MANY_STEPS
 
     def saving(self, context: Context) -> float:
-        return max(context.wall - sum(context.seconds), 0.0) + GAP * len(context.seconds)
+        """Its outputs have to be copied, so a model of a few long steps only loses."""
+        graph = context.plan.graph
+        copying = sum(graph.tensors[name].size for name in refs_in(graph.outputs)) * COPYING
+        return (
+            min(context.wall - sum(context.seconds), HOST * (len(context.seconds) + 2))
+            + GAP * len(context.seconds)
+            - copying
+        )
 
 
 CHANGE = CudaGraph()

@@ -55,15 +55,16 @@ class Assistant:
 
     async def _scout(self, errand: Scouting) -> Scouted:
         subject, scout, seconds = self._scouts.get(errand.text) or await self._meet(errand)
-        await scout.hear({_as_steps(steps): speedup for steps, speedup in errand.speedups.items()})
+        scout.hear({_as_steps(steps): speedup for steps, speedup in errand.speedups.items()})
         variants: list[Variant] = []
-        if not errand.speedups:
-            hinted = errand.hint and await scout.make(_as_steps(errand.hint))
-            is_modelled = not hinted and errand.device.language is Language.RVV
-            first = first_choice(subject, errand.device) if is_modelled else hinted and hinted.variant
+        if not errand.speedups and not errand.part:
+            first = await scout.make(_as_steps(errand.hint))
+            if not first and errand.device.language is Language.RVV:
+                first = first_choice(subject, errand.device)
             variants += [first] if first else []
-        while len(variants) < errand.count and (design := await scout.propose()) and design.variant:
-            variants.append(design.variant)
+        more = scout.settings(*errand.part) if errand.part else scout.proposals()
+        while len(variants) < errand.count and (variant := await anext(more, None)):
+            variants.append(variant)
         return Scouted(seconds, tuple(map(_as_version, variants)))
 
     async def _meet(self, errand: Scouting) -> tuple[Subject, Scout, float]:

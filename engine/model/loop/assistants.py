@@ -53,7 +53,9 @@ class Assistants:
 
     async def ask(self, errand: Errand) -> Any:
         """Raises `RefusedError` if it breaks down."""
-        process = await self._take(errand.text if isinstance(errand, Scouting) else "")
+        process = await self._take(
+            f"{errand.part and errand.part[0]} {errand.text}" if isinstance(errand, Scouting) else ""
+        )
         assert process.stdin and process.stdout
         try:
             process.stdin.write(frame(errand))

@@ -33,7 +33,9 @@ class Budget:
         """The seconds to keep in hand for one."""
         trial = min(self._first_check, _TRIAL_SECONDS + _TRIAL_RUNS * self.model_seconds)
         check = self.took["thorough"] or self._first_check + _MORE_TRIALS * trial
-        timing = max(self.took["time"], _RUNS_TO_TIME * self.baseline_seconds)
+        timing = max(
+            self.took["time"] or min(self.took["profile"], self._first_check), _RUNS_TO_TIME * self.baseline_seconds
+        )
         return (_DARING if self.is_behind else _CAUTION) * (check + timing)
 
     @property

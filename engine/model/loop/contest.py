@@ -1,6 +1,5 @@
 """Two plans, region by region. Neither may win only because its kernels have had more tuning."""
 
-import math
 from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 from typing import NamedTuple
@@ -13,8 +12,8 @@ from modelblaster.engine.model.loop.results import Tuning
 from modelblaster.engine.model.loop.slots import MARGIN, Slot
 from modelblaster.engine.model.program import Call, Launch, Step
 
-OUT_OF_REACH = (math.inf, 4.0, 2.5, 1.7)  # times slower, at which a kernel that has had so many heats is given up
-MOST_OWED = len(OUT_OF_REACH)  # heats, as when the rival is a library's
+MOST_OWED = 4  # heats, as when the rival is a library's; fewer where they are wide
+REACH = 3.0  # over its tries: by how much a kernel may trail and still be tuned
 EPISODE_REACH = 1.3
 
 
@@ -59,11 +58,12 @@ class Contest:
     def _owed_a_heat(self, own: _Side, rival: _Side) -> Iterator[str]:
         is_mature = rival.has_call or any(each.had_episode for each in self._slots(rival))
         theirs = MOST_OWED if is_mature else max((each.heats for each in self._slots(rival)), default=0)
-        lag = self._lag(own, rival)
+        lag, is_narrow = self._lag(own, rival), self._heats.widest <= 2
+        most = MOST_OWED if is_narrow else MOST_OWED // 2
         for slot in self._slots(own) if lag > 1 / MARGIN else ():
-            is_owed = slot.heats < min(theirs, MOST_OWED) and lag < OUT_OF_REACH[slot.heats]
+            is_owed = slot.heats < min(theirs, most) and lag < 1 + REACH / max(slot.tries, 0.1)
             can_gain = self._heats.can_improve(slot) and self._kernels.slack(own.plan, slot.kernel.name)
-            if can_gain and (is_owed or slot.draft in slot.waiting):
+            if can_gain and (is_owed or (is_narrow and slot.draft in slot.waiting)):
                 yield slot.kernel.name
 
     def _is_close(self, new: _Side, old: _Side) -> bool:

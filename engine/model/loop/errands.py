@@ -30,6 +30,7 @@ class Scouting:
     speedups: Mapping[Steps, float]  # over the draft, of all that was tried; 0 for what failed
     hint: Steps  # what won for the same code at other sizes
     count: int
+    part: tuple[int, int] | None = None  # which of how many shares of the settings; None asks the planner
 
 
 @dataclass(frozen=True)

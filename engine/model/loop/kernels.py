@@ -1,18 +1,19 @@
 """The kernels of every plan that a search has met, and the time of every step."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
-from statistics import fmean
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+from statistics import fmean, median_low
 
 from modelblaster.engine.episode.states import NEAR_LIMIT
-from modelblaster.engine.model.loop.builds import Build, Lowered
+from modelblaster.engine.model.loop.builds import Build, Entrant, Lowered
 from modelblaster.engine.model.loop.costs import Costs, bytes_of, operations_of
 from modelblaster.engine.model.loop.regions import call_key
 from modelblaster.engine.model.loop.results import Version
 from modelblaster.engine.model.loop.shelf import Shelf
 from modelblaster.engine.model.loop.slots import Sizes, Slot, code_of
+from modelblaster.engine.model.loop.workloads import cut
 from modelblaster.engine.model.program import Call, Launch, Step
-from modelblaster.engine.model.workloads import cut
 from modelblaster.kb.recall import Steps
 
 OPTIMISM = 0.85  # of the time that a new step is forecast to take: a trial costs less than a missed gain
@@ -53,17 +54,23 @@ class Kernels:
         kin = (each for each in self._slots.values() if each.best.steps and code_of(each.kernel) == code)
         return next((each.best.steps for each in kin), ())
 
+    def lined_up(self, lowered: Lowered, entrants: Sequence[Entrant]) -> Build:
+        """Each kernel's first entrant takes its place, and the others run beside that."""
+        first = {each.kernel: each.version for each in reversed(entrants)}
+        rivals = tuple(each for each in entrants if each.version != first[each.kernel])
+        return replace(self.best(lowered).with_versions(first), rivals=rivals)
+
     def note(self, build: Build, profile: Iterable[float]) -> None:
-        lowered = build.lowered
+        lowered, files = build.lowered, build.files()
         launches: defaultdict[tuple[str, Sizes], list[float]] = defaultdict(list)
         calls: defaultdict[tuple[Hashable, Hashable], list[float]] = defaultdict(list)
-        for step, seconds in zip(lowered.program.steps, profile, strict=True):
+        for (step, file), seconds in zip(build.lineup(), profile, strict=True):
             if isinstance(step, Launch):
-                launches[step.kernel, step.sizes].append(seconds)
+                launches[file, step.sizes].append(seconds)
             else:
                 calls[call_key(step, lowered.program), _likeness(step, lowered)].append(seconds)
-        for (name, sizes), samples in launches.items():
-            self.slot(lowered, name).note(build.versions[name], sizes, fmean(samples))
+        for (file, sizes), samples in launches.items():
+            self.slot(lowered, files[file].kernel).note(files[file].version, sizes, median_low(samples))
         for (key, likeness), samples in calls.items():
             self._like_calls[likeness] = self._calls[key] = min(fmean(samples), self._calls.get(key, fmean(samples)))
 

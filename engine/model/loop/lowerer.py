@@ -1,10 +1,8 @@
 """Lowers each plan once. A large graph takes seconds, so several of its plans are lowered side by side."""
 
 import asyncio
-from dataclasses import replace
 
 from modelblaster.engine.model.changes.change import Plan
-from modelblaster.engine.model.changes.split_by_size import split
 from modelblaster.engine.model.loop.assistants import Assistants
 from modelblaster.engine.model.loop.builds import Lowered, RefusedError
 from modelblaster.engine.model.loop.errands import Lowering
@@ -19,14 +17,14 @@ LARGE = 40  # nodes
 class Lowerer:
     def __init__(self, language: Language, assistants: Assistants) -> None:
         self._language, self._assistants = language, assistants
-        self._programs: dict[tuple[int, Strategy, bool], tuple[Plan, asyncio.Task[Program]]] = {}
+        self._programs: dict[tuple[int, Strategy], tuple[Plan, asyncio.Task[Program]]] = {}
 
     async def __call__(self, plan: Plan) -> Lowered:
         """Raises `RefusedError`. Plans that differ only in how they are run share one `Program`."""
         return Lowered(plan, await asyncio.shield(self.start(plan)))
 
     def start(self, plan: Plan) -> asyncio.Task[Program]:
-        if (key := (id(plan.graph), plan.strategy, plan.split_by_size)) not in self._programs:
+        if (key := (id(plan.graph), plan.strategy)) not in self._programs:
             self._programs[key] = plan, asyncio.create_task(self._lower(plan))  # the plan keeps that id in use
         return self._programs[key][1]
 
@@ -36,8 +34,6 @@ class Lowerer:
         await asyncio.gather(*(task for _, task in self._programs.values()), return_exceptions=True)
 
     async def _lower(self, plan: Plan) -> Program:
-        if plan.split_by_size:
-            return split(await asyncio.shield(self.start(replace(plan, split_by_size=False))))
         if len(plan.graph.nodes) >= LARGE and self._assistants.size > 2:
             async with self._assistants.turn():
                 program: Program = await self._assistants.ask(Lowering(plan.graph, self._language, plan.strategy))

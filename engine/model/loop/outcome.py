@@ -12,6 +12,13 @@ from modelblaster.engine.model.loop.results import ModelResult
 from modelblaster.engine.model.loop.search import Search
 from modelblaster.engine.model.output.folder import assumptions
 
+_BY_OPERATION = (
+    (
+        re.compile(r"(a|arg)?(max|min)|.*max_pool.*"),
+        "a maximum or minimum over a dimension or a window passes over NaN",
+    ),
+    (re.compile(r"gather|embedding|.*index(_select)?"), "an index out of range gives NaN or 0, and no error"),
+)
 _LAUNCHING = re.compile(r"\b(overlap|on a CPU|is compiled for)\b")
 
 
@@ -34,6 +41,8 @@ def outcome(search: Search, blank: ModelResult) -> ModelResult:
         )
     build = secured.build
     assumed = [*assumptions(build.program, search.kernels.costs.device), *secured.confirmation.assumptions]
+    kinds = {node.kind for steps in build.lowered.launches.values() for step in steps for node in step.nodes}
+    assumed += (text for pattern, text in _BY_OPERATION if any(map(pattern.fullmatch, kinds)))
     assumed += (each for decision in secured.kept for each in decision.assumptions)
     # A kernel's other assumptions are about launches that the model never makes.
     for name, version in build.versions.items():

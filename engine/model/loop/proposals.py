@@ -55,7 +55,7 @@ class Proposer:
     ) -> None:
         self.kernels, self.memory, self.precision, self.has_library = kernels, memory, precision, has_library
         self.lowerer = lowerer
-        self.wall = 0.0  # seconds for a whole call, when that was last timed
+        self.overhead = 0.0  # seconds of a whole call that are in no step, when that was last timed
         self.faults: dict[str, str] = {}  # changes that broke down, and are left out from then on
         self._tried: dict[tuple[str, str], float] = {}  # each change and site, with the model's time then
         self._applied: dict[tuple[Lowered, str, tuple[Site, ...]], Lowered] = {}
@@ -63,7 +63,9 @@ class Proposer:
     def context(self, now: Lowered) -> Context:
         seconds = [self.kernels.seconds(step, now) or 0.0 for step in now.program.steps]
         device = self.kernels.costs.device
-        return Context(now.plan, now.program, device, self.precision, self.has_library, seconds, self.wall)
+        return Context(
+            now.plan, now.program, device, self.precision, self.has_library, seconds, sum(seconds) + self.overhead
+        )
 
     def sites(self, change: Change, now: Lowered) -> list[Site]:
         """Those that have not been tried."""
@@ -128,7 +130,7 @@ class Proposer:
         total, merit = self.kernels.total(now), saving * self.memory.chance(change)
         if not sites or saving <= LEAST_SAVING * total or merit <= LEAST_MERIT * total:
             return None
-        return Proposal(change, tuple(sites), saving / max(self.wall, total, saving), merit)
+        return Proposal(change, tuple(sites), saving / max(total + self.overhead, saving), merit)
 
     def _saving(self, region: Region, now: Lowered, after: Lowered) -> float:
         return self.kernels.total(now, region.before) - sum(self.kernels.expected(step, after) for step in region.after)

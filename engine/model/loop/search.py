@@ -25,6 +25,7 @@ HEAT_CHANCE = 0.4  # the share of what a heat may save that it does, beside a ch
 FEW_KERNELS = 16  # for RVV, where scalar code is hardly worth writing, so many get a schedule whatever the budget
 LEAST_TO_OPEN = 3.0  # seconds
 GRACE = 0.1  # of the budget, by which a first confirmation may run over: the search is for nothing without it
+BRISK = 2e-4  # seconds a step, under which the host may be what a call waits for
 SLOW_DRAFT = 0.2  # seconds, by estimate: with no schedule for it, such a kernel is never run at its full size
 
 Stage = Callable[[], Awaitable[None]]
@@ -127,8 +128,10 @@ class Search:
             note(f"the opening was refused: {error}")
             self.standing.refused += (replace(each, kept=False, reason=str(error)) for each in decisions)
             self.standing.plans[-1] = await self._admitted(self.standing.working)
-        if self.proposer.has_library:
-            await self.securer.compare(self.kernels.best(self.standing.working))
+        working = self.standing.working
+        is_brisk = self.kernels.total(working) < BRISK * len(working.program.steps)
+        if self.proposer.has_library and is_brisk and not working.plan.cuda_graph:
+            await self.securer.compare(self.kernels.best(working), is_decisive=False)
 
     async def _admitted(self, plan: Lowered) -> Lowered:
         """With a first schedule for each kernel, timed and checked."""

@@ -8,7 +8,7 @@ from modelblaster.engine.model.loop.builds import Build, RefusedError
 from modelblaster.engine.model.loop.journal import note
 from modelblaster.engine.model.loop.slots import MARGIN
 from modelblaster.engine.model.loop.standing import Secured, Standing
-from modelblaster.engine.model.loop.trials import Trials
+from modelblaster.engine.model.loop.trials import Trials, is_doubtful
 from modelblaster.engine.model.loop.vetter import UnknowableError
 
 THOROUGH_RUNS = 8  # of the model, in a thorough check
@@ -24,6 +24,7 @@ class Securer:
         self.kernels, self.bench, self.vetter, self.budget = trials.kernels, trials.bench, trials.vetter, trials.budget
         self.on_gain: Callable[[], None] = lambda: None
         self._compared: Build | None = None  # the one that `standing.latest` is of
+        self._is_decided = False
         self._judged: Build | None = None  # the last that was secured, or found too slow to be
         self._judged_at: float | None = None
 
@@ -65,12 +66,13 @@ class Securer:
         if not self.kernels.is_timed(plain.lowered) and (self.budget.clock.left > 0 or not self.bench.device.estimated):
             self.kernels.note(plain, await self.bench.profile(plain))
 
-    async def compare(self, build: Build) -> None:
+    async def compare(self, build: Build, *, is_decisive: bool = True) -> None:
         """With the baseline, which also tells how long a whole call takes."""
-        if build != self._compared:
-            self.standing.latest = await self.trials.compare(build, self.standing.baseline, is_decisive=True)
+        if build != self._compared or not self._is_decided:
+            self.standing.latest = await self.trials.compare(build, self.standing.baseline, is_decisive=is_decisive)
             self.budget.is_behind = not self.standing.latest.is_faster
-            self._compared, self.trials.proposer.wall = build, self.standing.latest.after
+            self.trials.proposer.overhead = max(self.standing.latest.after - sum(self.kernels.profile(build)), 0.0)
+            self._compared, self._is_decided = build, is_decisive or not is_doubtful(self.standing.latest)
 
     async def secure_if_due(self) -> None:
         """So that little is lost to Ctrl-C or to a late failure, where that takes little of the budget."""

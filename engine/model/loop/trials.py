@@ -1,5 +1,6 @@
 """Judges one proposal: old and new kernels get the same tuning, and the whole model must gain 3%."""
 
+import math
 from dataclasses import replace
 
 from modelblaster.engine.model.loop.builds import Build, Lowered, RefusedError
@@ -12,7 +13,10 @@ from modelblaster.engine.model.loop.results import Decision
 from modelblaster.engine.model.loop.slots import MARGIN
 from modelblaster.engine.model.loop.vetter import Vetter
 from modelblaster.engine.verify.results import Comparison
+from modelblaster.targets.device import DeviceKind
 
+EVIDENT = {DeviceKind.GPU: 1.15, DeviceKind.CPU: 2.0}
+AMPLE = 10  # quick checks' time
 WORTH_TIMING = 1.015  # by the profile, which does not see all that a whole call costs
 
 
@@ -56,27 +60,40 @@ class Trials:
             return Comparison(before, after, before / after, (before / after,) * 2, estimated=True)
         seconds = min(max(self.clock.budget / 100, 0.3), 1.5) * patience
         found = await self.bench.time(build, against, seconds)
-        if (
-            found.speedup > MARGIN
-            and not found.is_faster
-            and (is_decisive or self.budget.spare > 3 * self.budget.took["time"])
-        ):
+        if is_doubtful(found) and (is_decisive or self.budget.spare > AMPLE * self.budget.took["time"]):
             return await self.bench.time(build, against, 3 * max(seconds, self.budget.took["time"] / 2))
         return found
 
     async def _judge(self, now: Lowered, after: Lowered) -> tuple[Comparison | None, str]:
         """With the reason for refusing it, if there is one."""
-        build = None
+        build, overhead = None, self.proposer.overhead
         while build != (build := self.kernels.best(after)):  # a check may strike out a kernel's version
             for plan in (now, after):
                 await self.heats.time(plan, ())
             ratio = self.kernels.total(now) / max(self.kernels.total(after), 1e-9)
             if after.program is not now.program and ratio < WORTH_TIMING:
                 return None, f"by the profile of its steps, the model would be {ratio:.2f}x as fast"
-            comparison = await self.compare(build, self.kernels.best(now))
+            if after.program is not now.program and (evident := self._evident(now, after)):
+                comparison = evident
+            else:
+                comparison = await self.compare(build, self.kernels.best(now))
+                overhead = comparison.after - self.kernels.total(after)
             low, high = comparison.interval
             if comparison.speedup < MARGIN or low <= 1:
                 return comparison, f"it measured {low:.2f}x to {high:.2f}x, and a gain must clear 3%"
-            await self.vetter.vet(after, thorough=False)
-        self.proposer.wall = comparison.after
+            if after.plan.graph is not now.plan.graph or self.budget.spare > AMPLE * self.budget.took["check"]:
+                await self.vetter.vet(after, thorough=False)  # else the confirmation will do
+        self.proposer.overhead = max(overhead, 0.0)
         return comparison, ""
+
+    def _evident(self, now: Lowered, after: Lowered) -> Comparison | None:
+        """A gain that the profile leaves in no doubt, even if each new step costs the host as much as the old did."""
+        steps = len(after.program.steps) / max(len(now.program.steps), 1)
+        before = self.kernels.total(now) + self.proposer.overhead
+        seconds = max(self.kernels.total(after) + self.proposer.overhead * max(steps, 1), 1e-9)
+        least = EVIDENT[self.bench.device.kind]
+        return Comparison(before, seconds, before / seconds, (least, math.inf)) if before > least * seconds else None
+
+
+def is_doubtful(comparison: Comparison) -> bool:
+    return comparison.speedup > MARGIN and not comparison.is_faster
