@@ -71,9 +71,11 @@ class Scout:
         rivals = (name for name in spaces if name != first and not (leader.schedule and is_plainest(name)))
         others = [Step(name, each) for name in rivals for each in spaces[name][: 1 if is_plainest(name) else 3]]
         rows = zip_longest(*([Step(first, each) for each in listed] for listed in (own, near)), others)
-        designs = [(*beside, move) for move in dict.fromkeys(filter(None, chain.from_iterable(rows)))]
-        for steps in [each for each in designs if frozenset(each) not in self._heard][part::parts]:
-            if variant := await self.make(steps):
+        tried = frozenset().union(*self._heard)
+        for move in [each for each in dict.fromkeys(chain.from_iterable(rows)) if each and each not in tried][
+            part::parts
+        ]:
+            if variant := await self.make((*beside, move)):
                 yield variant
 
     def _is_likely(self, design: Design) -> bool:
