@@ -77,7 +77,7 @@ async def test_an_unsaved_model_becomes_a_folder_that_outlasts_the_server(editor
     pytest.importorskip("torch")
     await editor.start(PLUGIN, **ON_CPU)
     buffer = editor.open("net.py", MODEL)
-    await buffer.optimize(max_evals=1)
+    await buffer.optimize(budget=1)  # too short for episodes, which have tests of their own
     assert (await editor.progress("begin"))["value"]["cancellable"]
     await editor.message("net(: a verified ModelNew| is unchanged)")
     report = await buffer.command("report")

@@ -40,13 +40,13 @@ STATEFUL = """
 class Model(nn.Module):
     def __init__(self):
         super().__init__()
-        self.norm = nn.BatchNorm1d(6)
+        self.norm, self.refresh = nn.BatchNorm1d(6), nn.Identity()
         self.register_buffer("last", torch.zeros(4, 6))
         self.tables = [torch.arange(24.0).view(4, 6) / 8]
 
     def forward(self, x, states):
         before = self.last.clone()
-        self.last.copy_(self.norm(x))
+        self.last.copy_(self.refresh(self.norm(x)))
         states[1].add_(torch.tensor([1.0, 2, 3, 4, 5, 6], device=x.device))
         values, positions = (self.last + states[0] * self.tables[0].to(x.device)).sort(dim=1)
         return {"sorted": (values * 2, positions), "before": before, "same": x.t(), "count": 3}

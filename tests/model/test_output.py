@@ -4,8 +4,8 @@ import asyncio
 import copy
 import inspect
 import pickle
+import runpy
 import shutil
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -315,16 +315,13 @@ def test_without_its_kind_of_device_it_falls_back_and_says_so_once(own, caplog):
     assert ["no OpenCL device like" in each.message for each in caplog.records] == [True]
 
 
-def test_it_runs_without_this_package(net, tmp_path):
-    script = f"""
-import runpy, sys, torch
-sys.modules["modelblaster"] = None
-made = runpy.run_path({str(net.path / "model_new.py")!r})
-model, (x,) = made["ModelNew"](4).eval().requires_grad_(False), made["original"].get_inputs()
-assert model.why_fallback(x) is None
-torch.testing.assert_close(model(x), made["original"].Model.forward(model, x))
-"""
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+def test_it_runs_without_this_package(net, monkeypatch):
+    original, inputs = net.pair()[0], net.inputs()
+    for name in [each for each in sys.modules if each.partition(".")[0] == "modelblaster"]:
+        monkeypatch.setitem(sys.modules, name, None)
+    new = runpy.run_path(str(net.path / "model_new.py"))["ModelNew"](4).eval()
+    new.load_state_dict(original.state_dict())
+    assert_same(original, new, inputs)
 
 
 def test_two_unchanged_models_keep_their_own_neighbours(tmp_path, device, monkeypatch):

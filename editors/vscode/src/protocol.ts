@@ -77,6 +77,7 @@ export interface Table {
   rows: string[][];
   /** How many of the last columns hold figures. */
   numeric: number;
+  note?: string;
 }
 
 export interface Report {

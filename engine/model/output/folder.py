@@ -46,7 +46,7 @@ def write(
     runtime = runtime_files(program.language if program else None)
     _write_all(folder / "runtime", runtime)
     if program is None:
-        _write_all(folder, {MODEL_FILE: unchanged_text(original)})
+        _write_all(folder, {MODEL_FILE: unchanged_text(original, interface)})
         return
     on_cuda = program.language is Language.CUDA
     functions = write_functions(program, list(interface.tensors), reuse_buffers, autotune and on_cuda)

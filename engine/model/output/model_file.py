@@ -19,12 +19,17 @@ HERE = Path(__file__).resolve().parent
 _loader = runpy.run_path(str(HERE / "runtime" / "load.py"))
 original = _loader["load_original"](HERE, {original})
 '''
-_UNCHANGED = '''
+_UNCHANGED = """
 
-class ModelNew(original.Model):
+class WithoutKernels:
     def why_fallback(self, /, *args, **kwargs):
         return "it has no kernels"
+{refresh}
 
+class ModelNew(original.Model, WithoutKernels):
+    pass
+"""
+_REFRESH = '''
     def refresh(self):
         """Nothing is kept between calls."""
 '''
@@ -53,9 +58,10 @@ class ModelNew(runtime.Accelerated, original.Model, plan=PLAN):
 '''
 
 
-def unchanged_text(original: str) -> str:
+def unchanged_text(original: str, interface: Interface) -> str:
     about = "The original model, as it is: nothing faster was found. Written by ModelBlaster."
-    return _HEAD.format(about=about, imports="", original=quoted(original)) + _UNCHANGED
+    body = _UNCHANGED.format(refresh=_REFRESH * ("refresh" not in interface.structure))
+    return _HEAD.format(about=about, imports="", original=quoted(original)) + body
 
 
 def accelerated_text(

@@ -149,7 +149,7 @@ def report_of(view: ModelView, record: ModelRecord) -> dict[str, Any]:
         "fallbacks": [text for label, text in facts if label == "In PyTorch"],
         "baseline": result.baseline,
         "partitions": list(map(asdict, result.partitions)),
-        "table": table and asdict(table),
+        "table": table and asdict(table) | {"note": report.UNBEATEN * table.has_unbeaten},
         "files": {PurePath(each.file).name: each.file for each in result.partitions if each.file},
         "folder": result.folder and str(result.folder),
         "canSave": view.can_save,

@@ -93,22 +93,23 @@ function headline({ speedup, interval, times: time, limit, device }: Report): Ht
 
 function partitions(report: Report): Html | null {
   if (!report.table) return null;
-  const { headings, rows, numeric } = report.table;
+  const { headings, rows, numeric, note } = report.table;
   const kind = (column: number) => (column >= headings.length - numeric ? "figure" : "");
   const files = new Map(Object.entries((report.folder && report.files) || {}));
   const cell = (text: string) =>
     files.has(text) ? html`<a href="${link(OPEN, report, files.get(text))}">${text}</a>` : text;
   return html`<table>
-    <tr>
-      ${headings.map((text, column) => html`<th class="${kind(column)}">${text}</th>`)}
-    </tr>
-    ${rows.map(
-      (row) =>
-        html`<tr>
-          ${row.map((text, column) => html`<td class="${kind(column)}">${cell(text)}</td>`)}
-        </tr>`,
-    )}
-  </table>`;
+      <tr>
+        ${headings.map((text, column) => html`<th class="${kind(column)}">${text}</th>`)}
+      </tr>
+      ${rows.map(
+        (row) =>
+          html`<tr>
+            ${row.map((text, column) => html`<td class="${kind(column)}">${cell(text)}</td>`)}
+          </tr>`,
+      )}
+    </table>
+    <p class="quiet">${note}</p>`;
 }
 
 function tree(designs: Design[]): Html | null {

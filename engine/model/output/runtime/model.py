@@ -18,6 +18,7 @@ from modelblaster.engine.model.output.runtime.structure import describe
 __all__ = ["Accelerated", "Plan"]
 
 _CONSTRUCTED = "_constructed_otherwise"  # an attribute, so that copies of the model inherit it
+_OPTIONAL = ("profile", "refresh", "save_tensors")
 _LOG = logging.getLogger("modelblaster")
 
 
@@ -33,6 +34,11 @@ class Accelerated(nn.Module):
         if plan:
             cls._plan, cls._structure = plan, plan.structure
             plan.back_end = import_back_end(plan.device["language"])
+            for name in _OPTIONAL:  # the original's own members keep their names
+                if name in plan.structure:
+                    setattr(cls, name, _Member(name))
+                elif hasattr(_original(cls), name):
+                    setattr(cls, name, inspect.getattr_static(_original(cls), name))
             cls.__init__ = _checking(cls.__init__, plan)  # type: ignore[method-assign]
 
     @classmethod
@@ -91,6 +97,8 @@ class Accelerated(nn.Module):
         binding, tensors = self._insisting(args, kwargs)
         binding.lend(tensors, lambda runner, inputs: runner.save(Path(directory), inputs))
 
+    _profile = profile  # which no member of the original's hides
+
     def _run_steps(self, /, *args: Any, **kwargs: Any) -> Any:
         tensors, binding = self._plan.flatten(*args, **kwargs)[0], self._binding
         if binding is None:  # another thread has refreshed it
@@ -116,7 +124,7 @@ class Accelerated(nn.Module):
         *subclasses, _ = (
             each for each in type(self).__mro__ if issubclass(each, Accelerated) and each is not Accelerated
         )
-        original = type(self).__mro__[type(self).__mro__.index(Accelerated) + 1]
+        original = _original(type(self))
         for name in (name for each in subclasses for name in vars(each)):
             if name != "forward" and hasattr(original, name) and not hasattr(nn.Module, name) and name[:2] != "__":
                 return f"a subclass overrides `{name}`"
@@ -157,8 +165,22 @@ class Accelerated(nn.Module):
         super()._load_from_state_dict(*args, **kwargs)
 
     def _apply(self, *args: Any, **kwargs: Any) -> Any:
-        self.refresh()  # so that `.cpu()` frees the device's memory
+        Accelerated.refresh(self)  # so that `.cpu()` frees the device's memory
         return super()._apply(*args, **kwargs)  # type: ignore[no-untyped-call]
+
+
+class _Member:
+    """Hides a method, so that a submodule or a weight of its name is found."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, model: nn.Module | None, _: object = None) -> Any:
+        return self if model is None else model.__getattr__(self._name)
+
+
+def _original(kind: type) -> type:
+    return kind.__mro__[kind.__mro__.index(Accelerated) + 1]
 
 
 def _checking(initialise: Any, plan: Plan) -> Any:
