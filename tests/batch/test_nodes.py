@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from modelblaster.server.batch import pool, running
 from modelblaster.server.batch.station import Slot
 from modelblaster.server.cli import batches
 from tests.batch.conftest import apply, blocks, project, speedups
@@ -86,8 +87,8 @@ def test_all_that_a_job_needs_travels_but_the_key(cli, stage, nodes, model, tmp_
     write("modelblaster.toml", '[build]\nflags = ["-Iinclude"]\n')
     np.save("in.npy", np.ones(64, "f4"))
     write("src/b.cuh", '// @workload rows=8 cols=8 in[64]=load("../in.npy")\n' + Path("src/b.cuh").read_text())
-    recorder, pool = Recorder(tmp_path_factory.mktemp("spool")), np.ones(4096, "f4")
-    recorder.launch("kc", (1,), (64,), recorder.buffer(0, pool), recorder.buffer(1, pool), 64, 64)
+    recorder, ones = Recorder(tmp_path_factory.mktemp("spool")), np.ones(4096, "f4")
+    recorder.launch("kc", (1,), (64,), recorder.buffer(0, ones), recorder.buffer(1, ones), 64, 64)
     (Path(os.environ["MODELBLASTER_HOME"]) / "captures").mkdir()
     recorder.keep()
     here = cli("optimize", "src", "--no-llm", "--json").json
@@ -124,12 +125,14 @@ def test_nodes_learn_from_each_other_and_a_dead_agent_is_replaced(cli, stage, no
     assert blocks() == [256, 256, 256, 512]
 
 
-def test_retries_end_and_what_was_verified_is_kept_for_the_next_run(cli, stage, nodes):
-    stage.plan("kc", "die", "die", "die")
+def test_retries_end_and_what_was_verified_is_kept_for_the_next_run(cli, stage, nodes, monkeypatch):
+    monkeypatch.setattr(running, "ATTEMPTS", 2)  # as each agent takes a second or two to start
+    monkeypatch.setattr(pool, "STARTS", 2)
+    stage.plan("kc", "die", "die")
     ran = cli("optimize", "src", "--ray", "--json")
     kept, lost = ran.json["files"][2]["kernels"]
-    assert (ran.status, kept["speedup"], lost["status"], len(nodes.agents)) == (1, 3, "failed", 3)
-    assert "given up after 3 attempts" in lost["reason"] and "the same command resumes it" in ran.err
+    assert (ran.status, kept["speedup"], lost["status"], len(nodes.agents)) == (1, 3, "failed", 2)
+    assert "given up after 2 attempts" in lost["reason"] and "the same command resumes it" in ran.err
     stage.episodes()
     assert speedups(cli("optimize", "src", "--json").json) == {"ka": 2, "kb": 2, "kc": 3, "kd": 2}
     assert stage.kernels()[-2:] == ["kc", "kd"]
