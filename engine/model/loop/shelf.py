@@ -5,6 +5,7 @@ import json
 import os
 from contextlib import suppress
 from dataclasses import asdict
+from importlib import metadata
 from pathlib import Path
 
 from modelblaster.engine.model.loop.results import Tuning, Version
@@ -16,7 +17,7 @@ from modelblaster.targets.home import cache_dir
 
 class Shelf:
     def __init__(self, device: Device, precision: Precision) -> None:
-        self._setting = (device.name, device.driver, device.compiler, precision)
+        self._setting = (device.name, device.driver, device.compiler, precision, metadata.version("modelblaster"))
 
     def restore(self, slot: Slot) -> None:
         with suppress(OSError, ValueError, TypeError, KeyError):
