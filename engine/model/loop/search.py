@@ -77,14 +77,16 @@ class Search:
             scouting.cancel()
 
     async def _improve(self, first: Sequence[Stage]) -> None:
-        if not await self._guarded(*first, self.securer.secure_if_due, self._rounds):
-            return
-        reserved, secured = self.budget.confirmation, self.standing.secured
-        grace = 0.0 if secured and secured.comparison else GRACE * self.budget.clock.budget
-        if await self._guarded(self.securer.secure, grace=grace):
+        await self._guarded(*first, self.securer.secure_if_due, self._rounds, grace=self._grace())
+        reserved = self.budget.confirmation
+        if self.budget.clock.left + self._grace() > 0 and await self._guarded(self.securer.secure, grace=self._grace()):
             # Until the first confirmation its cost is a guess, and may have left time over.
-            has_more = not self.is_exhausted and self.budget.confirmation < reserved
+            has_more = not (self.is_exhausted or self.standing.setback) and self.budget.confirmation < reserved
             await self._guarded(*[self._rounds, self.securer.secure] * has_more, self.securer.sharpen)
+
+    def _grace(self) -> float:
+        secured = self.standing.secured
+        return 0.0 if secured and secured.comparison else GRACE * self.budget.clock.budget
 
     async def _guarded(self, *stages: Stage, grace: float | None = 0.0) -> bool:
         """Whether they ran to the end, by the budget's and `grace` seconds more. What is confirmed stands anyway."""

@@ -88,7 +88,7 @@ class Securer:
     async def secure(self) -> None:
         """Times the working plan against the baseline, and if it is the best yet, checks it in full."""
         standing = self.standing
-        while (build := self.kernels.best(standing.working)) not in (self._judged, standing.baseline):
+        while (build := self.kernels.best(standing.working)) != self._judged and not self._is_baseline(build):
             self.announce("checking the whole model")
             try:
                 if not self.kernels.is_timed(build.lowered):
@@ -118,6 +118,12 @@ class Securer:
                 self.standing.secured = replace(secured, comparison=found)
             elif found.speedup < MARGIN:
                 self.standing.secured, self.standing.latest = None, found
+
+    def _is_baseline(self, build: Build) -> bool:
+        """Perhaps by a plan whose choices make no difference to it."""
+        plain, program = self.standing.baseline, build.program
+        has_reuse = build.lowered.plan.reuse_buffers and len(program.steps) > 1
+        return plain is not None and plain.program == program and not has_reuse
 
     def _is_best_yet(self) -> bool:
         """The profile has said that it is, so only a clear word from the timing overrules that."""

@@ -8,6 +8,8 @@ from modelblaster.engine.model.loop.builds import Build, Lowered
 from modelblaster.engine.model.loop.results import Decision
 from modelblaster.engine.verify.results import Comparison, Confirmation
 
+UNCONFIRMED = "the model that had it was not confirmed to be faster"
+
 
 @dataclass(frozen=True)
 class Secured:
@@ -49,6 +51,5 @@ class Standing:
     def decisions(self) -> tuple[Decision, ...]:
         """In order of time. Only what is in the confirmed model counts as kept."""
         kept = self.secured.kept if self.secured else ()
-        why = "the model that had it was not confirmed to be faster"
-        lost = (replace(each, kept=False, reason=why) for each in self.lineage() if each not in kept)
+        lost = (replace(each, kept=False, reason=UNCONFIRMED) for each in self.lineage() if each not in kept)
         return tuple(sorted((*kept, *lost, *self.refused), key=lambda each: each.at))
