@@ -155,6 +155,10 @@ def test_other_calls_fall_back(net):
     assert "is on meta" in new.why_fallback(x.to("meta"))
     assert "not a plain dense tensor" in new.why_fallback(x.numpy())
     assert "not laid out" in new.why_fallback()
+    torch.set_default_dtype(torch.float64)
+    reason = new.why_fallback(x)
+    torch.set_default_dtype(torch.float32)
+    assert "default_dtype" in reason
     with torch.autocast("cpu"):
         assert new.why_fallback(x) == "autocast is on"
     with nn.modules.module.register_module_forward_hook(lambda *_: None):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def fingerprint(folder: Path) -> str:
-    trees = (ast.parse(each.read_text(encoding="utf-8")) for each in sorted(folder.rglob("*.py")))
+    trees = (ast.parse(each.read_bytes().decode("utf-8-sig", "replace")) for each in sorted(folder.rglob("*.py")))
     return hashlib.sha256("\0".join(word for tree in trees for word in _words(tree)).encode()).hexdigest()[:16]
 
 

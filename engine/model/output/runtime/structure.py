@@ -28,7 +28,8 @@ class Structure:
     """A description by path, and a quick way to tell that it still holds."""
 
     def __init__(self, model: nn.Module) -> None:
-        self.found: dict[str, str] = {}
+        self._default = torch.get_default_dtype()  # of the tensors that `forward` makes
+        self.found = {"torch.get_default_dtype()": str(self._default)}
         self._seen: dict[int, str] = {id(model): "the model"}
         self._live: list[Any] = []
         self._copies: list[Any] = []
@@ -41,7 +42,7 @@ class Structure:
         if self._constants and any(each._version != version for each, version in self._constants):
             return False
         try:
-            return self._copies == self._live
+            return self._copies == self._live and torch.get_default_dtype() is self._default
         except (RuntimeError, ValueError, TypeError):  # a tensor or an array was replaced
             return False
 
