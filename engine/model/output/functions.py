@@ -19,7 +19,7 @@ from modelblaster.engine.model.output.spelling import (
     spell_view,
     tupled,
 )
-from modelblaster.engine.model.program import Call, Launch, Program, View, dense_strides
+from modelblaster.engine.model.program import Call, Launch, Program, Storage, View, dense_strides
 from modelblaster.targets.language import Language
 
 _TAKEN = ("run", "w", "folded", "torch", "F", "_", "dict")
@@ -107,6 +107,7 @@ class _Body:
         self.names = {each.name: member("w", each.path) for each in weights}  # the expression of each storage
         self._program, self._slots = program, slots
         self._calls = Calls(program.views, self._view, autotune)
+        self._viewed = {each.storage for each in program.views.values()}
         self._taken = set(_TAKEN)
         self._own: list[str] = []  # the storages that this function makes
         self._unfetched: set[str] = set()
@@ -211,6 +212,10 @@ class _Body:
 
     def _allocation(self, name: str) -> str:
         storage = self._program.storages[name]
+        if name not in self._viewed:  # kernels take it flat, so it is simply given the shape that it has in memory
+            storage = Storage(
+                tuple(storage.shape[each] for each in storage.order), storage.dtype, tuple(sorted(storage.order))
+            )
         arguments = [str(storage.shape), *[f"torch.{storage.dtype}"] * (storage.dtype != "float32")]
         if (strides := dense_strides(storage.shape, storage.order)) != dense_strides(storage.shape):
             arguments.append(f"strides={strides}")
