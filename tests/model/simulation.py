@@ -66,7 +66,9 @@ class Simulation:
         return None
 
     def episode(self, subject, options):
-        return Result(subject.kernel.name, Status.UNCHANGED, "nothing was 3% faster")
+        return Result(
+            subject.kernel.name, Status.UNCHANGED, "no schedule applies", declined=(("unroll", "it has no loop"),)
+        )
 
     async def run(self, text, device=GPU, budget=300.0, llm=None, max_evals=2, **listeners):
         subject, self._graph, self._interface = exported(text, False, "cpu")

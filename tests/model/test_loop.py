@@ -158,6 +158,15 @@ async def test_a_draft_that_is_wrong_stays_in_pytorch(sim):
     assert result.partitions[0].implementation is Implementation.FALLBACK
 
 
+async def test_a_draft_that_fails_may_pass_once_it_is_scheduled(sim):
+    def fault(program, _):
+        return any("sin(" in e.text and not is_scheduled(e.text) for e in program.kernels.values()) and "y[3] differs"
+
+    sim.fault = fault
+    result = await sim.run(CHAIN, CPU, max_evals=1)
+    assert (result.status, [each.implementation for each in result.partitions]) == (Status.IMPROVED, ["generated"])
+
+
 class Halving(GraphChange):
     """Pretends that the sine is not needed."""
 

@@ -80,6 +80,10 @@ class Change(ABC):
         """`context` has the first program, and no times."""
         return self.is_opening
 
+    def shows_in(self, before: Program, after: Program) -> bool:
+        """Whether it made a difference, given the programs before and after all of the opening."""
+        return len(after.steps) > 1
+
     def saving(self, context: Context) -> float | None:
         """The seconds that it should save. None leaves that to a forecast of the steps that it changes."""
         return None

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from modelblaster.engine.model.changes.change import WHOLE, Change, Context, Plan, Site
+from modelblaster.engine.model.program import Program
 
 
 class FoldConstants(Change):
@@ -15,6 +16,9 @@ class FoldConstants(Change):
 
     def apply(self, context: Context, sites: Sequence[Site]) -> Plan:
         return context.plan.with_strategy(fold=True)
+
+    def shows_in(self, before: Program, after: Program) -> bool:
+        return bool(after.setup)
 
 
 CHANGE = FoldConstants()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from modelblaster.engine.model.changes.change import WHOLE, Change, Context, Plan, Site
+from modelblaster.engine.model.program import Launch, Program
 
 
 class Fuse(Change):
@@ -15,6 +16,14 @@ class Fuse(Change):
 
     def apply(self, context: Context, sites: Sequence[Site]) -> Plan:
         return context.plan.with_strategy(fuse=True)
+
+    def shows_in(self, before: Program, after: Program) -> bool:
+        return _parts(before) != _parts(after)
+
+
+def _parts(program: Program) -> set[tuple[str, ...]]:
+    launches = (step for step in (*program.setup, *program.steps) if isinstance(step, Launch))
+    return {tuple(node.name for node in each.nodes) for each in launches if each.nodes}
 
 
 CHANGE = Fuse()

@@ -14,6 +14,7 @@ from modelblaster.engine.model.program import Call, Launch, Step
 
 MOST_OWED = 4  # heats, as when the rival is a library's; fewer where they are wide
 REACH = 3.0  # over its tries: by how much a kernel may trail and still be tuned
+ASTRAY = 5  # times its limit: the first guess was the wrong schedule, and says nothing of the change
 EPISODE_REACH = 1.3
 
 
@@ -60,11 +61,15 @@ class Contest:
         theirs = MOST_OWED if is_mature else max((each.heats for each in self._slots(rival)), default=0)
         lag, is_narrow = self._lag(own, rival), self._heats.widest <= 2
         most = MOST_OWED if is_narrow else MOST_OWED // 2
-        for slot in self._slots(own) if lag > 1 / MARGIN else ():
-            is_owed = slot.heats < min(theirs, most) and lag < 1 + REACH / max(slot.tries, 0.1)
-            can_gain = self._heats.can_improve(slot) and self._kernels.slack(own.plan, slot.kernel.name)
+        gap = self._kernels.total(own.plan, own.steps) - self._kernels.total(rival.plan, rival.steps)
+        can_catch_up = gap < sum(self._kernels.slack(own.plan, name) for name in own.kernels)
+        for slot in self._slots(own) if lag > 1 / MARGIN and can_catch_up else ():
+            name = slot.kernel.name
+            is_astray = self._kernels.slack(own.plan, name) > ASTRAY * self._kernels.floor(own.plan, name)
+            is_owed = slot.heats < min(theirs, most) and (is_astray or lag < 1 + REACH / max(slot.tries, 0.1))
+            can_gain = self._heats.can_improve(slot) and self._kernels.slack(own.plan, name)
             if can_gain and (is_owed or (is_narrow and slot.draft in slot.waiting)):
-                yield slot.kernel.name
+                yield name
 
     def _is_close(self, new: _Side, old: _Side) -> bool:
         return bool(new.kernels) and 1 / MARGIN < self._lag(new, old) < EPISODE_REACH

@@ -57,8 +57,10 @@ def _share_reached(past: Precedent) -> float:
 
 
 def bytes_of(step: Step, lowered: Lowered) -> int:
-    nodes = lowered.nodes(step)
-    tensors = [lowered.plan.graph.tensors[name] for node in nodes for name in (*node.operands, *node.results) if name]
+    nodes = [node for node in lowered.nodes(step) if node.kind != "cat" or isinstance(step, Call)]
+    names = [name for node in nodes if _is_first(step, node, lowered) for name in node.operands]
+    names += (name for node in nodes for name in node.results if name)
+    tensors = [lowered.plan.graph.tensors[name] for name in names]
     if isinstance(step, Call):
         return sum(each.size * _BYTES.get(each.dtype, 4) for each in tensors)
     # A launch may take only a part of a storage.
@@ -68,8 +70,12 @@ def bytes_of(step: Step, lowered: Lowered) -> int:
 
 
 def operations_of(step: Step, lowered: Lowered) -> int:
-    own = (node for node in lowered.nodes(step) if lowered.first_steps.get(node.name, step) is step)
+    own = (node for node in lowered.nodes(step) if _is_first(step, node, lowered))
     return sum(_operations(node, lowered.plan.graph) for node in own)
+
+
+def _is_first(step: Step, node: Node, lowered: Lowered) -> bool:
+    return lowered.first_steps.get(node.name, step) is step
 
 
 def _operations(node: Node, graph: Graph) -> int:

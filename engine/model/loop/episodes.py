@@ -89,7 +89,8 @@ class Episodes:
         slot.episodes += 1
         slot.waiting.clear()
         if result.text is None:
-            slot.failures, slot.reason = slot.failures + 1, result.reason
+            slot.failures += bool(result.history or result.declined)  # else it never got as far as trying
+            slot.reason = result.reason
         else:
             slot.offer(Version(result.text, result.steps, Tuning.EPISODE, result.assumptions))
             slot.reason = ""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from modelblaster.engine.episode.experience import PATIENCE, scope_of
 from modelblaster.engine.model.changes.change import Change
 from modelblaster.engine.model.loop.results import Decision
-from modelblaster.engine.model.loop.standing import UNCONFIRMED
+from modelblaster.engine.model.loop.standing import UNCONFIRMED, UNTUNED
 from modelblaster.kb.changes import ChangeOutcome, ChangeTally, record_changes, tally_changes
 from modelblaster.kb.errors import KnowledgeError
 from modelblaster.kb.recall import Precedent, recall, shared_depth
@@ -49,7 +49,7 @@ class Memory:
         outcomes = [
             ChangeOutcome(scope, d.change, d.version, d.actor, len(d.sites), d.kept, d.expected, d.speedup)
             for d in decisions
-            if d.reason != UNCONFIRMED  # that may be for want of time
+            if d.reason not in (UNCONFIRMED, UNTUNED)  # they say more of the budget than of the change
         ]
         try:
             if outcomes:

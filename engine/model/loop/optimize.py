@@ -165,8 +165,9 @@ class _Run:
         )
         lowerer = Lowerer(device.language, assistants)
         stack.push_async_callback(lowerer.close)
-        proposer = Proposer(kernels, lowerer, self._memory, options.precision, has_library=has_library(device))
-        episodes = Episodes(Heats(kernels, bench, assistants, options), self._announce)
+        heats = Heats(kernels, bench, assistants, options)
+        proposer = Proposer(heats, lowerer, self._memory, options.precision, has_library=has_library(device))
+        episodes = Episodes(heats, self._announce)
         advisor = None
         if options.llm:
             advisor = Advisor(await stack.enter_async_context(Client(options.llm, self._clock.deadline)), proposer)

@@ -12,6 +12,7 @@ from modelblaster.engine.model.loop.results import ModelResult
 from modelblaster.engine.model.loop.search import Search
 from modelblaster.engine.model.output.folder import assumptions
 
+NOISY = 1.5  # the ratio of an interval's ends
 _BY_OPERATION = (
     (
         re.compile(r"(a|arg)?(max|min)|.*max_pool.*"),
@@ -30,6 +31,11 @@ def outcome(search: Search, blank: ModelResult) -> ModelResult:
     warnings += (
         [f"the language model proposed no more changes: {advisor.trouble}"] if advisor and advisor.trouble else []
     )
+    if (found := standing.secured and standing.secured.comparison) and found.interval[1] > NOISY * found.interval[0]:
+        low, high = map(figure, found.interval)
+        warnings.append(
+            f"the timings were disturbed, so the gain may be from {low}x to {high}x; time it on a quiet machine"
+        )
     result = replace(
         blank, decisions=standing.decisions(), warnings=tuple(dict.fromkeys(warnings)), usage=_usage(search)
     )

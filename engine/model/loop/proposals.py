@@ -1,24 +1,26 @@
 """Which change to try next, and at which of its sites."""
 
 import asyncio
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 from modelblaster.engine.model.changes.change import Change, Context, Plan, Site
 from modelblaster.engine.model.changes.registry import changes
 from modelblaster.engine.model.loop.builds import Lowered, RefusedError
+from modelblaster.engine.model.loop.heats import Heats
 from modelblaster.engine.model.loop.journal import our_fault
-from modelblaster.engine.model.loop.kernels import Kernels
 from modelblaster.engine.model.loop.lowerer import Lowerer
 from modelblaster.engine.model.loop.memory import Memory
 from modelblaster.engine.model.loop.regions import Region, regions
 from modelblaster.engine.model.loop.results import Decision
+from modelblaster.engine.model.program import Call, Launch
 from modelblaster.engine.precision import Precision
 from modelblaster.kb.outcome import BUILT_IN
 
 LEAST_SAVING = 0.03  # of the model's time
 LEAST_MERIT = 0.005  # the same, times the chance that it is kept
+FAIR_HEATS = 2
 OUTDATED = 1.5  # a refused site is tried again in a model this much faster: the bottleneck has moved
 
 
@@ -51,10 +53,10 @@ class Proposal:
 
 class Proposer:
     def __init__(
-        self, kernels: Kernels, lowerer: Lowerer, memory: Memory, precision: Precision, *, has_library: bool
+        self, heats: Heats, lowerer: Lowerer, memory: Memory, precision: Precision, *, has_library: bool
     ) -> None:
-        self.kernels, self.memory, self.precision, self.has_library = kernels, memory, precision, has_library
-        self.lowerer = lowerer
+        self.kernels, self.memory, self.precision, self.has_library = heats.kernels, memory, precision, has_library
+        self.heats, self.lowerer = heats, lowerer
         self.overhead = 0.0  # seconds of a whole call that are in no step, when that was last timed
         self.faults: dict[str, str] = {}  # changes that broke down, and are left out from then on
         self._tried: dict[tuple[str, str], float] = {}  # each change and site, with the model's time then
@@ -88,19 +90,14 @@ class Proposer:
 
     async def opening(self, start: Lowered, at: float) -> tuple[Lowered, list[Decision]]:
         """With every change that nearly always pays, and a decision for each of those that has any effect."""
-        proposals, plans = [], [start.plan]
+        proposals, context = [], self.context(start)
         for change in changes().values():
-            context = replace(self.context(start), plan=plans[-1])
             if change.opens(context) and (sites := tuple(change.sites(context))):
                 proposals.append(Proposal(change, sites))
-                plans.append(change.apply(context, sites))
-        stages = await asyncio.gather(*map(self.lowerer, plans))
-        decisions = [
-            replace(proposal.decision(at, None), is_opening=True)
-            for proposal, (before, after) in zip(proposals, pairwise(stages), strict=True)
-            if after.program != before.program or (after.program is before.program and len(after.program.steps) > 1)
-        ]
-        return stages[-1], decisions
+                context = replace(context, plan=change.apply(context, sites))
+        after = await self.lowerer(context.plan)
+        shown = (each for each in proposals if each.change.shows_in(start.program, after.program))
+        return after, [replace(each.decision(at, None), is_opening=True) for each in shown]
 
     async def best(self, now: Lowered) -> Proposal | None:
         async def proposal(change: Change) -> Proposal | None:
@@ -133,4 +130,11 @@ class Proposer:
         return Proposal(change, tuple(sites), saving / max(total + self.overhead, saving), merit)
 
     def _saving(self, region: Region, now: Lowered, after: Lowered) -> float:
-        return self.kernels.total(now, region.before) - sum(self.kernels.expected(step, after) for step in region.after)
+        """A kernel is not given up for PyTorch's while tuning may yet do as much for it."""
+        kernels, before = self.kernels, 0.0
+        is_giving_up = all(isinstance(step, Call) for step in region.after)
+        for step in region.before:
+            slot = isinstance(step, Launch) and kernels.slot(now, step.kernel)
+            is_young = is_giving_up and slot and slot.heats < FAIR_HEATS and self.heats.can_improve(slot)
+            before += min(kernels.total(now, [step]), kernels.costs.expected(step, now) if is_young else math.inf)
+        return before - sum(kernels.expected(step, after) for step in region.after)

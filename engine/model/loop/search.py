@@ -24,7 +24,8 @@ WORTH_A_HEAT = 0.005  # of the model's time
 HEAT_CHANCE = 0.4  # the share of what a heat may save that it does, beside a change's merit
 FEW_KERNELS = 16  # for RVV, where scalar code is hardly worth writing, so many get a schedule whatever the budget
 LEAST_TO_OPEN = 3.0  # seconds
-GRACE = 0.1  # of the budget, by which a first confirmation may run over: the search is for nothing without it
+GRACE = 0.1  # of the budget, by which work may run over while no gain is confirmed
+LONG_GRACE = 0.5  # and the first confirmation: the search is for nothing without it
 BRISK = 2e-4  # seconds a step, under which the host may be what a call waits for
 SLOW_DRAFT = 0.2  # seconds, by estimate: with no schedule for it, such a kernel is never run at its full size
 
@@ -45,9 +46,8 @@ class Search:
         """Raises `RefusedError` if the plain lowering is the baseline, and cannot be verified."""
         library = library_nodes(graph) if self.proposer.has_library else frozenset()
         first = Plan(graph, Strategy(library=library))
-        if self.heats.assistants.size > 2:  # the opening will ask for these
-            for fuse in (False, True):
-                self.proposer.lowerer.start(first.with_strategy(fold=True, fuse=fuse))
+        if self.proposer.has_library:
+            self.proposer.lowerer.start(first.with_strategy(fold=True, fuse=True))  # the opening will ask for it
         self.standing.advance(await self.proposer.lowerer(first))
         is_minimal = self.kernels.costs.device.estimated and len(self.standing.working.launches) <= FEW_KERNELS
         with self.budget.suspended() if is_minimal else nullcontext():
@@ -77,16 +77,16 @@ class Search:
             scouting.cancel()
 
     async def _improve(self, first: Sequence[Stage]) -> None:
-        await self._guarded(*first, self.securer.secure_if_due, self._rounds, grace=self._grace())
-        reserved = self.budget.confirmation
-        if self.budget.clock.left + self._grace() > 0 and await self._guarded(self.securer.secure, grace=self._grace()):
+        await self._guarded(*first, self.securer.secure_if_due, self._rounds, grace=self._grace(GRACE))
+        reserved, grace = self.budget.confirmation, self._grace(LONG_GRACE if len(self.standing.plans) > 1 else 0.0)
+        if self.budget.clock.left + grace > 0 and await self._guarded(self.securer.secure, grace=grace):
             # Until the first confirmation its cost is a guess, and may have left time over.
             has_more = not (self.is_exhausted or self.standing.setback) and self.budget.confirmation < reserved
             await self._guarded(*[self._rounds, self.securer.secure] * has_more, self.securer.sharpen)
 
-    def _grace(self) -> float:
+    def _grace(self, share: float) -> float:
         secured = self.standing.secured
-        return 0.0 if secured and secured.comparison else GRACE * self.budget.clock.budget
+        return 0.0 if secured and secured.comparison else share * self.budget.clock.budget
 
     async def _guarded(self, *stages: Stage, grace: float | None = 0.0) -> bool:
         """Whether they ran to the end, by the budget's and `grace` seconds more. What is confirmed stands anyway."""
@@ -124,7 +124,12 @@ class Search:
         self.announce("fusing, and scheduling each kernel")
         decisions: list[Decision] = []
         try:
-            plan, decisions = await self.proposer.opening(self.standing.working, self.budget.clock.elapsed)
+            # A draft that was left to PyTorch gets another chance: one that sums in lanes may round well enough.
+            first = self.standing.working.plan
+            start = await self.proposer.lowerer(
+                first.with_strategy(library=first.strategy.library.difference(self.vetter.broken))
+            )
+            plan, decisions = await self.proposer.opening(start, self.budget.clock.elapsed)
             self.standing.advance(await self._admitted(plan), decisions)
         except RefusedError as error:
             note(f"the opening was refused: {error}")
@@ -132,7 +137,7 @@ class Search:
             self.standing.plans[-1] = await self._admitted(self.standing.working)
         working = self.standing.working
         is_brisk = self.kernels.total(working) < BRISK * len(working.program.steps)
-        if self.proposer.has_library and is_brisk and not working.plan.cuda_graph:
+        if self.proposer.has_library and is_brisk and not working.plan.cuda_graph and self.budget.spare > 0:
             await self.securer.compare(self.kernels.best(working), is_decisive=False)
 
     async def _admitted(self, plan: Lowered) -> Lowered:
@@ -144,9 +149,10 @@ class Search:
             plan = await self.vetter.without(plan, [step for name in slow for step in plan.launches[name]])
         try:
             await self.heats.run(plan, self.heats.fresh(plan))
-            await self.vetter.vet(plan, thorough=False)
+            if self.budget.spare > self.budget.took["profile"]:  # else the confirmation comes next
+                await self.vetter.vet(plan, thorough=False)
         except RefusedError:
-            if not self.proposer.has_library:
+            if not (self.proposer.has_library or self.vetter.broken):
                 raise
             plan = await self.vetter.mend(plan, self.kernels.best, thorough=False)
             await self.heats.run(plan, self.heats.fresh(plan))

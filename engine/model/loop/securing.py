@@ -144,7 +144,7 @@ class Securer:
         note(f"the working plan failed: {reason}")
         if standing.secured and standing.secured.build.lowered is standing.working:
             raise RefusedError(f"a faster model failed its check: {reason}")
-        if self.trials.proposer.has_library and len(standing.plans) <= 2:
+        if (self.trials.proposer.has_library or self.vetter.broken) and len(standing.plans) <= 2:
             standing.plans[-1] = await self.vetter.mend(standing.working, self.kernels.best, thorough=True)
             if standing.working is not build.lowered:
                 return

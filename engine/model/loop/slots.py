@@ -36,7 +36,7 @@ class Slot:
 
     @property
     def had_episode(self) -> bool:
-        return bool(self.episodes or self.failures) or any(each.tuning is Tuning.EPISODE for each in self.times)
+        return bool(self.failures) or any(each.tuning is Tuning.EPISODE for each in self.times)
 
     @property
     def tries(self) -> int:

@@ -9,6 +9,7 @@ from modelblaster.engine.model.loop.results import Decision
 from modelblaster.engine.verify.results import Comparison, Confirmation
 
 UNCONFIRMED = "the model that had it was not confirmed to be faster"
+UNTUNED = "there was no time to schedule its kernels"
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from modelblaster.engine.model.loop.proposals import Proposal, Proposer
 from modelblaster.engine.model.loop.regions import regions
 from modelblaster.engine.model.loop.results import Decision
 from modelblaster.engine.model.loop.slots import MARGIN
+from modelblaster.engine.model.loop.standing import UNTUNED
 from modelblaster.engine.model.loop.vetter import Vetter
 from modelblaster.engine.verify.results import Comparison
 from modelblaster.targets.device import DeviceKind
@@ -46,6 +47,9 @@ class Trials:
                 after = await self.proposer.applied(now, proposal.change, rest)
                 await self.heats.run(after, self.heats.fresh(after))
             comparison, refusal = await self._judge(now, after)
+            refusal = (
+                UNTUNED if refusal and self.heats.fresh(after) and self.budget.spare < self.heats.cost(1) else refusal
+            )
         except RefusedError as error:
             refusal = str(error)
         decisions.append(proposal.decision(self.clock.elapsed, comparison.speedup if comparison else None, refusal))

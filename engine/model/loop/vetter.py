@@ -72,8 +72,9 @@ class Vetter:
             nodes = {node.name for step in steps for node in step.nodes} - plan.plan.strategy.library
             if not nodes:
                 raise RefusedError(fault)
+            nodes = nodes.intersection(self.broken) or nodes  # those that failed alone are why it fails fused
             self.broken |= dict.fromkeys(nodes, f"the kernel generated for it failed its check: {fault}")
-            plan = await self.without(plan, steps)
+            plan = await self.lowerer(plan.plan.with_strategy(library=plan.plan.strategy.library | nodes))
         return plan
 
     async def _worst_kernel(self, plan: Lowered, steps: Sequence[Launch], built: Builder, thorough: bool) -> str | None:
