@@ -103,6 +103,7 @@ class Job:
     def __init__(self, options: argparse.Namespace, device: Device) -> None:
         self._options, self._device = options, device
         self._searcher, self._witness = Child("bench.models.searcher"), Child("bench.models.witness")
+        self._is_closed = False
         self._ends = time.monotonic() + options.stop_after
         self._searcher.start("warm", device, options.results)
 
@@ -114,7 +115,7 @@ class Job:
 
     def run(self, task: Task, problem: Problem) -> None:
         options, device = self._options, self._device
-        if time.monotonic() > self._ends:
+        if self._is_closed or time.monotonic() > self._ends:
             return
         record, out = (
             Record(task.name, problem.name.lstrip("0123456789_")),
@@ -132,14 +133,16 @@ class Job:
             trouble = self._witness.result(begun, options.patience)
             record.reason = "; ".join(filter(None, (record.reason, trouble)))
             if record.status != "failed":
-                started = self._witness.start("finish", out, (out / "verified.json").exists(), is_timed)
-                record.wrong, record.seconds = self._witness.result(started, options.patience)
+                started = self._witness.start("finish", record, out, is_timed)
+                record = self._witness.result(started, options.patience)
         except Exception as error:
             record = replace(record, unwitnessed=f"{type(error).__name__}: {error}".partition("\n")[0][:300])
-        add_record(options.results / "records.jsonl", record)
-        print(tables.line(record), flush=True)
+        if not self._is_closed:  # else it was interrupted, and is left for the next run
+            add_record(options.results / "records.jsonl", record)
+            print(tables.line(record), flush=True)
 
     def close(self) -> None:
+        self._is_closed = True
         self._searcher.close()
         self._witness.close()
 

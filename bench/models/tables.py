@@ -11,22 +11,23 @@ _SIDES = ("eager", "compile", "ours")
 
 def over(record: Record, rival: str) -> float:
     """A failure counts as 1x, and so does a problem on which torch.compile itself fails, against it."""
-    if not record.seconds:
+    if record.wrong or not record.seconds:
         return record.speedup or 1 if record.counts and rival == "plain" else 1
     return record.seconds.get(rival, record.seconds["ours"]) / record.seconds["ours"]
 
 
 def score(record: Record) -> float:
     """SOL-ExecBench's: 0.5 at the baseline, 1 at the speed of light, 0 for a failure."""
-    if "light" not in record.seconds:
+    if record.wrong or "light" not in record.seconds:
         return 0
-    ours, light = record.seconds["ours"], record.seconds["light"]
-    room = min(record.seconds[each] for each in _SIDES[:2] if each in record.seconds) - light
-    return 1 / (1 + max(ours - light, 0) / room) if room > 0 else float(ours <= light)
+    baseline = min(record.seconds[each] for each in _SIDES[:2] if each in record.seconds)
+    light = min(record.seconds["light"], 0.9 * baseline)  # an estimate at or above the baseline would give it a 1
+    return 1 / (1 + max(record.seconds["ours"] - light, 0) / (baseline - light))
 
 
 def line(record: Record) -> str:
     figures = " ".join(f"{name} {each * 1e3:.4g} ms" for name, each in record.seconds.items())
+    figures += "".join(f" error of {name} {each:.2g}" for name, each in record.errors.items())
     notes = (record.wrong and f"WRONG: {record.wrong}", record.unwitnessed, record.reason, *record.fallbacks)
     outcome = f"{record.status} {record.speedup or 1:.2f}x{' verified' * record.verified} in {record.elapsed:g} s"
     return "  ".join(filter(None, (f"{record.name:6} {record.title[:32]:32}", outcome, figures, *notes)))

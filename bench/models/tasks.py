@@ -44,6 +44,7 @@ class Record:
     elapsed: float = 0
     wrong: str = ""  # what the benchmark's own check found
     unwitnessed: str = ""  # why that check or the timing did not run
+    errors: dict[str, float] = field(default_factory=dict)  # against float64, if that had to arbitrate
     seconds: dict[str, float] = field(default_factory=dict)  # of "eager", "compile", "ours" and "light"
 
     @property

@@ -1,10 +1,8 @@
-"""Runs in a process of its own, apart from the search: shrinks, checks what was written, and times it on a GPU.
-
-The check shares no code with the verifier's. It is coarser, and there to catch what that lets through.
-"""
+"""Runs in a process of its own, apart from the search: shrinks, checks what was written, and times it on a GPU."""
 
 import asyncio
 import copy
+import faulthandler
 import gc
 import statistics
 import sys
@@ -19,20 +17,21 @@ from pathlib import Path
 import torch
 
 from bench.models import shrinking, speed_of_light
+from bench.models.second_opinion import second_opinion
+from bench.models.tasks import Record
 from modelblaster.engine.model.problem import Problem
 from modelblaster.engine.model.pytorch.candidates import Candidate, load_model_new
 from modelblaster.engine.model.pytorch.session import torch_device
 from modelblaster.engine.model.pytorch.subject import Subject, one_line
 from modelblaster.engine.model.pytorch.timing import rounds
-from modelblaster.engine.model.pytorch.watching import tensors_in
 from modelblaster.targets import lock
 from modelblaster.targets.device import Device
 
 _SEED = 987_654
 _ROUNDS, _LEAST_ROUNDS, _TIMING_SECONDS = 100, 10, 0.5
-_LOOKED_AT = 1 << 24  # elements of an output
 
 warnings.simplefilter("ignore")
+faulthandler.enable()
 
 
 def prepare(problem: Problem, work: int | None, row: int, folder: Path) -> tuple[Problem, int, int]:
@@ -71,30 +70,6 @@ class Rivals:
         call, compiled = self.subject.inputs(_SEED), torch.compile(self._original(), backend=backend)
         compiled(*call.args, **call.kwargs)
         self._compiled = compiled
-
-    def check(self, folder: Path, has_kernels: bool) -> str:
-        """What is wrong with it, if anything."""
-        original, new = self._original(), self.subject.build(load_model_new(folder))
-        for each in original.parameters():
-            each.add_(torch.randn_like(each) * 0.1 * (each.abs().mean() + 0.1 * (each.dim() < 2)))
-        new.load_state_dict(original.state_dict())
-        for seed in (1, 2):
-            call = self.subject.inputs(_SEED + seed)
-            if seed == 2 and self.subject.device.type == "cpu":  # on a GPU, an input that is out of range may be fatal
-                call = call.map(lambda each: (each - each.mean()) * 4 if each.is_floating_point() else each)
-            if has_kernels and (reason := new.why_fallback(*call.args, **call.kwargs)):
-                return f"it falls back: {reason}"
-            results = []
-            for model in (original, new):
-                given = call.map(torch.clone)
-                torch.manual_seed(seed)
-                results.append(
-                    [_part(each) for each in tensors_in((model(*given.args, **given.kwargs), [*model.buffers()]))]
-                )
-                del given
-            if found := _difference(*results):
-                return found
-        return ""
 
     def time(self, folder: Path) -> dict[str, float]:
         subject, models = self.subject, {"eager": self._original(), "compile": self._compiled}
@@ -143,16 +118,15 @@ def begin(problem: Problem, device: Device, is_timed: bool) -> str:
     return ""
 
 
-def finish(folder: Path, has_kernels: bool, is_timed: bool) -> tuple[str, dict[str, float]]:
+def finish(record: Record, folder: Path, is_timed: bool) -> Record:
     with _tidily():
-        try:
-            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-                wrong = _current[0].check(folder, has_kernels)
-            gc.collect()
-            return wrong, _current[0].time(folder) if is_timed and not wrong else {}
-        finally:
-            _current.clear()
-            torch.compiler.reset()
+        rivals = _current.pop()
+        record.wrong, record.errors = second_opinion(rivals.subject, folder)
+        gc.collect()
+        record.seconds = rivals.time(folder) if is_timed else {}
+        del rivals
+        torch.compiler.reset()
+    return record
 
 
 @contextmanager
@@ -164,24 +138,3 @@ def _tidily() -> Iterator[None]:
         if torch.cuda.is_initialized():
             gc.collect()
             torch.cuda.empty_cache()
-
-
-def _part(tensor: torch.Tensor) -> tuple[object, torch.Tensor]:
-    return (tensor.shape, tensor.dtype), tensor.flatten()[:: tensor.numel() // _LOOKED_AT | 1].to(
-        torch.float64, copy=True
-    )
-
-
-def _difference(wanted: list[tuple[object, torch.Tensor]], got: list[tuple[object, torch.Tensor]]) -> str:
-    if [kind for kind, _ in wanted] != [kind for kind, _ in got]:
-        return "the shapes or types differ"
-    for at, (((_, dtype), a), (_, b)) in enumerate(zip(wanted, got, strict=True)):
-        share = 0.03 if dtype.itemsize == 2 else 1e-3
-        typical = float(a.nan_to_num(0, 0, 0).square().mean().sqrt()) if dtype.is_floating_point and len(a) else 0
-        strays = ~torch.isclose(b, a, share * dtype.is_floating_point, share * typical + 1e-6, equal_nan=True)
-        if strays.sum() > len(a) // 10_000:  # a tie may fall either way
-            first = int(strays.nonzero()[0])
-            return (
-                f"{int(strays.sum())} of {len(a)} elements of tensor {at} differ, as {b[first]:.6g} for {a[first]:.6g}"
-            )
-    return ""

@@ -180,9 +180,17 @@ class ModelWorker:
             "device": asdict(self.device),
             "seed": self._seed,
             "precision": self._precision,
-            "folder": str(Path.cwd()),
+            "folder": _working_folder(),
             "settings": {name: os.environ[name] for name in _SETTINGS.split() if name in os.environ},
         }
+
+
+def _working_folder() -> str:
+    """Where the user's relative paths lead from. Without one, the worker stays in its own."""
+    try:
+        return str(Path.cwd())
+    except OSError:
+        return "."
 
 
 async def _request(process: Process, message: Message, timeout: float) -> Message:

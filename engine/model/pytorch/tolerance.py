@@ -92,7 +92,8 @@ class Expected:
             return 0, 0
         error, size = error[usable], size[usable]
         # Not the largest, which may be a branch that fell the other way.
-        return float(error.quantile(0.9, interpolation="lower")), min(float((error / size).median()), _LARGEST_SHARED)
+        floor = error.quantile(0.99 if len(error) >= 1000 else 0.9, interpolation="lower")
+        return float(floor), min(float((error / size).median()), _LARGEST_SHARED)
 
 
 def gap(got: torch.Tensor, exact: torch.Tensor) -> torch.Tensor:
