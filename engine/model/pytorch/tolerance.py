@@ -21,6 +21,11 @@ class Leeway:
     longest_sum: int = 1
     least_ulp: float = 0  # for relaxed precision
 
+    @property
+    def drift(self) -> float:
+        """Equal terms all round the same way, so that their sum in a row strays by up to n / 4 ulps of itself."""
+        return max(1, min(self.longest_sum / 4, _LARGEST_MULTIPLE) / self.multiple(torch.float32))
+
     def multiple(self, dtype: torch.dtype) -> float:
         """A sum of n terms in a row strays by up to half the root of n ulps, where eager's tree of sums does not."""
         if dtype.itemsize < 4:
@@ -63,7 +68,7 @@ class Expected:
     def _shared(self) -> list[float]:
         """The absolute and the relative error that any element may have: its own may be small by luck."""
         number, size = torch.finfo(self.eager.dtype), sampled(self.exact).abs().nan_to_num(0, 0, 0)
-        ulp = number.eps / 2 if number.bits < 32 else max(number.eps, self._leeway.least_ulp)
+        ulp = number.eps / 2 if number.bits < 32 else max(number.eps * self._leeway.drift, self._leeway.least_ulp)
         least = number.tiny * (number.eps if self.dtype is torch.float16 else 1)
         floor = max(least, self._leeway.least_ulp * float(size.mean()))
         return list(map(max, (floor, ulp), self._typical_errors(self.eager)))
