@@ -1,6 +1,7 @@
 """Lowers each plan once. A large graph takes seconds, so several of its plans are lowered side by side."""
 
 import asyncio
+import time
 
 from modelblaster.engine.model.changes.change import Plan
 from modelblaster.engine.model.loop.assistants import Assistants
@@ -17,11 +18,15 @@ LARGE = 40  # nodes
 class Lowerer:
     def __init__(self, language: Language, assistants: Assistants) -> None:
         self._language, self._assistants = language, assistants
+        self.took = 0.0  # seconds, for the first
         self._programs: dict[tuple[int, Strategy], tuple[Plan, asyncio.Task[Program]]] = {}
 
     async def __call__(self, plan: Plan) -> Lowered:
         """Raises `RefusedError`. Plans that differ only in how they are run share one `Program`."""
-        return Lowered(plan, await asyncio.shield(self.start(plan)))
+        started = time.monotonic()
+        program = await asyncio.shield(self.start(plan))
+        self.took = self.took or time.monotonic() - started
+        return Lowered(plan, program)
 
     def start(self, plan: Plan) -> asyncio.Task[Program]:
         if (key := (id(plan.graph), plan.strategy)) not in self._programs:

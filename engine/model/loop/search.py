@@ -163,17 +163,17 @@ class Search:
         while self.budget.spare > 0:
             working, took = self.standing.working, self.budget.took
             await self.heats.time(working, ())  # a trial may have changed the version of a kernel that they share
-            proposal, hopes = await self.proposer.best(working), self.heats.hopes(working)
+            can_try = self.budget.spare > self.proposer.lowerer.took + self.heats.cost(1) + took["time"] + took["check"]
+            proposal, hopes = await self.proposer.best(working) if can_try else None, self.heats.hopes(working)
             hope = HEAT_CHANCE * sum(hopes.values())
             wants_heat = hope > WORTH_A_HEAT * self.kernels.total(working)
             names = self.heats.affordable(list(hopes)) if wants_heat else []
-            can_try = self.budget.spare > self.heats.cost(1) + took["time"] + took["check"]
-            if proposal and can_try and not (names and hope > proposal.merit):
+            if proposal and not (names and hope > proposal.merit):
                 await self._try(proposal)
             elif names:
                 await self._heat(names)
             else:
-                return not (proposal or wants_heat)
+                return can_try and not wants_heat
             await self.securer.secure_if_due()
         return False
 
