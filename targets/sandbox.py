@@ -6,6 +6,7 @@ import site
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from modelblaster.targets.opencl.runtimes import library_folders, vendor_folders
@@ -102,7 +103,9 @@ def _import_folders() -> list[Path]:
     """What this process adds to Python's own path, less the workspace, whose modules could shadow ours."""
     own = [sysconfig.get_path("stdlib"), *site.getsitepackages()]
     script = getattr(sys.modules.get("__main__"), "__file__", None)
-    unwanted = {Path.cwd(), Path(script).resolve().parent} if script else {Path.cwd()}
+    unwanted = {Path(script).resolve().parent} if script else set()
+    with suppress(FileNotFoundError):  # the working folder was deleted
+        unwanted.add(Path.cwd())
     folders = [Path(entry).absolute() for entry in sys.path if entry and entry not in own]
     return [folder for folder in folders if folder.exists() and folder.resolve() not in unwanted]
 
