@@ -105,7 +105,7 @@ def test_it_loads_nothing_heavy(tmp_path):
     ("words", "cause"),
     [
         ("", "COMMAND"),
-        ("model x.py", "invalid choice"),
+        ("tune x.py", "invalid choice"),
         ("check", "PATH"),
         ("check missing.cl", "missing.cl: No such file"),
         ("check scale.cl --kernel other", "no kernel `other`"),
