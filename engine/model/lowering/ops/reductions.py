@@ -67,7 +67,8 @@ def _stages(memory: Memory, x: Value, dims: Dims) -> _Stages | None:
     is_across = by_stride(term, [axis for axis in axes if axis.extent > 1])[-1] not in run
     idle = _BUSY[is_across] * length // x.size if memory.is_gpu and x.size > LONGEST_ROW else 1
     parts = max(4 * length // LONGEST_ROW if length > LONGEST_ROW else 1, min(idle, length // SHORTEST_PART // 4))
-    parts = next((n for n in range(parts, min(8 * parts, length // SHORTEST_PART)) if length % n == 0), 1)
+    divisors = [n for n in range(parts, min(8 * parts, length // SHORTEST_PART)) if length % n == 0]
+    parts = min(divisors, key=lambda n: n > 1 and length // n % 4 != 0, default=1)  # whole vectors, if it can
     rest = [dim for dim in range(x.rank) if dim not in first]
     if parts == 1:
         return _Stages(x, first, [dim for dim in dims if dim in rest], is_across) if len(first) < len(varying) else None
