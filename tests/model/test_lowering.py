@@ -21,6 +21,8 @@ def rearranging(x, y):
     z = x.clone()
     z[:, 1:3] = y[:2, :5, None].transpose(1, 2) * 2
     z[0] = 1.5
+    z[..., 1::2] = x[..., :2]
+    z[:, y[:, 0] > 0] = -2
     return (
         x.permute(2, 0, 1).reshape(4, 15).exp() + y.reshape(4, 15),
         (x + 1).reshape(6, 10).t().reshape(4, 15).sum(1),
@@ -44,6 +46,9 @@ def elementwise(x, y):
         (x * 3).round() % 2.5 + (y * 4).long() // 3 - torch.atan2(x, y) + torch.tensor([1.0, 2, 3, 4, 5]),
         torch.maximum(x.log(), y).relu(),
         (x > 0).any(1),
+        (x > 0) * (y > 0) + (x < -1),
+        (bytes_ := x.new_zeros(5, dtype=torch.int8).copy_((y * 300).int())) * 1.0,
+        bytes_.sum(0, dtype=torch.int8).long(),
         (x > 0).sum(0) * torch.arange(5),
         x.double().expm1(),
     )
@@ -171,6 +176,12 @@ def test_weights_alone_go_into_the_setup_and_the_rest_stays_in_pytorch():
     assert [node.kind for step in program.setup for node in step.nodes] == ["exp"]
     (call,) = (step for step in program.steps if isinstance(step, Call))
     assert (call.node.kind, call.implementation, call.reason) == ("sort", Implementation.FALLBACK, "it has no lowering")
+
+
+def test_no_kernel_copies_an_empty_tensor():
+    graph, _ = exported(lambda x, y: (x, x.t(), x @ x.t() + y), (4, 0), (4, 4))
+    program = lower(graph, Language.OPENCL, FUSED)
+    assert [program.storages[name].size for step in launches(program) for name in step.writes] == [16]
 
 
 def test_a_growing_concatenation_is_not_copied_again(graphs):

@@ -18,8 +18,8 @@ from modelblaster.engine.model.lowering.ops import (
 )
 from modelblaster.engine.model.lowering.ops.table import LOWERINGS, Site
 from modelblaster.engine.model.lowering.spelling import has_type
-from modelblaster.engine.model.lowering.terms import Load, walk
-from modelblaster.engine.model.lowering.values import UnsupportedError, Value
+from modelblaster.engine.model.lowering.terms import Kind, Load, is_float, walk
+from modelblaster.engine.model.lowering.values import UnsupportedError, Value, working_type
 from modelblaster.engine.model.program import Call, Implementation, Strategy, View, dense_strides
 from modelblaster.targets.language import Language
 
@@ -101,7 +101,8 @@ class Reading:
         memory, value, users = self.memory, self.values[name], self.graph.users[name]
         is_whole = not self.strategy.fuse and any(each.group != node.group or not node.group for each in users)
         is_folded = self.strategy.fold and value in self.constants and self._leaves_constants(users, value)
-        if is_whole or is_folded or name in self.strategy.stored:
+        wraps = not is_float(value.dtype) and working_type(value.dtype) != value.dtype  # but only as it is stored
+        if is_whole or is_folded or wraps or name in self.strategy.stored:
             memory.hold(value)
         elif not value.is_view:
             memory.settle(value)
@@ -145,8 +146,12 @@ class Reading:
 
     def _dense(self, value: Value, order: tuple[int, ...]) -> Value:
         """The tensor or a copy of it, in memory in that order."""
+        if not value.size:  # only PyTorch makes such a tensor, and a kernel would write one element of it
+            return value
         if self.memory.view(value) is None:
-            self.memory.store(value, order)
+            # A window would read across memory once for each of its elements, where a transpose does so once.
+            has_window = any(each.kind is Kind.WINDOW for each in self.memory.term(value).folds)
+            self.memory.store(value, None if has_window else order)
         view, wanted = self.memory.view(value), dense_strides(value.shape, order)
         if view and all(a == b or n == 1 for a, b, n in zip(view.strides, wanted, value.shape, strict=True)):
             return value
@@ -173,7 +178,8 @@ class Reading:
         order = tuple(range(self.values[leaf.name].rank))
         view = self.memory.view(value := self._dense(self.values[leaf.name], order))
         assert view
-        if view.storage in self._given or any(each.name == view.storage for each in self.graph.sources):
+        is_taken = view.storage in self._given or any(each.name == view.storage for each in self.graph.sources)
+        if is_taken and value.size:
             value = self._copied(value, order)
         shown = self._shown(leaf.name, value)
         self._given.add(self.views[shown.name].storage)

@@ -121,7 +121,7 @@ def _divide(site: Site, x: Value, y: Value | float, rounding: str | None = None)
 
 
 @lowers("where.self")
-def _where(site: Site, condition: Value, x: Value, y: Value) -> Value:
+def choose(site: Site, condition: Value, x: Value, y: Value) -> Value:
     def formula(read: Read, point: Point) -> Term:
         test, *arms = (read(each, broadcast(point, each.shape)) for each in (condition, x, y))
         return select(test, *(cast(arm, working_type(site.result.dtype)) for arm in arms))
@@ -130,7 +130,7 @@ def _where(site: Site, condition: Value, x: Value, y: Value) -> Value:
 
 
 @lowers("_to_copy")
-def _convert(site: Site, x: Value, *_: Any) -> Value:
+def convert(site: Site, x: Value, *_: Any) -> Value:
     dtype = site.result.dtype
     if dtype == x.dtype:
         return site.memory.copy(x)
@@ -171,6 +171,12 @@ def _arange(site: Site, start: float, _end: float, step: float, *_: Any) -> Valu
     return Value(site.result.shape, site.result.dtype, (), formula)
 
 
+def _also_on_truths(function: Callable[..., Term], op: str, site: Site, x: Value, y: Any, *alpha: float) -> Value:
+    if site.result.dtype == "bool" and all(alpha):
+        return _logical(op, site, x, y)
+    return _arithmetic(function, site, x, y, *alpha)
+
+
 def _logical(op: str, site: Site, *args: Any) -> Value:
     if site.result.dtype != "bool":
         raise UnsupportedError("operations on the bits of integers are not generated")
@@ -178,9 +184,7 @@ def _logical(op: str, site: Site, *args: Any) -> Value:
 
 
 _ARITHMETIC: dict[str, Callable[..., Term]] = {
-    "add": lambda x, y, alpha: x + alpha * y,
     "sub": lambda x, y, alpha: x - alpha * y,
-    "mul": lambda x, y: x * y,
     "neg": lambda x: -x,
     "abs": lambda x: apply("fabs", x) if is_float(x.dtype) else select(x < 0, -x, x),
     "sign": lambda x: cast(x > 0, x.dtype) - cast(x < 0, x.dtype),
@@ -211,3 +215,5 @@ for _how, _table in ((_arithmetic, _ARITHMETIC), (_real, _REAL), (_test, _TESTS)
         lowers(_name)(partial(_how, _function))
 for _name, _op in {"and": "&&", "or": "||", "xor": "!=", "not": "!"}.items():
     lowers(f"logical_{_name}", f"bitwise_{_name}")(partial(_logical, _op))
+lowers("add")(partial(_also_on_truths, lambda x, y, alpha: x + alpha * y, "||"))
+lowers("mul")(partial(_also_on_truths, lambda x, y: x * y, "&&"))

@@ -8,7 +8,7 @@ from typing import Any
 
 from modelblaster.engine.model.graph import Shape
 from modelblaster.engine.model.lowering.index import Dim, Index, Point, flat_index, unflattened
-from modelblaster.engine.model.lowering.ops.pointwise import broadcast, elementwise
+from modelblaster.engine.model.lowering.ops.pointwise import broadcast, choose, convert, elementwise
 from modelblaster.engine.model.lowering.ops.table import Site, lowers
 from modelblaster.engine.model.lowering.terms import Term, guarded
 from modelblaster.engine.model.lowering.values import Read, UnsupportedError, Value
@@ -82,8 +82,7 @@ def _expand(site: Site, x: Value, *_: Any) -> Value:
 
 @lowers("copy.default")
 def _copy(site: Site, _old: Value, x: Value, *_: Any) -> Value:
-    converted = elementwise(lambda term: term, x, dtype=site.result.dtype, within=x.dtype)
-    return _expand(site, x if x.dtype == site.result.dtype else converted)
+    return _expand(site, x if x.dtype == site.result.dtype else convert(site, x))
 
 
 @lowers("slice.Tensor")
@@ -150,13 +149,14 @@ def _pad(site: Site, x: Value, margins: Sequence[int], fill: float) -> Value:
 
 @lowers("slice_scatter")
 def _overwrite(site: Site, x: Value, part: Value, dim: int, start: int | None, end: int | None, step: int) -> Value:
-    if step != 1 or part.dtype != x.dtype:
-        raise UnsupportedError("an assignment to a slice with a step, or of another type, is not generated")
+    if part.dtype != x.dtype:
+        raise UnsupportedError("an assignment of another type is not generated")
     dim, first = dim % x.rank, range(x.shape[dim])[start:end].start
 
     def formula(read: Read, point: Point) -> Term:
-        inner = with_dim(point, dim, point[dim] - first)
-        return guarded([Dim(part.shape[dim], inner[dim])], read(part, inner), read(x, point))
+        place = point[dim] - first
+        bounds = Dim(part.shape[dim] * step, place), Dim(1, place % step)
+        return guarded(bounds, read(part, with_dim(point, dim, place // step)), read(x, point))
 
     return Value(x.shape, x.dtype, tuple(map(site.memory.without_folds, (x, part))), formula)
 
@@ -165,6 +165,14 @@ def _overwrite(site: Site, x: Value, part: Value, dim: int, start: int | None, e
 def _overwrite_one(site: Site, x: Value, part: Value, dim: int, at: int) -> Value:
     at %= x.shape[dim]
     return _overwrite(site, x, reshaped(part, with_dim(x.shape, dim % x.rank, 1)), dim, at, at + 1, 1)
+
+
+@lowers("index_put")
+def _overwrite_masked(site: Site, x: Value, lists: Sequence[Value | None], new: Value, accumulates: bool) -> Value:
+    *before, mask = lists
+    if accumulates or any(before) or not mask or mask.dtype != "bool" or new.size > 1:
+        raise UnsupportedError("it is generated only for one number where a mask is true")
+    return choose(site, reshaped(mask, mask.shape + (1,) * (x.rank - len(before) - mask.rank)), reshaped(new, ()), x)
 
 
 @lowers("cat")
