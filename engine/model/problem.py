@@ -36,6 +36,7 @@ class Interface:
     any_mode: bool = False  # whether it computes the same after `train()` and after `eval()`
     structure: Mapping[str, str] = field(default_factory=dict)  # as the runtime describes the module, before any call
     local_files: tuple[str, ...] = ()  # modules that it imports from beside `Problem.path`, relative to that folder
+    assigned: tuple[str, ...] = ()  # buffers and attributes to which `forward` gives a new tensor
 
 
 class NotExportableError(Exception):

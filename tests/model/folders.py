@@ -42,11 +42,13 @@ class Model(nn.Module):
         super().__init__()
         self.norm, self.refresh = nn.BatchNorm1d(6), nn.Identity()
         self.register_buffer("last", torch.zeros(4, 6))
+        self.register_buffer("total", torch.zeros(4, 6))
         self.tables = [torch.arange(24.0).view(4, 6) / 8]
 
     def forward(self, x, states):
         before = self.last.clone()
         self.last.copy_(self.refresh(self.norm(x)))
+        self.total = self.total + x
         states[1].add_(torch.tensor([1.0, 2, 3, 4, 5, 6], device=x.device))
         values, positions = (self.last + states[0] * self.tables[0].to(x.device)).sort(dim=1)
         return {"sorted": (values * 2, positions), "before": before, "same": x.t(), "count": 3}

@@ -75,6 +75,17 @@ def test_state_inputs_and_nested_outputs_follow_the_original_call_after_call(sta
     torch.testing.assert_close(first, kept, atol=0, rtol=0)
 
 
+def test_a_tensor_that_forward_replaces_is_left_as_it_was(stateful):
+    (original, new), start, history = stateful.pair(), torch.ones(4, 6), []
+    for seed in range(4):
+        if seed % 2 == 0:
+            original.total = new.total = start
+        assert_same(original, new, stateful.inputs(seed))
+        history.append((new.total, original.total))
+    torch.testing.assert_close(*zip(*history, strict=True))
+    assert start.eq(1).all()
+
+
 def _nudged(tensor):
     return tensor + torch.linspace(0.5, 1, tensor.numel()).view(tensor.shape)
 

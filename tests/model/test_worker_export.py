@@ -13,7 +13,7 @@ from modelblaster.engine.model.pytorch.exporting import export
 from modelblaster.engine.model.pytorch.subject import Subject
 
 MODEL = """
-import collections, torch
+import collections, random, torch
 from torch import nn
 Pair = collections.namedtuple("Pair", "first second")
 
@@ -21,6 +21,7 @@ class Model(nn.Module):
     def __init__(s, width, slope=0.5):
         super().__init__()
         s.fc, s.drop, s.hidden, s.calls, s.cache = nn.Linear(4, width), nn.Dropout(0), torch.ones(2, 4), 0, None
+        s.kept = {{'pair': (torch.ones(4), 0), 'queue': collections.deque([0], 1)}}
     def forward(s, {parameters}):
         {body}
 
@@ -62,21 +63,29 @@ def test_nested_inputs_and_outputs_are_described():
 
 
 def test_common_refusals_are_got_past():
-    graph, _ = exported(
-        "with torch.enable_grad(), torch.autocast('cpu', enabled=False): y = x * x.max().item()\n"
+    graph, interface = exported(
+        "s.aside = x, x + 1\n"
+        "with torch.enable_grad(), torch.autocast('cpu', enabled=False): y = x.data * x.max().item()\n"
         "s.cache = torch.arange(4) if s.cache is None else s.cache\n"
         "s.hidden.mul_(2)\n"
         "s.hidden = (s.hidden + y + s.cache).tanh()\n"
         "return y"
     )
-    assert paths(graph, Role.ATTRIBUTE) == ["hidden"]
+    assert paths(graph, Role.ATTRIBUTE) == list(interface.assigned) == ["hidden"]
     ((_, new),) = graph.updates
     while graph.makers[new].kind in ("copy", "clone"):
         new = graph.makers[new].operands[-1]
     assert graph.makers[new].kind == "tanh"
 
 
-@pytest.mark.parametrize(("body", "any_mode"), [("return s.drop(x) + 1", True), ("return x + s.training", False)])
+@pytest.mark.parametrize(
+    ("body", "any_mode"),
+    [
+        ("return s.drop(x) + 1", True),
+        ("return x + s.training", False),
+        ("return x + (not s.training and random.random() < 1e-9)", False),
+    ],
+)
 def test_it_is_found_out_whether_the_mode_matters(body, any_mode):
     assert exported(body)[1].any_mode is any_mode
 
@@ -86,11 +95,19 @@ def test_it_is_found_out_whether_the_mode_matters(body, any_mode):
     [
         ("s.calls += 1\nreturn x * (s.calls < 100)", "for the next call in `self.calls`"),
         ("s.cache = x if s.cache is None else s.cache + x\nreturn s.cache * 2", "for the next call in `self.cache`"),
+        ("s.cache = (x + (s.cache or [0])[0],)\nreturn s.cache[0] * 2", "for the next call in `self.cache.0`"),
+        ("old, s.cache = s.cache or [x], [x]\nreturn old[0] + x", "for the next call in `self.cache`"),
+        ("s.kept['pair'][0].add_(x[0])\nreturn x + 1", "for the next call in `self.kept.'pair'.0`"),
+        ("s.kept['queue'].append(x)\nreturn x + 1", "for the next call in `self.kept.'queue'.0`"),
+        ("Model.calls = getattr(Model, 'calls', 0) + 1\nreturn x + 1", "for the next call in `Model.calls`"),
+        ("return x if random.random() < 1e-9 else x + 1", "Python's or NumPy's random numbers"),
         ("s.hidden = torch.cat([s.hidden, x])\nreturn x + 1", "another shape"),
         ("s.fc.bias.add_(1)\nreturn s.fc(x)", "changes the parameter `fc.bias`"),
+        ("s.fc.bias.data.clamp_(-9, 9)\nreturn s.fc(x)", "changes the parameter `fc.bias`"),
+        ("s.fc.bias.data = x[0]\nreturn x + 1", "assigns to a tensor's `.data`"),
         ("return x[x > 0.5]", "depends on the values"),
         ("return x.sum().item()", "a Python number"),
-        ("return torch.from_numpy(x.numpy())", "torch.export refuses /nowhere/net.py:11"),
+        ("return torch.from_numpy(x.numpy())", "torch.export refuses /nowhere/net.py:12"),
         ("return object()", "an instance of object"),
     ],
 )
@@ -98,3 +115,9 @@ def test_what_a_graph_would_get_wrong_is_refused(body, reason):
     with pytest.raises(NotExportableError, match=reason) as refused:
         exported(body)
     assert refused.value.interface.parameters == "x"
+
+
+@pytest.mark.parametrize("change", ["more['k'].append(x)", "more['k'][0] = more['k'][0] + x"])
+def test_a_cache_that_the_caller_holds_is_refused(change):
+    with pytest.raises(NotExportableError, match="a list or a dict that it is given"):
+        exported(f"{change}\nreturn x + 1", "x, more", "{'k': [torch.rand(2, 4)]}")

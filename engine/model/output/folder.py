@@ -60,6 +60,7 @@ def write(
         "kernels": list(launched),
         "steps": len(program.steps),
         **_sources(program, functions),
+        "assigned": interface.assigned,
         "training": None if interface.any_mode else interface.training,
         "structure": interface.structure,
     }

@@ -10,16 +10,18 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
-from modelblaster.engine.model.graph import Graph, Ref
+from modelblaster.engine.model.graph import Graph, Ref, Role
 from modelblaster.engine.model.output.runtime.structure import describe
 from modelblaster.engine.model.problem import Interface, NotExportableError
 from modelblaster.engine.model.pytorch import calling
 from modelblaster.engine.model.pytorch.calling import Call, leaves_of
+from modelblaster.engine.model.pytorch.carrying import carried
 from modelblaster.engine.model.pytorch.subject import Subject, attributes_of, one_line, run, state_of, unchanged
 from modelblaster.engine.model.pytorch.translate import INSIDE, tensor_of, translate
 from modelblaster.engine.model.pytorch.watching import Watch
 
 _DATA_DEPENDENT = "what it does, or the shape of a tensor, depends on the values of its input"
+_DATA: Any = torch.Tensor.data
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ def export(subject: Subject) -> tuple[Graph, Interface]:
 
 def rehearse(subject: Subject) -> Rehearsal:
     model, call = subject.model, subject.inputs(subject.seed)
-    structure, before, weights = describe(model), _settings(model), _versions(model)
+    structure, weights = describe(model), _versions(model)
     with subject.blamed():
         result, story = _watched(subject, call)
     signature = calling.signature_of(model.forward)
@@ -56,13 +58,13 @@ def rehearse(subject: Subject) -> Rehearsal:
         tensors = {path: each for path, each in parts.items() if isinstance(each, torch.Tensor)}
         if changed := [path for path, version in _versions(model).items() if version != weights.get(path)]:
             raise NotExportableError(f"`forward` changes the parameter `{changed[0]}`")
-        _refuse_memory(subject, call, before)
         interface = replace(
             interface,
+            assigned=carried(subject, call, structure),
             values={path: each for path, each in parts.items() if isinstance(each, str)},
             tensors={path: tensor_of(each) for path, each in tensors.items()},
             result=calling.template_of(result, subject.module),
-            any_mode=_ignores_mode(subject, call, story),
+            any_mode=_ignores_mode(subject, call, story, structure),
         )
     paths = {id(each): path for path, each in tensors.items()}
     numbers = [None if isinstance(leaf, torch.Tensor) else path for path, leaf in leaves_of(result).items()]
@@ -72,6 +74,9 @@ def rehearse(subject: Subject) -> Rehearsal:
 def trace(subject: Subject, rehearsal: Rehearsal) -> tuple[Graph, Interface]:
     with _attaching(rehearsal.interface):
         graph = _graph(subject, rehearsal.call, rehearsal.paths)
+        updated = dict(graph.updates)  # through `.data`, which the rehearsal does not see
+        if changed := [each.path for each in graph.sources if each.role is Role.PARAMETER and each.name in updated]:
+            raise NotExportableError(f"`forward` changes the parameter `{changed[0]}`")
         for path, output in zip(rehearsal.numbers, graph.outputs, strict=True):
             if path and isinstance(output, Ref):
                 raise NotExportableError(f"`{path}` is a Python number that depends on the values of the input")
@@ -97,7 +102,7 @@ class _Flat(nn.Module):
     def forward(self, *tensors: torch.Tensor) -> tuple[Any, ...]:
         call, model = self._call(tensors), getattr(self, INSIDE)
         held = [(each._buffers, name, old) for each in model.modules() for name, old in each._buffers.items()]
-        with _ItemsAsTensors():
+        with _Traceable():
             leaves = tuple(leaves_of(model(*call.args, **call.kwargs)).values())
         # torch.export overlooks an assignment to a submodule's buffer, but not a copy into it.
         assigned = [(table, name, old) for table, name, old in held if old is not None and table.get(name) is not old]
@@ -115,12 +120,16 @@ def _successor(table: dict[str, Any], name: str, old: torch.Tensor) -> torch.Ten
     return new.clone()
 
 
-class _ItemsAsTensors(TorchFunctionMode):
-    """`item()` mostly feeds more arithmetic, where a tensor of no dimensions serves as well."""
+class _Traceable(TorchFunctionMode):
+    """`item()` mostly feeds more arithmetic, where a tensor of no dimensions serves as well. `.data` is `detach()`."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.Tensor.item or func is torch.ops.aten.item.default:
             return args[0].reshape(()).clone()
+        if func == _DATA.__get__:
+            return args[0].detach()
+        if func == _DATA.__set__:  # which no graph would show
+            raise NotExportableError("`forward` assigns to a tensor's `.data`")
         return func(*args, **(kwargs or {}))
 
 
@@ -158,52 +167,22 @@ def _watched(subject: Subject, call: Call) -> tuple[Any, list[str]]:
     return result, watch.story
 
 
-def _ignores_mode(subject: Subject, call: Call, story: list[str]) -> bool:
+def _ignores_mode(subject: Subject, call: Call, story: list[str], structure: dict[str, str]) -> bool:
     model = subject.model
     if len({each.training for each in model.modules()}) > 1:
         return False
     try:
         with unchanged(model):
             model.train(not model.training)
-            return _watched(subject, call)[1] == story
+            if is_same := _watched(subject, call)[1] == story:
+                carried(subject, call, structure)  # as a count of training steps, or a layer that is dropped by chance
+            return is_same
     except Exception:
         return False
 
 
 def _versions(model: nn.Module) -> dict[str, int]:
     return {path: each._version for path, each in model.named_parameters()}
-
-
-def _settings(model: nn.Module) -> dict[str, Any]:
-    """What tells whether an attribute that holds no tensor has been changed."""
-    return {
-        f"{prefix}.{name}".lstrip("."): len(value) if isinstance(value, list | dict) else value
-        for prefix, module in model.named_modules()
-        for name, value in vars(module).items()
-        if isinstance(value, bool | int | float | str | list | dict) and not name.endswith("_hooks")
-    }
-
-
-def _refuse_memory(subject: Subject, call: Call, before: dict[str, Any]) -> None:
-    """A graph is the first call. That is every call, unless something besides the known tensors is carried along."""
-    model, state = subject.model, state_of(subject.model)
-    with unchanged(model), subject.blamed():
-        torch.func.functional_call(model, _copies(state), (given := call.map(torch.clone)).args, given.kwargs)
-        changed = [name for name, value in _settings(model).items() if before.get(name) != value]
-        added = [name for name in state_of(model) if name not in state]
-        other = subject.inputs(subject.seed + 1) if added else call
-        second = added and run(model, state, other.map(torch.clone), subject.seed)[0]
-    if added and not changed:
-        pairs = zip(
-            leaves_of(second).values(), leaves_of(run(model, state, other, subject.seed)[0]).values(), strict=False
-        )
-        changed = added * any(isinstance(a, torch.Tensor) and not torch.equal(a, b) for a, b in pairs)
-    if changed:
-        raise NotExportableError(f"`forward` keeps something for the next call in `self.{changed[0]}`")
-
-
-def _copies(state: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-    return {name: each if isinstance(each, nn.Parameter) else each.clone() for name, each in state.items()}
 
 
 def _constructor(subject: Subject) -> dict[str, str]:

@@ -13,22 +13,28 @@ from modelblaster.engine.model.output.runtime import guard
 from modelblaster.engine.model.output.runtime.plan import Plan
 from modelblaster.engine.model.output.runtime.runner import Runner, Tensors, UnavailableError
 from modelblaster.engine.model.output.runtime.structure import Structure
-from modelblaster.engine.model.output.runtime.weights import Weights, find, is_usable, usable_copy
+from modelblaster.engine.model.output.runtime.weights import Assigned, Edits, Weights, find, is_usable, usable_copy
+
+_MEAN, _COUNTER = "running_mean", "num_batches_tracked"
 
 
 class Binding:
     def __init__(self, plan: Plan, model: nn.Module, verified: dict[str, str]) -> None:
         self.is_touched = False  # someone has had the weights in hand since the last call
         self._plan, self._lock = plan, threading.Lock()
-        self._structure = Structure(model)
         self._type = "cuda" if plan.device["language"] == "cuda" else "cpu"
         self._runners: dict[torch.device, Any] = {}
         own = {path: find(model, path) for path in plan.weights}
+        self._structure = Structure(model, (own[path] for path in plan.assigned))
+        self._assigned = Assigned(model, ())
+        # Batch norm's kernel changes its statistics without PyTorch counting that, but this it does count.
+        counters = (find(model, _COUNTER.join(path.rsplit(_MEAN, 1))) for path in plan.folded if path.endswith(_MEAN))
+        self._batches = Edits(each for each in counters if each is not None)
         devices = (each.device for each in own.values() if isinstance(each, torch.Tensor))
         self._device = next((each for each in devices if each.type == self._type), None)
         self._weights = Weights({}, set(), set(), self._type)
         self._reason = self._structure.difference(verified) if verified else None
-        self._reason = self._reason or guard.why_not_modes(model, plan.training) or self._take(own)
+        self._reason = self._reason or guard.why_not_modes(model, plan.training) or self._take(model, own)
         # Weights move without a change of structure, and may move back.
         self._refused = [each for each in own.values() if self._reason and isinstance(each, torch.Tensor)]
         self._seen = list(map(_looks, self._refused))
@@ -58,6 +64,7 @@ class Binding:
         usable = [each if is_usable(each) else usable_copy(each) for each in inputs]
         with self._lock:
             outputs = self._runner(inputs).call(usable)
+            self._assigned.give()
         if self._plan.updated_inputs:
             for name, given, used in zip(self._plan.inputs, inputs, usable, strict=True):
                 if name in self._plan.updated_inputs and used is not given:
@@ -69,8 +76,10 @@ class Binding:
             return use(self._runner(inputs), list(map(usable_copy, inputs)))
 
     def _runner(self, inputs: Tensors) -> Runner:
+        """Ready for a call."""
         runner: Runner = self._runners[self._device or self._device_of(inputs)]
-        if self.is_touched:
+        self._assigned.take()
+        if self._batches.happened() or self.is_touched:
             self.is_touched = False
             runner.forget()
         return runner
@@ -82,13 +91,14 @@ class Binding:
         has_gpu = self._type == "cuda" and torch.cuda.is_available()
         return torch.device("cuda", torch.cuda.current_device()) if has_gpu else torch.device(self._type)
 
-    def _take(self, own: dict[str, Any]) -> str | None:
+    def _take(self, model: nn.Module, own: dict[str, Any]) -> str | None:
         device, host = self._device or torch.device(self._type), torch.device("cpu")
         for path, tensor in own.items():
             is_left_behind = path in self._plan.attributes and getattr(tensor, "device", None) == host
             if reason := guard.why_not_tensor(path, tensor, host if is_left_behind else device):
                 return reason
-        self._weights = Weights(own, self._plan.aligned, self._plan.updated, self._type)
+        self._assigned = Assigned(model, self._plan.assigned)
+        self._weights = Weights(own | self._assigned.copies, self._plan.aligned, self._plan.updated, self._type)
         awkward = self._plan.updated.intersection(self._weights.unusable)
         return f"`{min(awkward)}`, which the model changes, is not contiguous and aligned" if awkward else None
 

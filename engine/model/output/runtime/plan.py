@@ -37,6 +37,7 @@ class Plan:
         # Which of them the set-up reads, kernels are given, and the model changes.
         self.folded, self.aligned, self.updated = (set(verified[each]) for each in ("folded", "aligned", "updated"))
         self.attributes = set(verified["attributes"])  # those that `.cuda()` leaves on the host
+        self.assigned = sorted(self.updated.intersection(verified.get("assigned", ())))  # not changed in place
         self.updated_inputs = set(verified["updated_inputs"])
         constants = self.folder / "constants.json"
         self.constants: dict[str, list[float]] = json.loads(constants.read_bytes()) if constants.is_file() else {}

@@ -1,10 +1,12 @@
 """All about a module that an export takes for granted: its classes, plain attributes, hooks and weights' shapes."""
 
 import hashlib
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from enum import Enum
 from functools import partial
+from operator import attrgetter
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -18,6 +20,7 @@ _BOOKKEEPING = {*vars(nn.Module()), "_compiled_call_impl"}
 _LIBRARY = "torch."
 _DEEPEST = 4  # objects within objects, such as settings
 _LONGEST = 80
+_TRAITS = attrgetter("shape", "dtype", "device", "layout", "requires_grad")
 
 
 def describe(model: nn.Module) -> dict[str, str]:
@@ -27,7 +30,9 @@ def describe(model: nn.Module) -> dict[str, str]:
 class Structure:
     """A description by path, and a quick way to tell that it still holds."""
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, replaceable: Iterable[object] = ()) -> None:
+        """Any tensor of its kind may take the place of one that is `replaceable`."""
+        self._replaceable = set(map(id, replaceable))
         self._default = torch.get_default_dtype()  # of the tensors that `forward` makes
         self.found = {"torch.get_default_dtype()": str(self._default)}
         self._seen: dict[int, str] = {id(model): "the model"}
@@ -98,10 +103,10 @@ class Structure:
                 self._visit(member, f"{path}.{key}", depth + 1)
 
     def _members(self, value: Any) -> Mapping[Any, Any]:
-        if isinstance(value, list | dict | set):
+        if isinstance(value, list | deque | dict | set):
             self._watch(value)
         match value:
-            case list() | tuple():
+            case list() | tuple() | deque():
                 return dict(enumerate(value))
             case set() | frozenset():
                 return dict(enumerate(sorted(value, key=repr)))
@@ -121,9 +126,19 @@ class Structure:
     def _watch(self, container: Any) -> None:
         self._live.append(container)
         if isinstance(container, dict):
-            self._copies.append({key: _pinned(each) for key, each in container.items()})
+            self._copies.append({key: self._pinned(each) for key, each in container.items()})
+        elif isinstance(container, set):
+            self._copies.append(set(container))
         else:
-            self._copies.append(set(container) if isinstance(container, set) else list(map(_pinned, container)))
+            self._copies.append((deque if isinstance(container, deque) else list)(map(self._pinned, container)))
+
+    def _pinned(self, value: object) -> object:
+        """A tensor of one element would pass for any other of its value."""
+        if not isinstance(value, torch.Tensor):
+            return value
+        if id(value) in self._replaceable:
+            return _Alike(value)
+        return _Same(value) if is_lazy(value) or value.numel() == 1 else value
 
 
 class _Same:
@@ -136,9 +151,14 @@ class _Same:
         return other is self._value
 
 
-def _pinned(value: object) -> object:
-    """A tensor of one element would pass for any other of its value."""
-    return _Same(value) if isinstance(value, torch.Tensor) and (is_lazy(value) or value.numel() == 1) else value
+class _Alike:
+    """Equal to any tensor that differs only in its values."""
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self._type, self._traits = type(tensor), _TRAITS(tensor)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is self._type and _TRAITS(other) == self._traits
 
 
 def spell_tensor(shape: tuple[int, ...], dtype: torch.dtype) -> str:

@@ -67,6 +67,29 @@ class Weights:
         return list(map(_ADDRESS, self.own)) != self._addresses
 
 
+class Assigned:
+    """State to which `forward` assigns. The steps change a copy, as the tensor that is replaced may still be in use."""
+
+    def __init__(self, model: object, paths: Iterable[str]) -> None:
+        self.copies: dict[str, torch.Tensor] = {}
+        self._places: list[tuple[dict[str, Any], str, torch.Tensor]] = []
+        for path in paths:
+            owner, _, name = path.rpartition(".")
+            members = vars(find(model, owner) if owner else model)
+            table = members if name in members else members["_buffers"]
+            with torch.inference_mode(False):
+                self.copies[path] = usable_copy(table[name].detach()).requires_grad_(table[name].requires_grad)
+            self._places.append((table, name, self.copies[path].detach()))
+
+    def take(self) -> None:
+        for table, name, copy in self._places:
+            copy.copy_(table[name])
+
+    def give(self) -> None:
+        for table, name, copy in self._places:
+            table[name] = copy.clone()
+
+
 class Edits:
     """Notices writes to some tensors. One through `.data` bumps no version, so a sample of host memory is read too."""
 
