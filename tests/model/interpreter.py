@@ -24,7 +24,7 @@ def call(node, tensor_of, floats=None):
     args = [given(each) for name, each in node.args.items() if name not in node.keywords]
     torch.manual_seed(0)
     found = op(*args, **{name: given(node.args[name]) for name in node.keywords})
-    return {name: each for name, each in zip(node.results, [found] if torch.is_tensor(found) else found, strict=False)}
+    return dict(zip(node.results, [found] if torch.is_tensor(found) else found, strict=False))
 
 
 def run_graph(graph, sources):

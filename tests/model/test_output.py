@@ -8,7 +8,7 @@ import runpy
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import make_dataclass, replace
 
 import pytest
 import torch
@@ -16,6 +16,7 @@ from torch import nn
 
 from modelblaster.engine.errors import InputError
 from modelblaster.engine.model.output.folder import write
+from modelblaster.engine.model.output.runtime.structure import describe
 from modelblaster.engine.model.problem import Interface, Problem
 from modelblaster.targets.discovery import choose_device
 from modelblaster.targets.language import Language
@@ -119,10 +120,14 @@ def test_the_set_up_runs_only_when_it_has_to(net, monkeypatch):
     runs, setup = [], net.module.setup
     monkeypatch.setattr(net.module.PLAN, "setup", lambda *args: runs.append(1) or setup(*args))
     _, new = net.pair()
+    counter = new.features[1].num_batches_tracked
     for step, count in [(str, 1), (str, 1), (lambda m: list(m.parameters()), 2), (str, 2), (type(new).refresh, 3)]:
         step(new)
         new(*net.inputs())
         assert len(runs) == count
+    counter.add_(1)  # all that PyTorch counts of a batch norm's call in training mode
+    new(*net.inputs())
+    assert len(runs) == 4
 
 
 def _hooked(model):
@@ -215,6 +220,23 @@ def test_a_tensor_that_was_taken_for_a_constant_must_keep_its_values(stateful):
     for model in (original, new):
         model.tables[0][3, 5] = -9
     assert_same(original, new, stateful.inputs(), fast=False)
+
+
+@pytest.mark.parametrize(
+    "hidden",
+    [
+        lambda: [nn.Linear(2, 2)],
+        lambda: (lambda layer: lambda x: layer(x))(nn.Linear(2, 2)),
+        lambda: torch.distributions.Normal(torch.randn(2), 1),
+        lambda: make_dataclass("Settings", ["gain"], slots=True)(torch.randn(()).item()),
+    ],
+)
+def test_values_that_the_export_freezes_tell_models_apart(hidden):
+    models = [nn.Identity() for _ in range(3)]
+    for model, seed in zip(models, (0, 0, 1), strict=True):
+        torch.manual_seed(seed)
+        model.hidden = hidden()
+    assert describe(models[0]) == describe(models[1]) != describe(models[2])
 
 
 def test_copies_are_independent(net):

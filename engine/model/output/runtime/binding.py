@@ -28,7 +28,8 @@ class Binding:
         self._structure = Structure(model, (own[path] for path in plan.assigned))
         self._assigned = Assigned(model, ())
         # Batch norm's kernel changes its statistics without PyTorch counting that, but this it does count.
-        counters = (find(model, _COUNTER.join(path.rsplit(_MEAN, 1))) for path in plan.folded if path.endswith(_MEAN))
+        means = (path for path in plan.weights if path.endswith(_MEAN) and path not in plan.updated)
+        counters = (find(model, path.removesuffix(_MEAN) + _COUNTER) for path in means)
         self._batches = Edits(each for each in counters if each is not None)
         devices = (each.device for each in own.values() if isinstance(each, torch.Tensor))
         self._device = next((each for each in devices if each.type == self._type), None)
@@ -50,7 +51,9 @@ class Binding:
         device = self._device or self._device_of(inputs)
         if reason := guard.why_not_inputs(self._plan, inputs, device):
             return reason
-        if torch.is_grad_enabled() and any(each.requires_grad for each in (*inputs, *self._weights.own)):
+        if torch.is_grad_enabled() and any(
+            each.requires_grad for each in (*inputs, *self._weights.own, *self._structure.constants)
+        ):
             return "gradients are wanted (call it under torch.no_grad())"
         if self._plan.updated_inputs and (reason := guard.why_not_changeable(self._plan, inputs, self._weights.own)):
             return reason

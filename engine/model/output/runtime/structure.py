@@ -4,6 +4,7 @@ import hashlib
 from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import fields, is_dataclass
 from enum import Enum
 from functools import partial
 from operator import attrgetter
@@ -33,6 +34,7 @@ class Structure:
     def __init__(self, model: nn.Module, replaceable: Iterable[object] = ()) -> None:
         """Any tensor of its kind may take the place of one that is `replaceable`."""
         self._replaceable = set(map(id, replaceable))
+        self._kind, self._registered = type(model), set(map(id, model.modules()))
         self._default = torch.get_default_dtype()  # of the tensors that `forward` makes
         self.found = {"torch.get_default_dtype()": str(self._default)}
         self._seen: dict[int, str] = {id(model): "the model"}
@@ -41,6 +43,10 @@ class Structure:
         self._constants: list[tuple[torch.Tensor, int]] = []  # with their versions
         self._harmless: dict[str, type] = {}  # attributes of PyTorch's own modules, which its versions add to
         self._module(model, "")
+
+    @property
+    def constants(self) -> list[torch.Tensor]:
+        return [each for each, _ in self._constants]
 
     def is_current(self) -> bool:
         """One comparison in C, which takes an object that is still the same one for equal."""
@@ -67,17 +73,20 @@ class Structure:
     def _module(self, module: nn.Module, prefix: str) -> None:
         state = vars(module)
         self._watch(state)
+        depth = int(id(module) not in self._registered)  # as a layer in a plain list, which the export has frozen
+        if depth:
+            self.found[f"{prefix}training"] = str(module.training)
         for members in (state["_parameters"], state["_buffers"], state["_modules"]):
             self._watch(members)
             for name, member in members.items():
-                self._visit(member, prefix + name, 0)
+                self._visit(member, prefix + name, depth)
         for hooks in ("_forward_pre_hooks", "_forward_hooks") if prefix else ():  # the model's own run anyway
             self._watch(state[hooks])
             if state[hooks]:
                 self.found[prefix + hooks] = ", ".join(map(_name, state[hooks].values()))
         for name in state:
             if name not in _BOOKKEEPING:
-                self._visit(state[name], prefix + name, 0)
+                self._visit(state[name], prefix + name, depth)
                 if prefix and type(module).__module__.startswith(_LIBRARY):
                     self._harmless[prefix + name] = type(module)
 
@@ -115,9 +124,11 @@ class Structure:
             case partial():
                 return {"func": value.func, "args": value.args, "keywords": value.keywords}
             case FunctionType() if not (value.__module__ or "").startswith(_LIBRARY):
-                return {"defaults": value.__defaults__, **_captured(value)}
+                return {"defaults": value.__defaults__, **_captured(value, self._kind)}
             case type() | ModuleType() | FunctionType() | MethodType():
                 return {}
+        if is_dataclass(value) and not hasattr(value, "__dict__"):  # it has slots
+            return {each.name: getattr(value, each.name, None) for each in fields(value)}
         if not isinstance(state := getattr(value, "__dict__", None), dict) or _is_foreign(value):
             return {}
         self._watch(state)
@@ -185,19 +196,20 @@ def _name(value: Any) -> str:
     return library + named.__qualname__ + (f" using {[*code.co_names, *numbers]}" if code else "")
 
 
-def _captured(function: FunctionType) -> dict[str, Any]:
+def _captured(function: FunctionType, model: type) -> dict[str, Any]:
     found = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # not yet set
-            # A copy of the model shares its functions, which go on naming the first one's modules.
-            if not isinstance(cell.cell_contents, nn.Module):
+            # A copy of the model shares its functions, which go on naming the first one.
+            if not issubclass(model, type(cell.cell_contents)):
                 found[name] = cell.cell_contents
     return found
 
 
 def _is_foreign(value: object) -> bool:
     """Loggers, traced graphs and the like differ from one process to the next, and decide nothing."""
-    return type(value).__module__.partition(".")[0] in ("torch", "logging", "threading", "sympy")
+    is_foreign = type(value).__module__.partition(".")[0] in ("torch", "logging", "threading", "sympy")
+    return is_foreign and not isinstance(value, torch.distributions.Distribution)
 
 
 def _contents(tensor: torch.Tensor) -> bytes:
