@@ -14,7 +14,7 @@ Results = list[tuple[tuple[torch.Size, torch.dtype], torch.Tensor]]  # of each o
 
 _LOOKED_AT = 1 << 24  # elements of a tensor
 _MULTIPLE = 8  # PyTorch's own channels-last kernels reach 5 times its error on a deep network
-_MEANINGLESS = 0.02  # an error of eager's that arbitrates nothing, as when float64 draws other random numbers
+_MEANINGLESS = 0.02  # an error of eager's that arbitrates nothing, as in a chaotic or random model
 
 
 def second_opinion(subject: Subject, folder: Path) -> tuple[str, dict[str, float]]:
@@ -37,8 +37,10 @@ def second_opinion(subject: Subject, folder: Path) -> tuple[str, dict[str, float
             return "the shapes or types differ", errors
         if found := _difference(wanted, got):
             errors = _errors(subject, before, call, seed, {"eager": wanted, "ours": got})
-            if not errors["ours"] <= _MULTIPLE * errors["eager"] < _MULTIPLE * _MEANINGLESS:
+            if not errors["ours"] <= _MULTIPLE * errors["eager"]:
                 return found, errors
+            if errors["eager"] > _MEANINGLESS:
+                raise ArithmeticError(f"{found}, but float64 cannot arbitrate: the relative errors are {errors}")
     return "", errors
 
 

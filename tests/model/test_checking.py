@@ -107,6 +107,7 @@ def test_a_planted_fault_is_refused(tmp_path, original, candidate, reason):
 RIGHT = {
     "a long sum in a row": ("x.sum(1)", "in_a_row(x)", "torch.rand(24, 20000)"),
     "equal terms in a row": ("x.sum(1)", "in_a_row(x)", "torch.rand(200, 1).expand(200, 512)"),
+    "overflow on the way": ("x.cumprod(1)", "torch.from_numpy(x.numpy().cumprod(1))", "torch.rand(1000, 32)"),
     "a mean that cancels": ("(x - 0.5).mean()", "in_a_row(x.flatten() - 0.5) / x.numel()", "torch.rand(30000)"),
     "a product in a row": ("s.fc(x)", "in_a_row(x[:, None] * s.fc.weight) + s.fc.bias", None),
     "a collapse": ("s.fc(x).sum(1)", "x @ s.fc.weight.sum(0) + s.fc.bias.sum()", None),

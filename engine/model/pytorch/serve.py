@@ -77,12 +77,15 @@ class _Server:
         if "torch" not in sys.modules and _lacks_bytecode():
             self._writes_bytecode, sys.dont_write_bytecode = True, False
             sys.pycache_prefix = sys.pycache_prefix or str(cache_dir() / "bytecode")
+        gc.disable()  # PyTorch's own objects are many, and live for good
         try:
             from modelblaster.engine.model.pytorch.session import Session
         except (ImportError, OSError) as error:
             raise InputError(f"PyTorch does not load ({error}): install it again".replace("\n", " ")) from None
-        if not gc.get_freeze_count():
-            gc.freeze()  # PyTorch's own objects would make each collection take a tenth of a second
+        finally:
+            if not gc.get_freeze_count():
+                gc.freeze()
+            gc.enable()
         self._beside = Path(message["path"]).parent
         sys.path.insert(0, str(self._beside))
         self._session = Session(message)

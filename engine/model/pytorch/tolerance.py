@@ -11,6 +11,7 @@ MULTIPLE = 16
 _NARROW_MULTIPLE = 4  # a 16-bit result is rounded once, from a better one
 _LARGEST_MULTIPLE = 128
 _LARGEST_SHARED = 2.0**-12  # relative error that one element may borrow from the others
+_NEAR_OVERFLOW = 2.0**-16
 _CHUNK = 1 << 25
 _SAMPLE = 1 << 15
 _MOST_DOUBTS = 1 << 25
@@ -87,7 +88,11 @@ class Expected:
         """`got` holds only those elements."""
         if not self.is_real:
             return (got != self.exact[where]) & (got != self.eager[where])
-        return gap(got, self.exact[where]) > self.allowed(where)
+        exact = self.exact[where]
+        found = gap(got, exact) > self.allowed(where)
+        if self.eager.element_size() >= 4:  # this near the largest number, a step on the way may overflow
+            found &= ~(got.isinf() & (exact * got.sign() > torch.finfo(self.eager.dtype).max * _NEAR_OVERFLOW))
+        return found
 
     def _typical_errors(self, other: torch.Tensor) -> tuple[float, float]:
         exact = sampled(self.exact)

@@ -49,7 +49,7 @@ def tensor_of(value: torch.Tensor) -> Tensor:
 def _decompositions(has_libraries: bool) -> dict[Any, Any]:
     table = torch.export.default_decompositions().materialize()
     whole = _LIBRARY_ONLY if has_libraries else ()
-    return {op: how for op, how in table.items() if op.__name__.partition(".")[0] not in whole}
+    return {op: how for op, how in table.items() if getattr(op, "_opname", "") not in whole}
 
 
 def _source(
