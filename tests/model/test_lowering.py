@@ -1,5 +1,7 @@
 """Graphs become programs that compute the same, in few kernels that the rewriter can take."""
 
+import re
+
 import pytest
 import torch
 from torch import nn
@@ -176,6 +178,21 @@ def test_weights_alone_go_into_the_setup_and_the_rest_stays_in_pytorch():
     assert [node.kind for step in program.setup for node in step.nodes] == ["exp"]
     (call,) = (step for step in program.steps if isinstance(step, Call))
     assert (call.node.kind, call.implementation, call.reason) == ("sort", Implementation.FALLBACK, "it has no lowering")
+
+
+@pytest.mark.parametrize(
+    ("formula", "ranges"),
+    [
+        (lambda table, labels: F.embedding(labels, table), ["0,6"]),
+        (lambda table, labels: table[labels], ["-6,6"]),
+        (F.cross_entropy, []),  # a label may be -100
+    ],
+)
+def test_a_stated_range_leaves_out_no_valid_index(formula, ranges):
+    graph, _ = exported(formula, (6, 7), torch.arange(6))
+    *_, kernel = lower(graph, Language.OPENCL, FUSED).kernels.values()
+    assert re.findall(r"=ints\((.*?)\)", kernel.text) == ranges
+    assert not on_gpu(kernel.text, Language.OPENCL).subject.guesses
 
 
 def test_no_kernel_copies_an_empty_tensor():

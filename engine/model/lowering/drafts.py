@@ -12,11 +12,11 @@ from modelblaster.engine.ir.printer import Printer, show
 from modelblaster.engine.ir.statements import Declare
 from modelblaster.engine.ir.types import INT, LONG, Space
 from modelblaster.engine.model.lowering.body import Body
-from modelblaster.engine.model.lowering.index import Axis, Lookup
+from modelblaster.engine.model.lowering.index import Axis, Index, Lookup
 from modelblaster.engine.model.lowering.loops import Loops
 from modelblaster.engine.model.lowering.sizes import Sizes
 from modelblaster.engine.model.lowering.spelling import element_type
-from modelblaster.engine.model.lowering.terms import Guarded, Kind, Load
+from modelblaster.engine.model.lowering.terms import Guarded, Kind, Load, Term, from_either_end
 from modelblaster.targets.language import Language
 
 _WIDTH = 120
@@ -114,12 +114,23 @@ def _tight(expr: Expr) -> str:
 def _sized(buffer: Name, loads: Sequence[Load], sizes: Sizes, loops: Loops) -> str:
     products = {sizes.elements(load): [level.extent.expr() for level in sizes.levels(load)] for load in loads}
     counts = [_tight(reduce(mul, factors, as_expr(1))) for factors in products.values()]
-    guards = (dim for term in loops.terms if isinstance(term, Guarded) for dim in term.bounds)
-    limits = [dim.extent for dim in guards if any(isinstance(atom, Lookup) for atom in dim.place.atoms)]
-    contents = "=ints(0,2)" if loads[0].dtype == "bool" else ""
-    if limits and buffer.type.const and loads[0].dtype in ("int32", "int64"):
-        contents = f"=ints(0,{min(limits)})"
+    contents = "=ints(0,2)" if loads[0].dtype == "bool" else _range(loads, loops)
     return f"{buffer.id}[{reduce(lambda a, b: f'max({a},{b})', counts)}]{contents}"
+
+
+def _range(loads: Sequence[Load], loops: Loops) -> str:
+    """A variant may rely on it, so it is stated only where PyTorch raises an error for any other value."""
+    guards = (dim for term in loops.terms if isinstance(term, Guarded) for dim in term.bounds)
+    valid: dict[Term, range] = {}
+    for extent, place in guards:
+        for load in (each for each in loads if each.dtype in ("int32", "int64")):
+            if place == Index.of(Lookup(load)):
+                valid[load] = range(extent)
+            elif place == Index.of(Lookup(from_either_end(load, extent))):
+                valid.setdefault(load, range(-extent, extent))
+    if len(valid) < len(loads):
+        return ""
+    return f"=ints({min(each.start for each in valid.values())},{max(each.stop for each in valid.values())})"
 
 
 def _requirements(sizes: Sizes) -> list[str]:

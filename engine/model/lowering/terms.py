@@ -199,6 +199,10 @@ def select(condition: Term, then: Operand, otherwise: Operand) -> Term:
     return Apply(dtype, "select", (condition, constant(then, dtype), constant(otherwise, dtype)))
 
 
+def from_either_end(index: Term, extent: int) -> Term:
+    return select(index < 0, index + extent, index)
+
+
 def guarded(bounds: Iterable[Dim], value: Term, otherwise: Operand) -> Term:
     otherwise = constant(otherwise, value.dtype)
     doubtful = tuple(each for each in bounds if each.place.bounds[0] < 0 or each.place.bounds[1] >= each.extent)

@@ -8,7 +8,7 @@ from modelblaster.engine.model.lowering.index import Dim, Index, Lookup, Point
 from modelblaster.engine.model.lowering.ops.pointwise import broadcast
 from modelblaster.engine.model.lowering.ops.shapes import with_dim
 from modelblaster.engine.model.lowering.ops.table import Site, lowers
-from modelblaster.engine.model.lowering.terms import Position, Term, guarded, is_float, select
+from modelblaster.engine.model.lowering.terms import Position, Term, from_either_end, guarded, is_float
 from modelblaster.engine.model.lowering.values import Read, UnsupportedError, Value
 
 
@@ -73,4 +73,4 @@ def _index(site: Site, x: Value, lists: Sequence[Value | None]) -> Value:
 def _wrapped(term: Term, extent: int) -> Index:
     if isinstance(term, Position) and 0 <= term.index.bounds[0] <= term.index.bounds[1] < extent:
         return term.index
-    return _place(select(term < 0, term + extent, term))
+    return _place(from_either_end(term, extent))
