@@ -49,7 +49,7 @@ def elementwise(x, y):
         torch.maximum(x.log(), y).relu(),
         (x > 0).any(1),
         (x > 0) * (y > 0) + (x < -1),
-        (bytes_ := x.new_zeros(5, dtype=torch.int8).copy_((y * 300).int())) * 1.0,
+        (bytes_ := torch.empty_like(y, dtype=torch.int8).copy_((y * 300).int())) * 1.0,
         bytes_.sum(0, dtype=torch.int8).long(),
         (x > 0).sum(0) * torch.arange(5),
         x.double().expm1(),

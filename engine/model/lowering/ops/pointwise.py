@@ -154,7 +154,7 @@ def _scalar(site: Site, number: float, *_: Any) -> Value:
     return filled((), site.result.dtype, number)
 
 
-@lowers("empty", "empty_strided")
+@lowers("empty", "empty_like", "empty_permuted", "empty_strided")
 def _empty(site: Site, *_: Any) -> Value:
     return filled(site.result.shape, site.result.dtype, 0)
 
