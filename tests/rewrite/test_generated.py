@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import pytest_asyncio
 
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.ir.evaluate import evaluate
@@ -74,11 +75,17 @@ async def compare(worker, context, seed):
             np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-4, err_msg=where)
 
 
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def worker():
+    """One for all, as a worker's first build takes a second."""
+    async with Worker(await choose_device(Language.OPENCL, "opencl:cpu"), specialise=False) as worker:
+        yield worker
+
+
+@pytest.mark.asyncio(loop_scope="module")
 @pytest.mark.parametrize("seed", SEEDS)
-async def test_rewrites_for_a_cpu_are_right(seed):
-    cpu = await choose_device(Language.OPENCL, "opencl:cpu")
-    async with Worker(cpu, specialise=False) as worker:
-        await compare(worker, Context(subject_of(draft(seed), DeviceKind.CPU), cpu), seed)
+async def test_rewrites_for_a_cpu_are_right(worker, seed):
+    await compare(worker, Context(subject_of(draft(seed), DeviceKind.CPU), worker.device), seed)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
