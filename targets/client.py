@@ -1,10 +1,10 @@
-"""Runs kernels on a device, through a worker process that is replaced when it is lost."""
+"""Runs kernels on a device: programs, buffers and launches, as requests to a worker."""
 
-import asyncio
 import itertools
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import asdict, astuple, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,19 +12,19 @@ from numpy.typing import NDArray
 
 from modelblaster.targets import lock
 from modelblaster.targets.device import Device
-from modelblaster.targets.errors import DeviceError, FaultError, WorkerLostError
+from modelblaster.targets.errors import FaultError, WorkerLostError
 from modelblaster.targets.generator import Distribution, Recipe, generate, recipe
 from modelblaster.targets.opening import open_device
 from modelblaster.targets.plan import Argument, Buffer, Estimate, Image, Launch, Local, Packed, Plan, Program, Source
 from modelblaster.targets.protocol import Message, fault_from
-from modelblaster.targets.remote.transport import Channel, transport_of
+from modelblaster.targets.remote.transport import transport_of
+from modelblaster.targets.restarting import Restarting
 from modelblaster.targets.sanitizers import Sanitizer
 
 TIMEOUT = 60.0
 _SLICE = 1 << 22
 _GUARD_BYTES = Distribution(0x3C, 0x42)  # any run of these is a modest, finite number in every float type
 _GUARD_PERIOD = 251  # on another machine they repeat, so that they compress on the way
-DEVICE_WORK = frozenset({"fill", "write", "read", "copy", "digest", "run"})
 _ids = itertools.count(1)
 
 
@@ -48,36 +48,31 @@ class Worker:
         A `launcher` is a tool that, unlike a sanitizer, watches the worker just as it is.
         """
         self.device = device
-        self.generation = 0  # processes lost so far
         self._sanitizer = sanitizer
-        self._launcher = sanitizer.launcher if sanitizer else launcher
-        self._specialise = specialise
-        self._starting: asyncio.Task[Channel] | None = None
-        self._ended: list[Channel] = []
-        self._turn = asyncio.Lock()
+        launcher = sanitizer.launcher if sanitizer else launcher
+        opening = partial(open_device, device, launcher=launcher, sanitized=bool(sanitizer), specialise=specialise)
+        self._channel = Restarting(device, opening, self._forget)
+        self._request = self._channel.request
         self._loaded: dict[str, Program] = {}
         self._guards: dict[int, NDArray[np.uint8]] = {}  # what each live buffer's two bands should hold
 
     async def __aenter__(self) -> Self:
-        self._start()
+        self._channel.start()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
     async def close(self) -> None:
-        lock.end_turn(self.device)
-        if starting := self._starting:
-            starting.cancel()
-            await asyncio.wait([starting])
-            if not starting.cancelled() and not starting.exception():
-                self._retire(starting.result())
-            self._starting = None
-        while self._ended:
-            await self._ended.pop().close()
+        await self._channel.close()
+
+    @property
+    def generation(self) -> int:
+        """Processes lost so far."""
+        return self._channel.generation
 
     async def sandboxed(self) -> bool:
-        return (await self._process()).sandboxed
+        return (await self._channel.process()).sandboxed
 
     def holds(self, buffer: Buffer) -> bool:
         return buffer.id in self._guards
@@ -224,16 +219,7 @@ class Worker:
 
     async def output(self) -> str:
         """What the tool round it has printed since the last call. This ends the process, as some report only then."""
-        async with self._turn:
-            if self._starting:
-                with suppress(DeviceError):
-                    process = await self._process()
-                    await process.finish()
-                    self._retire(process)
-            ended, self._ended = self._ended, []
-            for process in ended:
-                await process.close()
-        return "\n".join(process.log for process in ended)
+        return await self._channel.output()
 
     async def _run(self, plans: Sequence[Plan], timeout: float, **options: object) -> list[float]:
         message = {"op": "run", "plans": [[self._launch(launch) for launch in plan] for plan in plans], **options}
@@ -289,39 +275,6 @@ class Worker:
             raise ValueError(f"cannot copy a buffer of {source.size} bytes to one of {target.size}")
         return {"target": self._id(target), "source": self._id(source)}
 
-    def _start(self) -> asyncio.Task[Channel]:
-        if not self._starting:
-            options = {"sanitized": bool(self._sanitizer), "specialise": self._specialise}
-            self._starting = asyncio.create_task(open_device(self.device, launcher=self._launcher, **options))
-        return self._starting
-
-    async def _process(self) -> Channel:
-        try:
-            return await asyncio.shield(self._start())
-        except DeviceError:
-            self._starting = None
-            raise
-
-    async def _request(
-        self, message: Message, payload: bytes | memoryview = b"", *, timeout: float, limit: int = 0
-    ) -> tuple[Message, NDArray[np.uint8]]:
-        generation = self.generation
-        # The device comes first, or a request that waits for it would keep the worker from the one that has it.
-        async with lock.shared(self.device) if message["op"] in DEVICE_WORK else nullcontext(), self._turn:
-            if generation != self.generation and message["op"] not in ("load", "allocate"):
-                raise WorkerLostError("the worker was lost while this request waited")
-            process = await self._process()
-            generation = self.generation
-            try:
-                return await process.request(message, payload, timeout=timeout, limit=limit)
-            finally:
-                if not process.alive and generation == self.generation:  # else close() has done so
-                    self._retire(process)
-
-    def _retire(self, process: Channel) -> None:
-        process.kill()
-        self._ended.append(process)
-        self._starting = None
+    def _forget(self) -> None:
         self._loaded.clear()
         self._guards.clear()
-        self.generation += 1

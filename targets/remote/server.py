@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modelblaster.targets import doctor, lock
-from modelblaster.targets.client import DEVICE_WORK
 from modelblaster.targets.device import Device
 from modelblaster.targets.discovery import survey
 from modelblaster.targets.errors import DeviceError, HostError, LinkLostError, WorkerLostError
@@ -22,6 +21,7 @@ from modelblaster.targets.remote.link import Link
 from modelblaster.targets.remote.packing import Handle
 from modelblaster.targets.remote.shell import Shell
 from modelblaster.targets.remote.transport import Channel
+from modelblaster.targets.restarting import DEVICE_WORK
 
 _LANGUAGES = (Language.CUDA, Language.OPENCL)
 
