@@ -16,11 +16,11 @@ from modelblaster.targets.android.channel import Runner
 from modelblaster.targets.android.tools import find_clang
 from modelblaster.targets.device import Device
 from modelblaster.targets.doctor import Finding
-from modelblaster.targets.errors import DeviceError, HostError, KernelError, LinkLostError
+from modelblaster.targets.errors import DeviceError, HostError, KernelError
 from modelblaster.targets.language import Language
 from modelblaster.targets.protocol import Message, device_from
 from modelblaster.targets.remote.hosts import Host
-from modelblaster.targets.remote.transport import PAUSES, Setup, Transport
+from modelblaster.targets.remote.transport import Setup, Transport, despite_drops
 
 _FOLDER = "/data/local/tmp/modelblaster"  # the one place where an adb shell may both write and execute
 _START_SECONDS = 60.0
@@ -100,17 +100,14 @@ class Phone(Transport):
         return await self._start(request)
 
     async def _prepare(self, ndk: str | None, say: Callable[[str], None] = lambda _: None) -> None:
+        async def check() -> None:
+            if (await self._adb.shell(f"{quote(self._runner)} --version")).output != version():
+                await self._push(ndk, say)
+
         async with self._checking:
-            pauses = list(PAUSES)  # a phone that is plugged in takes a moment to appear
-            while not self._is_ready:
-                try:
-                    if (await self._adb.shell(f"{quote(self._runner)} --version")).output != version():
-                        await self._push(ndk, say)
-                    self._is_ready = True
-                except LinkLostError:
-                    if not pauses:
-                        raise
-                    await asyncio.sleep(pauses.pop(0))
+            if not self._is_ready:
+                await despite_drops(check)  # a phone that is plugged in takes a moment to appear
+                self._is_ready = True
 
     async def _push(self, ndk: str | None, say: Callable[[str], None]) -> None:
         abi = (await self._adb.shell(f"mkdir -p {quote(_FOLDER)}; getprop ro.product.cpu.abi")).output

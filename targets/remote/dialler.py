@@ -9,7 +9,7 @@ from typing import Generic, Protocol, TypeVar
 from modelblaster.targets.errors import HostError, LinkLostError
 from modelblaster.targets.remote.hosts import Host
 from modelblaster.targets.remote.shell import Shell
-from modelblaster.targets.remote.transport import PAUSES
+from modelblaster.targets.remote.transport import PAUSES, despite_drops
 
 _SULK_SECONDS = 20.0  # for so long after giving up, the kernels that follow fail at once
 
@@ -24,14 +24,11 @@ Connection = TypeVar("Connection", bound=_Connection)
 
 async def dial(host: Host, *, interactive: bool = False) -> Shell:
     """Having tried enough, it raises a plain `HostError`, which nobody tries again."""
-    for pause in (*PAUSES, None):
-        try:
-            await (shell := Shell(host.name, host.url)).connect(interactive=interactive)
-            break
-        except LinkLostError as error:
-            if pause is None:
-                raise HostError(f"{error} (tried {len(PAUSES) + 1} times)") from None
-            await asyncio.sleep(pause)
+    shell = Shell(host.name, host.url)
+    try:
+        await despite_drops(lambda: shell.connect(interactive=interactive))
+    except LinkLostError as error:
+        raise HostError(f"{error} (tried {len(PAUSES) + 1} times)") from None
     return shell
 
 

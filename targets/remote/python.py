@@ -82,7 +82,8 @@ async def _recent_pythons(shell: Shell, named: str | None) -> list[str]:
 
 
 def _from_home(path: str) -> str:
-    return f'"$HOME"/{quote(path[2:])}' if path.startswith("~/") else quote(path)
+    """As a login would take it: a bare name is sought on the PATH, and a relative path starts at the home."""
+    return quote(path) if path.startswith("/") or "/" not in path else f'"$HOME"/{quote(path.removeprefix("~/"))}'
 
 
 async def _census(shell: Shell, quoted_python: str) -> Python:

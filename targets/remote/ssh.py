@@ -15,7 +15,7 @@ from modelblaster.targets.remote.hosts import Host
 from modelblaster.targets.remote.link import Link
 from modelblaster.targets.remote.server import Server
 from modelblaster.targets.remote.shell import last_line, ssh_arguments
-from modelblaster.targets.remote.transport import Channel, Setup, Transport
+from modelblaster.targets.remote.transport import Channel, Setup, Transport, despite_drops
 
 
 def transport(host: Host) -> Transport:
@@ -54,7 +54,7 @@ class Ssh(Transport):
             shell.close()
 
     async def devices(self, language: Language) -> list[Device]:
-        return await self._end.devices(language)
+        return await despite_drops(lambda: self._end.devices(language))
 
     async def open(self, device: Device, *, compile_only: bool, specialise: bool) -> Channel:
         return await self._end.open(device, compile_only=compile_only, specialise=specialise)

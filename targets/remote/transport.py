@@ -4,8 +4,9 @@ import asyncio
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -133,13 +134,18 @@ async def beside(device: Device, function: Callable[[Device], Awaitable[T]]) -> 
     """Calls one of our functions on the device's own machine if it can, and else here. After a drop it starts again."""
     if not device.host:
         return await function(device)
-    transport, pauses = transport_of(device.host), list(PAUSES)
-    while True:
-        try:
-            if transport.has_agent:
-                return await (await transport.agent()).call(function, device.at_home)
-            return await function(device)
-        except LinkLostError:
-            if not pauses:
-                raise
-        await asyncio.sleep(pauses.pop(0))
+    transport = transport_of(device.host)
+
+    async def there() -> T:
+        return await (await transport.agent()).call(function, device.at_home)
+
+    return await despite_drops(there if transport.has_agent else partial(function, device))
+
+
+async def despite_drops(step: Callable[[], Awaitable[T]]) -> T:
+    """Does it again after each of the `PAUSES`, while it raises `LinkLostError`."""
+    for pause in PAUSES:
+        with suppress(LinkLostError):
+            return await step()
+        await asyncio.sleep(pause)
+    return await step()

@@ -4,8 +4,8 @@ import subprocess
 import pytest
 
 from modelblaster.targets import discovery
-from modelblaster.targets.android import transport
 from modelblaster.targets.android.building import compiler_arguments
+from modelblaster.targets.remote import transport
 from tests.android.phones import HERE, Phone, build_vendor, giving, make_ndk
 
 

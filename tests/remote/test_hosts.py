@@ -9,9 +9,10 @@ import pytest
 
 from modelblaster.server.settings import load_settings
 from modelblaster.targets.device import Device, DeviceKind
-from modelblaster.targets.discovery import kind_of_id
+from modelblaster.targets.discovery import choose_device, kind_of_id
+from modelblaster.targets.errors import LinkLostError
 from modelblaster.targets.language import Language
-from modelblaster.targets.remote import dialler, packages, python
+from modelblaster.targets.remote import packages, python, transport
 from modelblaster.targets.remote.hosts import Host, hosts_path, read_hosts, store_host
 from modelblaster.targets.remote.shell import ssh_arguments
 from tests.cli.kernels import SCALE, write
@@ -89,10 +90,10 @@ def test_a_key_that_is_unknown_changed_or_refused_is_not_accepted_or_tried_again
 
 def test_a_host_without_its_python_or_out_of_reach_says_so(start_sshd, lab, cli, monkeypatch):
     sshd = start_sshd()
-    monkeypatch.setattr(dialler, "PAUSES", (0, 0))
+    monkeypatch.setattr(transport, "PAUSES", (0, 0))
     (sshd.home / ".bashrc").write_text("echo Welcome; printf 'no newline'")
     sshd.fake("it's old", "echo python 3.8 /usr/bin/python3")
-    refusal = cli("devices", "add", "old", URL, "--python", sshd.folder / "far-bin/it's old")
+    refusal = cli("devices", "add", "old", URL, "--python", "../far-bin/it's old")  # from the home there
     assert refusal.is_refusal("has only Python 3.8") and "apt install python3.11" in refusal.err
 
     def reason():
@@ -134,6 +135,23 @@ async def _ready(value):
 
 async def _one_cpu(_, language):
     return [CPU] * (language is Language.OPENCL)
+
+
+async def test_a_drop_before_the_episode_has_begun_is_outlived_too(lab, monkeypatch):
+    drops = [LinkLostError("it dropped")] * 2
+
+    async def devices(*_):
+        if drops:
+            raise drops.pop()
+        return [CPU]
+
+    monkeypatch.setattr(transport, "PAUSES", (0, 0))
+    monkeypatch.setattr("modelblaster.targets.remote.server.Server.devices", devices)
+    assert (await choose_device(Language.OPENCL, "lab")).id == "lab/opencl:0.0"
+    drops += [LinkLostError("it dropped")] * 4
+    with pytest.raises(LinkLostError):
+        await choose_device(Language.OPENCL, "lab")
+    assert len(drops) == 1
 
 
 def test_nvrtc_is_no_newer_than_the_host_s_driver():
