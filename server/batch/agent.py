@@ -26,7 +26,7 @@ from modelblaster.kb.feed import Feed
 from modelblaster.kb.seeds import SWITCH
 from modelblaster.kb.store import open_store
 from modelblaster.server.batch.asking import Exchange
-from modelblaster.server.batch.job import Kind, Listener, decode, encode, under
+from modelblaster.server.batch.job import Kind, Listener, decode, encode, our_fault, under
 from modelblaster.server.batch.parcel import Parcel, unpack
 from modelblaster.server.batch.wire import BEAT_SECONDS, Message, line, release
 from modelblaster.targets.discovery import survey
@@ -98,7 +98,7 @@ class Agent:
         except asyncio.CancelledError:
             ending = {}
         except Exception as error:
-            ending = {"error": f"internal error: {type(error).__name__}: {error}"}
+            ending = {"error": our_fault(error)}
         sharing.cancel()
         await self._share()
         self.send("done", **ending)
@@ -127,7 +127,8 @@ class Agent:
         """So that a node which dies takes little with it."""
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._has_news.wait(), BEAT_SECONDS)
+                async with asyncio.timeout(BEAT_SECONDS):
+                    await self._has_news.wait()
             self._has_news.clear()
             await asyncio.shield(self._share(outcomes_only=True))
 

@@ -13,6 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from modelblaster.engine.errors import InputError
+from modelblaster.server.batch.job import DEBUG
 from modelblaster.server.batch.station import NO_RAY, Slot, Streams, UnfitError
 from modelblaster.server.batch.wire import LONGEST_LINE, Message
 from modelblaster.targets import sandbox
@@ -74,7 +75,7 @@ async def open_cluster(address: str, secrets: Sequence[str] = ()) -> AsyncIterat
             *(sys.executable, "-P", "-m", "modelblaster.server.batch.broker", address, folder),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
-            stderr=None if os.environ.get("MODELBLASTER_DEBUG") else asyncio.subprocess.DEVNULL,
+            stderr=None if os.environ.get(DEBUG) else asyncio.subprocess.DEVNULL,
             env={name: value for name, value in _environment(folder, bool(address)).items() if name not in secrets},
             cwd=folder,
             start_new_session=True,  # Ctrl-C is for the command, which then has it stop the agents
@@ -101,7 +102,8 @@ async def _stop(broker: asyncio.subprocess.Process, patience: float) -> None:
     assert broker.stdin
     broker.stdin.close()
     with suppress(TimeoutError):
-        await asyncio.wait_for(broker.wait(), patience)
+        async with asyncio.timeout(patience):
+            await broker.wait()
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(broker.pid, signal.SIGKILL)  # with whatever is left of a Ray that it started
     await broker.wait()

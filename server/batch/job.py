@@ -12,6 +12,8 @@ from pydantic import ConfigDict, TypeAdapter
 
 from modelblaster.engine.episode.results import Options, Progress
 
+DEBUG = "MODELBLASTER_DEBUG"
+
 State = dict[str, str]  # a digest of each thing that a result rests on
 Watch = Callable[[Progress], None]
 
@@ -76,7 +78,7 @@ class Footprint:
 @dataclass
 class Ending(Generic[R]):
     result: R | None = None  # if anything stopped the job, what it had verified by then
-    error: str | None = None  # the input is at fault
+    error: str | None = None  # the input is at fault, or we are
     failure: str | None = None  # no device saw it through
     interrupted: bool = False
     resumed: bool = False  # it was finished in an earlier run
@@ -97,7 +99,7 @@ class Job(Protocol[O, R]):
 
     @property
     def devices(self) -> tuple[str, ...]:
-        """Ids or aliases of those that would do on a cluster, the best first."""
+        """Ids or aliases of those that would do on a cluster, the best first. With none, it is refused here."""
 
     def begin(self) -> tuple[O, State]:
         """From the files as they now are. Raises `InputError`."""
@@ -123,6 +125,10 @@ def decode(kind: type[T], value: object) -> T | None:
 def _adapter(kind: Any) -> TypeAdapter[Any]:
     """In a tuple, as a dataclass of the standard library takes no settings itself."""
     return TypeAdapter(tuple[kind | None], config=ConfigDict(ser_json_inf_nan="constants"))
+
+
+def our_fault(error: Exception) -> str:
+    return f"internal error: {type(error).__name__}: {error}"
 
 
 def under(root: Path, path: Path | str) -> Path:

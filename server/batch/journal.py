@@ -83,8 +83,9 @@ class Journal:
             self._folder = None
 
     def forget(self) -> None:
-        for path in self._folder.iterdir() if self._folder else ():
-            path.unlink(missing_ok=True)
+        with suppress(OSError):  # it was deleted meanwhile, or has become read-only
+            for path in self._folder.iterdir() if self._folder else ():
+                path.unlink(missing_ok=True)
         self.entries = {}
 
 

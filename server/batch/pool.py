@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Protocol
@@ -11,7 +12,7 @@ from modelblaster.kb.store import Store
 from modelblaster.server.batch.station import LostError, Slot, Station, Streams, UnfitError
 from modelblaster.targets.errors import DeviceError
 
-STARTS = 3  # of an agent in one slot
+LOSSES = 3  # in a row, after which a slot is given up
 _WAIT_SECONDS = 600.0  # for a slot that other work holds, if no other would do
 _SETTLE_SECONDS = 30.0  # for processors, which might yet offer a better kind of device
 _NOTICE_SECONDS = 20.0
@@ -35,6 +36,8 @@ class Pool:
         self._known: set[Slot] = set()  # those that have said what they have
         self._stations: list[Station] = []
         self._busy: set[Station] = set()
+        self._jobs: dict[Slot, str] = {}  # which is there, or was when its agent was lost
+        self._suspects: defaultdict[Slot, set[object]] = defaultdict(set)  # for its losses since it last finished a job
         self._ever: set[str] = set()  # a job for a GPU does not go to a CPU because the GPUs have died
         self._problems: dict[str, str] = {}  # why a node lacks a language
         self.loss = ""  # the latest
@@ -44,7 +47,8 @@ class Pool:
     async def running(self, patience: float) -> AsyncIterator[None]:
         """Raises `DeviceError` if the cluster cannot be reached."""
         try:
-            self._update(await asyncio.wait_for(self._nodes.slots(), patience))
+            async with asyncio.timeout(patience):
+                self._update(await self._nodes.slots())
         except TimeoutError:
             raise DeviceError(f"Ray did not answer within {patience:g} s; check its address") from None
         watcher = asyncio.create_task(self._watch())
@@ -56,18 +60,23 @@ class Pool:
             await asyncio.gather(*tasks, return_exceptions=True)
 
     @asynccontextmanager
-    async def station(self, devices: Sequence[str]) -> AsyncIterator[tuple[Station, str]]:
+    async def station(self, job: str, devices: Sequence[str]) -> AsyncIterator[tuple[Station, str]]:
         """A free one, for the first of `devices` that the cluster has. Raises `DeviceError` if it has none left."""
         while not (found := self._free(devices)):
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), _SETTLE_SECONDS)
+                async with asyncio.timeout(_SETTLE_SECONDS):
+                    await self._changed.wait()
         self._busy.add(station := found[0])
+        self._jobs[station.slot] = job
         try:
             yield found
+            self._suspects[station.slot].clear()
         except LostError as error:
             station.close(error)
             raise
         finally:
+            if not station.is_closed:
+                del self._jobs[station.slot]
             self._busy.discard(station)
             self._wake()
 
@@ -109,18 +118,17 @@ class Pool:
             station.close(UnfitError(why))
 
     async def _keep(self, slot: Slot) -> None:
-        """Has an agent in the slot for as long as that can be done."""
+        """Has an agent in the slot. All losses under one job count as one, or a file could cost the rest a device."""
         try:
-            for start in range(STARTS):
+            while True:
                 self._opening[slot] = time.monotonic()
                 try:
                     return await self._staff(slot)
                 except LostError as error:
                     self.loss = f"{slot.name}: {error}"
-                    if (is_unfit := isinstance(error, UnfitError)) or start == STARTS - 1:
-                        self._tell(f"going on without {self.loss}")
-                    if is_unfit:
-                        return
+                    self._suspects[slot].add(self._jobs.pop(slot, error))
+                    if isinstance(error, UnfitError) or len(self._suspects[slot]) >= LOSSES:
+                        return self._tell(f"going on without {self.loss}")
         finally:
             self._opening.pop(slot, None)
             self._wake()

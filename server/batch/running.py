@@ -1,6 +1,7 @@
 """Takes a batch's jobs to their ends, here or on a cluster, and keeps the journal as it goes."""
 
 import asyncio
+import os
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, suppress
@@ -11,11 +12,24 @@ from typing import Generic
 from modelblaster.engine.errors import InputError
 from modelblaster.kb.errors import KnowledgeError
 from modelblaster.kb.shipped import open_knowledge
-from modelblaster.server.batch.job import Ending, Job, Kind, Listener, O, R, State, Watch, decode, encode
+from modelblaster.server.batch.job import (
+    DEBUG,
+    Ending,
+    Job,
+    Kind,
+    Listener,
+    O,
+    R,
+    State,
+    Watch,
+    decode,
+    encode,
+    our_fault,
+)
 from modelblaster.server.batch.journal import Journal
 from modelblaster.server.batch.pool import Nodes, Pool
 from modelblaster.server.batch.station import LostError
-from modelblaster.targets.errors import DeviceError
+from modelblaster.targets.errors import DeviceError, HostError
 from modelblaster.targets.home import knowledge_path
 
 ATTEMPTS = 3  # at one job, which may be what kills its nodes
@@ -80,7 +94,7 @@ class Batch(Generic[O, R]):
     async def _after(self, before: list[asyncio.Task[None]], run: _Run[O, R], pool: Pool) -> None:
         if before:
             await asyncio.wait(before)
-        await self._see_through(run, partial(self._perform_on, pool))
+        await self._see_through(run, partial(self._perform_on, pool) if run.job.devices else self._perform_here)
         self.is_whole &= not (run.ending.failure and pool.loss)
 
     async def _see_through(self, run: _Run[O, R], perform: Callable[[_Run[O, R]], Awaitable[R]]) -> None:
@@ -93,6 +107,11 @@ class Batch(Generic[O, R]):
             ending.error = str(error)
         except DeviceError as error:
             ending.failure = str(error)
+            self.is_whole &= not isinstance(error, HostError)
+        except Exception as error:
+            if isinstance(error, BrokenPipeError) or os.environ.get(DEBUG):
+                raise
+            ending.error = f"{run.job.path}: {our_fault(error)} ({DEBUG}=1 shows where)"
         except asyncio.CancelledError:
             self.is_whole, ending.interrupted = False, True
             if run.started is not None:
@@ -138,7 +157,7 @@ class Batch(Generic[O, R]):
         job, ending = run.job, run.ending
         while True:
             try:
-                async with pool.station(job.devices) as (station, device):
+                async with pool.station(run.name, job.devices) as (station, device):
                     self._begin(run)  # again, as the wait may have been long
                     assert run.order
                     with job.watch(run.order, station.slot.name) as watch:

@@ -114,7 +114,8 @@ class Station:
         except asyncio.CancelledError:
             with suppress(LostError, TimeoutError):  # for its last gain, and its outcomes
                 self._writer.write(line("cancel"))
-                await asyncio.wait_for(follow, _CANCEL_SECONDS)
+                async with asyncio.timeout(_CANCEL_SECONDS):
+                    await follow
             raise
         finally:
             for call in self._calls.values():
@@ -186,19 +187,21 @@ class Station:
         try:
             if not self.is_closed:
                 self._writer.write(line(op, **fields))
-                return await asyncio.wait_for(self._writer.drain(), SILENCE_SECONDS)
+                async with asyncio.timeout(SILENCE_SECONDS):
+                    return await self._writer.drain()
         except OSError:
             await asyncio.sleep(0.1)  # the reader may be told why
         raise self._loss or LostError(NO_RAY)
 
     async def _read(self, patience: float | None) -> Message:
         try:
-            while (text := await asyncio.wait_for(self._reader.readline(), patience)).endswith(b"\n"):
-                with suppress(ValueError):  # the agent died in the middle of a line
-                    if isinstance(message := json.loads(text), dict) and "op" in message:
-                        break
-            else:
-                raise LostError(NO_RAY)
+            async with asyncio.timeout(patience):
+                while (text := await self._reader.readline()).endswith(b"\n"):
+                    with suppress(ValueError):  # the agent died in the middle of a line
+                        if isinstance(message := json.loads(text), dict) and "op" in message:
+                            break
+                else:
+                    raise LostError(NO_RAY)
         except TimeoutError:
             raise LostError(f"it was silent for {SILENCE_SECONDS:g} s") from None
         except (OSError, ValueError):

@@ -186,4 +186,5 @@ def _show_tally(statuses: Mapping[str, int], noun: str, reached: int, files: int
     tally = ", ".join(f"{statuses[each]} {each}" for each in Status if statuses.get(each))
     count = sum(statuses.get(each, 0) for each in Status)
     among = f"{reached} of " * (reached < files) + counted(files, "file")
-    say(f"{counted(count, noun)} in {among}", f": {tally}." if tally else ".")
+    errors = f" {counted(statuses[_ERROR], 'file')} had an error." if statuses.get(_ERROR) else ""
+    say(f"{counted(count, noun)} in {among}", f": {tally}." if tally else ".", errors)

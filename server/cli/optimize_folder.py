@@ -3,15 +3,20 @@
 import os
 from argparse import Namespace
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from modelblaster.engine.episode.session import FileResult
 from modelblaster.engine.errors import InputError, no_kernels
+from modelblaster.engine.ir.unit import Unit
 from modelblaster.engine.syntax.dormant import with_dormant
+from modelblaster.engine.syntax.items import Shape, split_items
+from modelblaster.engine.syntax.keywords import KERNEL
+from modelblaster.engine.syntax.preprocess import preprocess
 from modelblaster.engine.syntax.source import decoded
+from modelblaster.engine.workload.flags import defines_of
 from modelblaster.server.batch.footprints import footprint_of
-from modelblaster.server.batch.job import Ending, Footprint, Kind, State, digest, file_digest
+from modelblaster.server.batch.job import Ending, Footprint, Kind, Listener, State, digest, file_digest
 from modelblaster.server.cli.batches import FolderJob, Row, cluster_devices, run_batch
 from modelblaster.server.cli.destinations import Destinations
 from modelblaster.server.cli.inputs import Input, kernel_files, named, open_input
@@ -20,6 +25,7 @@ from modelblaster.server.cli.outcome import Outcome, outcome_json, report, settl
 from modelblaster.server.cli.patch import Patch
 from modelblaster.server.cli.writing import check_writable
 from modelblaster.server.settings import find_workspace
+from modelblaster.targets.discovery import choose_device
 
 
 async def optimize_folder(kind: Kind[FileOrder, Searched], places: Destinations, arguments: Namespace) -> int:
@@ -37,16 +43,34 @@ async def optimize_folder(kind: Kind[FileOrder, Searched], places: Destinations,
         check_writable(target)
     patch = Patch(find_workspace(folder))
     jobs = [FileJob(path, arguments, patch, places, copies) for path in paths.values()]
-    return await run_batch(kind, jobs, patch, arguments, "kernel")
+    return await run_batch(replace(kind, perform=partial(_perform, kind)), jobs, patch, arguments, "kernel")
+
+
+async def _perform(
+    kind: Kind[FileOrder, Searched], order: FileOrder, earlier: Searched | None, listener: Listener[Searched]
+) -> Searched:
+    """Raises `HostError` if a kernel failed and its host is away, so that the batch can be resumed."""
+    searched = await kind.perform(order, earlier, listener)
+    if not searched.is_settled and (device := searched.found.device) and device.host:
+        listener.on_result(searched)
+        await choose_device(device.language, device.id)
+    return searched
 
 
 def _is_wanted(path: Path, kernel: str | None) -> bool:
     """Host code and headers without kernels are passed over."""
     try:
         file = open_input(path)
-        return bool(named(with_dormant(file.read(), file.flags), kernel))
+        unit = with_dormant(file.read(), file.flags)
+        return bool(named(unit, kernel)) or (kernel is None and _has_broken_kernel(unit, file.flags))
     except InputError:
         return kernel is None  # so that the fault is reported in its turn
+
+
+def _has_broken_kernel(unit: Unit, flags: tuple[str, ...]) -> bool:
+    code = preprocess(unit.text, unit.language, unit.path, defines_of(flags), flags)
+    broken = (each for each in split_items(code) if each.shape is Shape.BROKEN and code.is_own(each.first))
+    return any(not KERNEL[unit.language].isdisjoint(code.words[each.first : each.last + 1]) for each in broken)
 
 
 class FileJob(FolderJob[FileOrder, Searched]):
@@ -73,7 +97,8 @@ class FileJob(FolderJob[FileOrder, Searched]):
             file = open_input(self.path)
         except InputError:
             return ()
-        return cluster_devices(file.device(self.arguments.device), [file.language] if file.language else [])
+        devices = cluster_devices(file.device(self.arguments.device), [file.language] if file.language else [])
+        return tuple(each for each in devices if each.partition(":")[0] == file.language)
 
     def begin(self) -> tuple[FileOrder, State]:
         if (file := open_input(self.path)).language is None:
@@ -86,7 +111,11 @@ class FileJob(FolderJob[FileOrder, Searched]):
         self._state[str(self.path.resolve())] = digest(file.source.raw)
         captures = sorted(each.name for each in footprint.captures)
         self._state["settings"] = digest(repr((order.flags, order.device, captures, sorted(footprint.flags.items()))))
-        return order if self.arguments.ray is None else self._for_a_node(order), self._state
+        if self.arguments.ray is None:
+            return order, self._state
+        if not with_dormant(file.read(), file.flags).kernels:  # a fault in the file needs no device
+            raise InputError(f"{self.path} holds no complete kernel")
+        return self._for_a_node(order), self._state
 
     def _for_a_node(self, order: FileOrder) -> FileOrder:
         footprint = self.footprint

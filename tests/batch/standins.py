@@ -67,7 +67,11 @@ def install(stage, patch):
             await store.record([outcome(episode=name)])
         seen = {"headers": dict(subject.unit.headers), "captured": subject.captured}
         stage.log(kernel=name, known=known, process=os.getpid(), path=str(subject.unit.path), **seen)
-        if mishap := stage.next_for(name):
+        if (mishap := stage.next_for(name)) == "fault":
+            raise ZeroDivisionError("of ours")
+        if mishap == "fail":
+            return Result(name, Status.FAILED, "the connection dropped")
+        if mishap:
             on_gain(gain(subject, 512, 3.0))
             os.kill(*{"die": (os.getpid(), signal.SIGKILL), "interrupt": (command, signal.SIGINT)}[mishap])
             await asyncio.sleep(60)

@@ -14,10 +14,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from modelblaster.engine.episode import session
 from modelblaster.server.batch import pool, running
-from modelblaster.server.batch.station import Slot
+from modelblaster.server.batch.station import LostError, Slot
 from modelblaster.server.cli import batches
-from tests.batch.conftest import apply, blocks, project, speedups
+from modelblaster.targets import discovery
+from tests.batch.conftest import apply, blocks, host, kernel, project, speedups
 from tests.capture.made_up import Recorder
 from tests.cli.kernels import ROOT, SCALE, write
 from tests.llm.endpoint import endpoint
@@ -125,17 +127,40 @@ def test_nodes_learn_from_each_other_and_a_dead_agent_is_replaced(cli, stage, no
     assert blocks() == [256, 256, 256, 512]
 
 
-def test_retries_end_and_what_was_verified_is_kept_for_the_next_run(cli, stage, nodes, monkeypatch):
+def test_retries_end_and_cost_other_files_nothing_and_what_was_verified_is_kept(cli, stage, nodes, monkeypatch):
     monkeypatch.setattr(running, "ATTEMPTS", 2)  # as each agent takes a second or two to start
-    monkeypatch.setattr(pool, "STARTS", 2)
+    monkeypatch.setattr(pool, "LOSSES", 2)
+    write("own/c.cu", Path("src/c.cu").read_text())
+    write("own/later.cu", '#include "c.cu"\n' + kernel("ke") + host("ke"))
     stage.plan("kc", "die", "die")
-    ran = cli("optimize", "src", "--ray", "--json")
-    kept, lost = ran.json["files"][2]["kernels"]
-    assert (ran.status, kept["speedup"], lost["status"], len(nodes.agents)) == (1, 3, "failed", 2)
+    ran = cli("optimize", "own", "--ray", "--json")
+    (kept, lost), (later,) = (each["kernels"] for each in ran.json["files"])
+    assert (ran.status, kept["speedup"], lost["status"], later["speedup"], len(nodes.agents)) == (1, 3, "failed", 2, 3)
     assert "given up after 2 attempts" in lost["reason"] and "the same command resumes it" in ran.err
     stage.episodes()
-    assert speedups(cli("optimize", "src", "--json").json) == {"ka": 2, "kb": 2, "kc": 3, "kd": 2}
-    assert stage.kernels()[-2:] == ["kc", "kd"]
+    assert speedups(cli("optimize", "own", "--json").json) == {"kc": 3, "kd": 2, "ke": 2}
+    assert stage.kernels()[:2] == ["kc", "kd"]
+
+
+def test_a_slot_whose_agents_never_start_is_given_up(cli, nodes):
+    async def connect(*_):
+        nodes.tries += 1
+        raise LostError("it ended")
+
+    nodes.connect, nodes.tries = connect, 0
+    ran = cli("optimize", "src", "--ray")
+    assert (ran.status, nodes.tries, ran.err.count("going on without node0: it ended")) == (1, pool.LOSSES, 1)
+
+
+def test_a_file_that_no_node_could_run_is_refused_here(cli, stage, nodes, monkeypatch):
+    monkeypatch.setattr(session, "choose_device", discovery.choose_device)
+    write("bad/a.cu", Path("src/c.cu").read_text())
+    write("bad/cut.cl", SCALE[:-9])
+    write("bad/deep.cl", "#if 1\n" * 999 + SCALE)
+    nodes.releases = []
+    other, cut, deep = cli("optimize", "bad", "--ray", "--device=opencl:cpu", "--json").json["files"]
+    assert "opencl:cpu cannot run this file" in other["kernels"][0]["reason"]
+    assert "no complete kernel" in cut["error"] and "nested more than" in deep["error"]
 
 
 def test_ctrl_c_stops_the_node_and_keeps_its_gain_and_its_outcomes(cli, stage, nodes):

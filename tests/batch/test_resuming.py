@@ -2,12 +2,16 @@
 
 import json
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from modelblaster.engine.episode import session
+from modelblaster.server.cli import optimize_folder
+from modelblaster.targets.errors import HostError
 from tests.batch.conftest import apply, blocks, host, kernel, project, speedups
-from tests.project.workspaces import lay_out
+from tests.project.workspaces import GPU, lay_out
 
 
 @pytest.fixture(autouse=True)
@@ -77,6 +81,33 @@ def test_it_starts_afresh(cli, stage, home, why):
     ran = cli("optimize", "src", *[why] * why.startswith("--"))
     assert (ran.status, stage.kernels(), "resuming" in ran.err) == (0, ["ka", "kb", "kc", "kd"], False)
     assert bool(list(home.glob("batches/*"))) == (why == "--seed=1")
+
+
+def test_neither_a_half_typed_file_nor_a_fault_of_ours_goes_unsaid_or_stops_the_rest(cli, stage, tmp_path):
+    lay_out(tmp_path, {"src/cut.cu": kernel("cut")[:-9], "src/declared.cuh": "__global__ void other(float *x);\n"})
+    stage.plan("ka", "fault")
+    ran = cli("optimize", "src")
+    assert (ran.status, "3 kernels in 4 files: 3 improved. 2 files had an error." in ran.out) == (1, True)
+    assert "src/a.cuh: internal error: ZeroDivisionError" in ran.err and "src/cut.cu holds no complete" in ran.err
+    apply(ran.raw)
+    assert blocks() == [64, 256, 256, 256]
+
+
+@pytest.mark.parametrize("is_away", [True, False])
+def test_it_can_be_resumed_if_a_kernel_failed_as_its_host_was_lost(cli, stage, monkeypatch, is_away):
+    async def there(*_):
+        return replace(GPU, id="lab/cuda:0", host="lab")
+
+    async def away(*_):
+        raise HostError("cannot reach lab")
+
+    monkeypatch.setattr(session, "choose_device", there)
+    monkeypatch.setattr(optimize_folder, "choose_device", away if is_away else there)
+    stage.plan("kd", "fail")
+    ran = cli("optimize", "src", "--json")
+    assert (ran.status, ran.json["summary"]["finished"], len(stage.episodes())) == (1, not is_away, 4)
+    if is_away:
+        assert (cli("optimize", "src").status, stage.kernels()) == (0, ["kd"])
 
 
 def test_it_runs_without_a_journal_if_need_be(cli, stage, home):
