@@ -33,6 +33,11 @@ class Tally:
     bytes: int = 0
     connections: int = 0
 
+    @property
+    def rate(self) -> float:
+        """Evaluations a second: an episode ends before its budget if it has nothing left to try."""
+        return self.evaluations / self.seconds
+
 
 def modelblaster(sshd: Sshd, *words: object) -> dict:
     environment = os.environ | {"PATH": sshd.path, "MODELBLASTER_HOME": str(sshd.folder / "home")}
@@ -62,12 +67,12 @@ def episode(sshd: Sshd, file: Path, link: str, options: list[object], tally: Tal
 
 
 def show(tallies: dict[str, Tally]) -> None:
-    print("| Link | Evaluations | Of local | Seconds in all | kB an evaluation | Connections an episode |")
+    print("| Link | Evaluations | Seconds in all | Of the local rate | kB an evaluation | Connections an episode |")
     print("|---|---|---|---|---|---|")
     for link, each in tallies.items():
-        share = f"{each.evaluations / tallies['local'].evaluations:.0%}" if "local" in tallies else ""
+        share = f"{each.rate / tallies['local'].rate:.0%}" if "local" in tallies else ""
         traffic = f"{each.bytes / 1e3 / each.evaluations:.1f} | {each.connections / each.episodes:g}"
-        print(f"| {link} | {each.evaluations} | {share} | {each.seconds:.0f} | {traffic} |")
+        print(f"| {link} | {each.evaluations} | {each.seconds:.0f} | {share} | {traffic} |")
 
 
 def main() -> None:
