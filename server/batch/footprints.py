@@ -51,6 +51,7 @@ def footprint_of(unit: Unit, flags: Sequence[str], workspace: Path, copies: Path
         writes=without_copies(launchers) | {own},
         reads=reads,
         nearby=without_copies(reach.files | _rivals(unit, others, workspace)) - reads if travels else frozenset(),
+        neighbours=_neighbours(own, workspace),
         routes=frozenset(reach.routes),
         flags=recorded,
         captures=_captures(unit),
@@ -106,12 +107,20 @@ def _is_array(path: Path) -> bool:
     return False
 
 
+def _sources(own: Path, workspace: Path) -> Sources:
+    return sources if (sources := Sources.recent(workspace)).is_whole else widest(own, workspace.resolve(), {})
+
+
+def _neighbours(own: Path, workspace: Path) -> frozenset[Path]:
+    sources = _sources(own, workspace)
+    return frozenset(_with_included(sources.includers([own]) | {own}, sources) - {own})
+
+
 def _rivals(unit: Unit, others: frozenset[Path], workspace: Path) -> set[Path]:
     """Files that name this one or its kernels, which decide whose a launch is and what a program is made of."""
     assert unit.path
     own = unit.path.resolve()
-    sources = Sources.recent(workspace)
-    sources = sources if sources.is_whole else widest(own, workspace.resolve(), {})
+    sources = _sources(own, workspace)
     found = {each for each in sources.paths if own.name in sources.text(each)}
     if unit.language is Language.CUDA:
         naming = re.compile(rf"\b({'|'.join(re.escape(each.name) for each in unit.kernels)})\b")

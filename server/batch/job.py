@@ -66,13 +66,14 @@ class Footprint:
     writes: frozenset[Path] = frozenset()
     reads: frozenset[Path] = frozenset()  # its result rests on these, which include the above
     nearby: frozenset[Path] = frozenset()  # a node needs these too, to read the others as they are read here
+    neighbours: frozenset[Path] = frozenset()  # some program includes both them and the job's own file
     routes: frozenset[Path] = frozenset()  # paths as they are spelt, which may go through links
     flags: Mapping[Path, tuple[str, ...]] = field(default_factory=dict)  # from the compilation database
     captures: Mapping[Path, frozenset[str]] = field(default_factory=dict)  # their folders, with the buffers needed
 
     def must_follow(self, other: "Footprint") -> bool:
         """Two edits that were verified apart are not verified together, so they are never merged."""
-        return bool(self.writes & other.reads or other.writes & self.reads)
+        return any(a.writes & b.reads or a.writes & b.neighbours for a, b in ((self, other), (other, self)))
 
 
 @dataclass

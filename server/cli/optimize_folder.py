@@ -2,21 +2,21 @@
 
 import os
 from argparse import Namespace
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
 from modelblaster.engine.episode.session import FileResult
 from modelblaster.engine.errors import InputError, no_kernels
-from modelblaster.engine.ir.unit import Unit
 from modelblaster.engine.syntax.dormant import with_dormant
-from modelblaster.engine.syntax.items import Shape, split_items
+from modelblaster.engine.syntax.items import Shape
 from modelblaster.engine.syntax.keywords import KERNEL
-from modelblaster.engine.syntax.preprocess import preprocess
 from modelblaster.engine.syntax.source import decoded
-from modelblaster.engine.workload.flags import defines_of
 from modelblaster.server.batch.footprints import footprint_of
 from modelblaster.server.batch.job import Ending, Footprint, Kind, Listener, State, digest, file_digest
+from modelblaster.server.batch.neighbours import declarations, declared_names, reservation
 from modelblaster.server.cli.batches import FolderJob, Row, cluster_devices, run_batch
 from modelblaster.server.cli.destinations import Destinations
 from modelblaster.server.cli.inputs import Input, kernel_files, named, open_input
@@ -42,7 +42,7 @@ async def optimize_folder(kind: Kind[FileOrder, Searched], places: Destinations,
         target.parent.mkdir(parents=True, exist_ok=True)
         check_writable(target)
     patch = Patch(find_workspace(folder))
-    jobs = [FileJob(path, arguments, patch, places, copies) for path in paths.values()]
+    jobs = [FileJob(path, arguments, patch, places, copies, paths.keys()) for path in paths.values()]
     return await run_batch(replace(kind, perform=partial(_perform, kind)), jobs, patch, arguments, "kernel")
 
 
@@ -58,27 +58,30 @@ async def _perform(
 
 
 def _is_wanted(path: Path, kernel: str | None) -> bool:
-    """Host code and headers without kernels are passed over."""
+    """Host code and headers without kernels are passed over, but not a file whose kernel is half typed."""
     try:
         file = open_input(path)
-        unit = with_dormant(file.read(), file.flags)
-        return bool(named(unit, kernel)) or (kernel is None and _has_broken_kernel(unit, file.flags))
+        if named(unit := with_dormant(file.read(), file.flags), kernel):
+            return True
+        parts = declarations(unit.text, unit.language, path, file.flags) if kernel is None else []
+        return any(item.shape is Shape.BROKEN and set(words) & KERNEL[unit.language] for item, words in parts)
     except InputError:
         return kernel is None  # so that the fault is reported in its turn
 
 
-def _has_broken_kernel(unit: Unit, flags: tuple[str, ...]) -> bool:
-    code = preprocess(unit.text, unit.language, unit.path, defines_of(flags), flags)
-    broken = (each for each in split_items(code) if each.shape is Shape.BROKEN and code.is_own(each.first))
-    return any(not KERNEL[unit.language].isdisjoint(code.words[each.first : each.last + 1]) for each in broken)
-
-
 class FileJob(FolderJob[FileOrder, Searched]):
     def __init__(
-        self, path: Path, arguments: Namespace, patch: Patch, places: Destinations, copies: Path | None
+        self,
+        path: Path,
+        arguments: Namespace,
+        patch: Patch,
+        places: Destinations,
+        copies: Path | None,
+        batch: Collection[Path],
     ) -> None:
         super().__init__(path, arguments, patch)
-        self._places, self._copies = places, copies
+        self._places, self._copies, self._batch = places, copies, batch
+        self._reservation = ""
         self._file: Input | None = None
         self._state: State = {}
 
@@ -107,7 +110,10 @@ class FileJob(FolderJob[FileOrder, Searched]):
         if target := self._places.target(self.path):
             check_writable(target)
         order, footprint = order_for(file, self._places, self.arguments), self.footprint
-        self._state = {str(each): self._digest(each) for each in footprint.reads}
+        neighbours = footprint.neighbours.intersection(self._batch)
+        self._reservation = reservation({name for each in neighbours for name in self._names_in(each)})
+        order = replace(order, text=order.text + self._reservation)
+        self._state = {str(each): self._digest(each) for each in footprint.reads | neighbours}
         self._state[str(self.path.resolve())] = digest(file.source.raw)
         captures = sorted(each.name for each in footprint.captures)
         self._state["settings"] = digest(repr((order.flags, order.device, captures, sorted(footprint.flags.items()))))
@@ -123,6 +129,15 @@ class FileJob(FolderJob[FileOrder, Searched]):
         read_only = tuple(each for each in footprint.writes if not (each in opened or os.access(each, os.W_OK)))
         return replace(order, path=order.path.absolute(), opened=opened, read_only=read_only)
 
+    def _names_in(self, path: Path) -> frozenset[str]:
+        with suppress(InputError):
+            if (file := open_input(path)).language:
+                return declared_names(self._places.current(file.source).text, file.language, path, file.flags)
+        return frozenset()
+
+    def _unreserved(self, text: str) -> str:
+        return text.replace(self._reservation, "")
+
     def _digest(self, path: Path) -> str:
         return digest(source.raw) if (source := self._places.edited(path)) else file_digest(path)
 
@@ -132,11 +147,14 @@ class FileJob(FolderJob[FileOrder, Searched]):
         if strays := edited - self.footprint.writes:
             ending.result, ending.error = None, f"{ending.node} edited {min(strays)}, which does not use {self.path}"
         if order and (file := self._file) and (ending.result or not ending.error):
-            outcome.found = ending.result.found if ending.result else FileResult(None, [], order.text)
+            found = ending.result.found if ending.result else FileResult(None, [], order.text)
+            outcome.found = replace(found, text=self._unreserved(found.text))
             if ending.failure:
                 outcome.found = with_failures(outcome.found, file, order.kernel, ending.failure)
             if ending.result and ending.is_applied:
-                file = replace(file, source=decoded(self.path, file.source.encode(ending.result.before)))
+                file = replace(
+                    file, source=decoded(self.path, file.source.encode(self._unreserved(ending.result.before)))
+                )
             settle(outcome, file, self._places, is_written=ending.is_applied)
         # What could not be written is shown at once, and kept from the patch: later edits will not build on it.
         is_apart = outcome.error is not None and not outcome.interrupted

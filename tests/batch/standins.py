@@ -10,6 +10,7 @@ from pathlib import Path
 
 from modelblaster.engine.episode import session
 from modelblaster.engine.episode.results import OtherFile, Result, Status
+from modelblaster.engine.ir.build import fresh_name
 from modelblaster.engine.llm.client import Client
 from modelblaster.engine.rewrite.edit import apply_rewrite
 from modelblaster.engine.verify.results import Comparison
@@ -71,6 +72,9 @@ def install(stage, patch):
             raise ZeroDivisionError("of ours")
         if mishap == "fail":
             return Result(name, Status.FAILED, "the connection dropped")
+        if mishap == "helper":
+            result, helper = gain(subject, 256, 2.0), fresh_name("helper", subject.unit.identifiers)
+            return replace(result, text=f"__device__ void {helper}() {{}}\n{result.text}")
         if mishap:
             on_gain(gain(subject, 512, 3.0))
             os.kill(*{"die": (os.getpid(), signal.SIGKILL), "interrupt": (command, signal.SIGINT)}[mishap])

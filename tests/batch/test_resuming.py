@@ -29,6 +29,19 @@ def test_it_ends_with_one_patch_and_a_table(cli, stage):
     assert blocks() == [256] * 4
 
 
+@pytest.mark.parametrize("output", [(), ("--in-place",)])
+def test_files_of_one_program_are_not_given_helpers_of_one_name(cli, stage, tmp_path, output):
+    for name, mishap in (("ka", "helper"), ("kb", "helper"), ("kc", "interrupt")):
+        stage.plan(name, mishap)
+    cli("optimize", "src", *output)
+    patch = cli("optimize", "src", "--json", *output).json["patch"]
+    assert stage.kernels() == ["ka", "kb", "kc", "kc", "kd"] and "compiled with" not in patch
+    project(tmp_path)
+    apply(patch.encode())
+    a, b = (Path("src", name).read_text().partition("\n")[0] for name in ("a.cuh", "b.cuh"))
+    assert a == "__device__ void helper() {}" != b and b.startswith("__device__ void helper")
+
+
 def test_the_patch_file_is_right_in_any_encoding(cli, stage, tmp_path):
     texts = {name: (f"// größe\n{kernel(name)}{host(name)}").replace("\n", "\r\n") for name in ("wide", "narrow")}
     lay_out(tmp_path, {"e/w.cu": texts["wide"].encode("utf-16"), "e/n n.cu": texts["narrow"].encode("latin-1")})
