@@ -24,6 +24,7 @@ async def add_host(name: str, url: str, setup: Setup) -> tuple[Host, dict[Langua
     missing = {language: found.problem for language, found in surveys.items() if not found.devices}
     if not (devices := tuple(device for found in surveys.values() for device in found.devices)):
         reasons = "; ".join(f"{language}: {problem}" for language, problem in missing.items())
+        await _clean_up(host)  # as `devices remove` will not know of it
         raise DeviceError(f"{url} has no device that can run kernels ({reasons})")
     store_host(host := replace(host, devices=devices))
     return host, missing
@@ -33,7 +34,13 @@ async def remove_host(name: str) -> str:
     """It is forgotten even if it cannot be reached. Gives the reason why its files stay there, if they do."""
     host = find_host(name)
     forget_host(name)
-    if any(each.url == host.url for each in read_hosts().values()):
+    return await _clean_up(host)
+
+
+async def _clean_up(host: Host) -> str:
+    """Unless its files serve a host that is kept: the same under another name, or one that shares its home."""
+    folder = host.details.get("folder")
+    if any(each.url == host.url or (folder and each.details.get("folder") == folder) for each in read_hosts().values()):
         return ""
     try:
         await transport_for(host).uninstall()

@@ -1,5 +1,6 @@
 """`ssh://` hosts: a server, which runs our Python, or a RISC-V board, which needs none."""
 
+import secrets
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -14,7 +15,7 @@ from modelblaster.targets.remote.dialler import dial
 from modelblaster.targets.remote.hosts import Host
 from modelblaster.targets.remote.link import Link
 from modelblaster.targets.remote.server import Server
-from modelblaster.targets.remote.shell import last_line, ssh_arguments
+from modelblaster.targets.remote.shell import Shell, last_line, ssh_arguments
 from modelblaster.targets.remote.transport import Channel, Setup, Transport, despite_drops
 
 
@@ -41,6 +42,7 @@ class Ssh(Transport):
             else:
                 details["python"] = await provide_python(shell, setup)
                 self._end = Server(replace(self.host, details=details), shell)
+            details["folder"] = await _folder_id(shell)
         except BaseException:
             shell.close()
             raise
@@ -79,3 +81,9 @@ class Ssh(Transport):
 
     async def diagnose(self) -> list[Finding]:
         return await self._end.diagnose()
+
+
+async def _folder_id(shell: Shell) -> str:
+    """The same for all hosts that share one home, as a cluster's do."""
+    script = f'mkdir -p "$root" && cd "$root" && {{ [ -s id ] || echo {secrets.token_hex(8)} >id; }} && cat id'
+    return last_line(await shell.need(script, "make our folder"))

@@ -74,7 +74,7 @@ class Transport(ABC):
 
     @abstractmethod
     async def install(self, setup: Setup) -> Mapping[str, Any]:
-        """Puts the worker there. What it returns is kept as the host's `details`."""
+        """Puts the worker there, and gives the host's `details`. Hosts with one `folder` in those share their files."""
 
     @abstractmethod
     async def devices(self, language: Language) -> list[Device]:

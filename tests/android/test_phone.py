@@ -76,6 +76,7 @@ async def test_doctor_runs_a_kernel_on_it_and_tells_of_heat(phone):
 async def test_a_phone_without_opencl(bare_phone, ndk):
     with pytest.raises(DeviceError, match="the phone has no OpenCL library"):
         await bare_phone.add()
+    assert not bare_phone.folder.exists()
 
 
 async def test_a_runner_of_another_version_is_replaced(phone):

@@ -129,6 +129,15 @@ def test_a_python_without_packages_or_pip_gets_ours_or_the_command_to_run(start_
     assert "run `pip install 'platformdirs>=4'`" in failed.err and made.exists()
 
 
+def test_hosts_that_share_a_home_keep_their_files_until_the_last_is_removed(start_sshd, cli, monkeypatch):
+    sshd = start_sshd()
+    monkeypatch.setattr(python, "provide_python", lambda *_: _ready("python3"))
+    monkeypatch.setattr("modelblaster.targets.remote.server.Server.devices", _one_cpu)
+    assert [cli("devices", "add", *each).status for each in (("one", URL), ("two", f"{URL}/"))] == [0, 0]
+    assert cli("devices", "remove", "one").status == 0 and sshd.root.exists()
+    assert cli("devices", "remove", "two").status == 0 and not sshd.root.exists()
+
+
 async def _ready(value):
     return value
 
