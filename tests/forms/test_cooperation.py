@@ -111,6 +111,19 @@ def test_a_near_miss_gets_no_schedule(name, old, new):
         find_nest(subject_of(source(name, (old, new))))
 
 
+@pytest.mark.parametrize(
+    ("name", "old", "new", "reason"),
+    [
+        ("tree_softmax.cl", "scratch[at] +=", "scratch[at] *=", "pass one another in `scratch"),
+        ("warp_rows.cu", "if (lane == 0) y[row] =", "y[row] +=", "could not be followed, under `row < rows`"),
+        ("tiled_product.cl", "left[ty][tx] = A", "left[0][tx] = A", "it fills `left` in more than one place"),
+    ],
+)
+def test_the_reason_says_what_could_not_be_followed(name, old, new, reason):
+    with pytest.raises(DeclinedError, match=reason):
+        find_nest(subject_of(source(name, (old, new))))
+
+
 def test_a_sum_over_the_grid_needs_no_particular_grid():
     assert "units," not in scheduled(source("grid_sum.cu"), "private-atomics")[1].unit.text.partition("<<<")[2]
     for old, new in [("(total, w", "(total + blockIdx.x, w"), ("fabsf(x[i])", "x[i] / gridDim.x")]:

@@ -19,12 +19,17 @@ from modelblaster.engine.ir.build import number
 from modelblaster.engine.ir.effects import assigned, declared, is_pure, reads_memory
 from modelblaster.engine.ir.expressions import Binary, Call, Expr, Name, Select, Thread, ThreadId, as_expr
 from modelblaster.engine.ir.logic import all_of, conjuncts, negate
+from modelblaster.engine.ir.printer import show
 from modelblaster.engine.ir.ranges import Range, counted
 from modelblaster.engine.ir.statements import Assign, Barrier, Block, Body, Declare, Evaluate, For, If, Stmt
-from modelblaster.engine.ir.walk import Tree, expand, find, map_bodies, names_in, transform_body, walk
+from modelblaster.engine.ir.walk import Tree, children, expand, find, map_bodies, names_in, transform_body, walk
 
 _MOST_STEPS = 4096
 _ATOMICS: dict[str | None, str] = {"atomic_add": "+", "atomic_max": "max", "atomic_min": "min"}
+
+
+class _UnfollowedError(DeclinedError):
+    """Its message does not yet say where."""
 
 
 class Serial:
@@ -62,27 +67,33 @@ class Serial:
     def _run(self, body: Body, lanes: Lanes) -> None:
         for statement in body if lanes else ():
             self._steps += 1
-            match statement:
-                case _ if self._steps > _MOST_STEPS:
-                    raise DeclinedError("its threads merge their results in too many steps to follow")
-                case Barrier() | Evaluate(Call("__syncwarp")):
-                    pass
-                case Declare(name, None) if is_shared(name):
-                    pass
-                case Declare(name, value, ()):
-                    self._assign(name, value or number(0, name.type), lanes, statement)
-                case Assign(target) if self._table.holds(target):
-                    self._assign(expand(target), _result(statement), lanes, statement)
-                case Assign() | Evaluate():
-                    self._store(statement, lanes)
-                case If():
-                    self._branch(statement, lanes)
-                case For():
-                    self._loop(statement, lanes)
-                case Block(inner):
-                    self._run(inner, lanes)
-                case _:
-                    raise _unfollowed()
+            if self._steps > _MOST_STEPS:
+                raise DeclinedError("its threads merge their results in too many steps to follow")
+            try:
+                self._step(statement, lanes)
+            except _UnfollowedError as error:
+                raise DeclinedError(f"{error}{_where(statement)}") from None
+
+    def _step(self, statement: Stmt, lanes: Lanes) -> None:
+        match statement:
+            case Barrier() | Evaluate(Call("__syncwarp")):
+                pass
+            case Declare(name, None) if is_shared(name):
+                pass
+            case Declare(name, value, ()):
+                self._assign(name, value or number(0, name.type), lanes, statement)
+            case Assign(target) if self._table.holds(target):
+                self._assign(expand(target), _result(statement), lanes, statement)
+            case Assign() | Evaluate():
+                self._store(statement, lanes)
+            case If():
+                self._branch(statement, lanes)
+            case For():
+                self._loop(statement, lanes)
+            case Block(inner):
+                self._run(inner, lanes)
+            case _:
+                raise _unfollowed()
 
     def _assign(self, place: Expr, value: Expr, lanes: Lanes, origin: Stmt) -> None:
         table, of = self._table, place.type
@@ -272,4 +283,9 @@ def _is_worked_out(value: Expr) -> bool:
 
 
 def _unfollowed() -> DeclinedError:
-    return DeclinedError("its threads cooperate in a way that could not be followed")
+    return _UnfollowedError("its threads cooperate in a way that could not be followed")
+
+
+def _where(statement: Stmt) -> str:
+    part = next((each for each in children(statement) if isinstance(each, Expr)), None)
+    return "" if part is None else f", {'under' if isinstance(statement, If | For) else 'at'} `{show(part)}`"

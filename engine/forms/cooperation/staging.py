@@ -69,8 +69,10 @@ class _Copy:
     @staticmethod
     def of(writes: list[Access], body: Body, block: Block) -> "_Copy":
         stores = [each.statement for each in writes if isinstance(each.statement, Assign) and not each.statement.op]
-        if len(writes) not in (1, 2) or len(stores) < len(writes) or any(e.node != writes[0].node for e in writes):
+        if not writes or len(stores) < len(writes):
             raise DeclinedError("its threads do more than copy to shared memory")
+        if len(writes) > 2 or any(each.node != writes[0].node for each in writes):
+            raise DeclinedError(f"it fills `{writes[0].buffer.id}` in more than one place")
         write, stage = writes[0], stage_of(body, stores[0])
         inside = {id(node) for node in walk(stage)}
         if stores[0].target != write.node or write.element.type.value != write.node.type.value or not write.subscripts:
