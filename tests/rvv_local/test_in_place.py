@@ -131,6 +131,15 @@ def test_shared_macros_stay_and_get_siblings_in_every_build():
     assert compiles(edited) and compiles(edited, "-DWIDE")
 
 
+def test_the_lmul_stays_if_strips_go_through_an_array_of_the_files():
+    def with_store(address):
+        return subject_in(looping(f"@vse32({address}, v, vl);").replace("// @", "float kept[4096];\n// @"))
+
+    assert "e32m8" in step(with_store("kept + n"), "rvv-lmul").unit.text
+    with pytest.raises(DeclinedError, match="`kept` may be too short"):
+        step(with_store("kept"), "rvv-lmul")
+
+
 def test_a_helper_that_others_use_keeps_the_lmul_as_it_is():
     text = (DRAFTS / "overloaded.c").read_text() + "floats cube(floats v) { return square(v, 1); }\n"
     with pytest.raises(DeclinedError, match="`square` has its own LMUL"):

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from fractions import Fraction
 
-from modelblaster.engine.ir.effects import root_of
+from modelblaster.engine.ir.effects import declared, root_of
+from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.statements import Declare
-from modelblaster.engine.vector.faults.flow import Flow
+from modelblaster.engine.ir.walk import names_in
+from modelblaster.engine.vector.faults.flow import Flow, Site
 from modelblaster.engine.vector.faults.pressure import REGISTERS, Pressure
+from modelblaster.engine.vector.mnemonics import INDEXED
 
 _NUMBERING = ("vid", "viota", "vrgather")
 
@@ -35,6 +38,7 @@ def tie_to_length(flows: Sequence[Flow]) -> str | None:
         return "it never asks the hardware for a vector length"
     places = (place.statement for flow in flows for place in flow.places)
     arrays = {each.name.id for each in places if isinstance(each, Declare) and each.shape}
+    scratch = [site for flow in flows for site in flow.sites if _is_scratch(flow, site)]
     for site in sites:
         found = site.intrinsic
         if found.op == "vlenb":
@@ -44,6 +48,17 @@ def tie_to_length(flows: Sequence[Flow]) -> str | None:
         if found.is_reduction and "sum" in found.op and found.result.element.bytes < 4:
             return f"a longer vector could overflow the {8 * found.result.element.bytes} bits of `{found.op}`"
         root = root_of(found.operands[0]) if found.is_load or found.is_store else None
-        if root and root.id in arrays:
+        if root and (root.id in arrays or site in scratch):
             return f"`{root.id}` may be too short for a longer vector"
     return None
+
+
+def _is_scratch(flow: Flow, site: Site) -> bool:
+    """Whether whole vectors are stored at one place in an array of the file's, where no trial sees an overflow."""
+    store = site.intrinsic
+    if not store.is_store or store.op in INDEXED or (store.vl is not None and try_evaluate(store.vl) == 1):
+        return False
+    address = flow.source(store.operands[0], site.place)[0]
+    root, own = root_of(address), declared(flow.function.body) | names_in(flow.function.params)
+    moves = any(names_in(address) & loop.changes for loop in site.place.loops)
+    return root is not None and root.id not in own and not moves
