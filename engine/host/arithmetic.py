@@ -11,7 +11,9 @@ _VAST = 2**64
 
 
 def number(value: float) -> Number:
-    return Number(Literal(value, of=DOUBLE if isinstance(value, float) else INT), value)
+    return Number(
+        Literal(value, of=DOUBLE if isinstance(value, float) else INT), value if math.isfinite(value) else None
+    )
 
 
 def _result(expr: Expr, over_values: Expr | None) -> Number:
@@ -66,7 +68,7 @@ def converted(operand: Number, to: Type) -> Number:
         return Number(Cast(operand.expr, of=DOUBLE), None if value is None else float(value), operand.spread)
     if to.is_integer and is_real:
         expr = _whole(operand.expr) or Cast(operand.expr, of=INT)
-        return Number(expr, None if value is None else int(value), operand.spread)
+        return Number(expr, None if value is None or abs(value) >= _VAST else int(value), operand.spread)
     return operand
 
 

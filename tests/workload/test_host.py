@@ -320,3 +320,8 @@ def test_an_opencl_host_shows_a_shared_buffer_and_a_global_offset(tmp_path):
     assert under(shifted).cases[0].aliases == ()
     with pytest.raises(NeedsInputError, match=r"main.c:\d+ gives `mirror` a global offset"):
         under(shifted.replace("{0, 0}", "{SIDE, 0}"))
+
+
+@pytest.mark.parametrize("vast", ["1e999", "1e308 * 1.0", "(size_t)1e308 + 1"])
+def test_a_real_that_no_integer_holds_is_just_unknown(vast):
+    assert subject_of(ROWS.replace("ROWS", "64").replace("COLS", vast), GPU).cases
