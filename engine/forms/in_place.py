@@ -1,8 +1,12 @@
 """Launches that pass one buffer for two arguments, as `relu(x, x)` does."""
 
+from itertools import product
+
 from modelblaster.engine.forms.declined import DeclinedError
+from modelblaster.engine.host.callers import Overlap
 from modelblaster.engine.ir.access import Access, Use, accesses_in
-from modelblaster.engine.ir.expressions import Name
+from modelblaster.engine.ir.effects import assigned, declared
+from modelblaster.engine.ir.expressions import Name, as_expr
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import counted
 from modelblaster.engine.ir.statements import Body
@@ -46,3 +50,27 @@ def _place(access: Access) -> tuple[Poly, ...] | None:
         return None
     limits = (access.scope.poly(each) for each in (span.start, span.stop, span.step))
     return index.substitute({span.name.id: Name("#", of=INT)}), *limits
+
+
+def check_calls(overlaps: list[Overlap], body: Body) -> None:
+    """Raises `DeclinedError` unless the function computes in those calls what it does for distinct buffers."""
+    found = list(enumerate(accesses_in(body))) if overlaps else []
+    lost = [each for _, each in found if each.buffer.id in declared(body) and not each.subscripts]
+    for first, second, is_shifted in overlaps:
+        own = [(at, each) for at, each in found if each.buffer.id in (first, second)]
+        pairs = [(a, b) for a, b in product(own, own) if a[1].changes and a[1].buffer != b[1].buffer]
+        is_plain = not is_shifted and not lost and not {first, second} & assigned(body)
+        if pairs and not (is_plain and all(n < m and _is_own_part(store, other) for (m, store), (n, other) in pairs)):
+            raise DeclinedError(f"a call in this file passes one buffer as both `{first}` and `{second}`")
+
+
+def _is_own_part(store: Access, read: Access) -> bool:
+    """Whether each turn of the loops round both reads just the element or the row that it goes on to store."""
+    shared = [loop for loop in store.loops if any(loop is each for each in read.loops)]
+    if store.index is None or read.index is None or store.element.type.bytes != read.element.type.bytes:
+        return False
+    if not all((span := counted(loop)) and store.index.coefficient(span.name) for loop in shared):
+        return False
+    inner = declared(each for access in (store, read) for loop in access.loops[len(shared) :] for each in loop.init)
+    start, other = (each.substitute(dict.fromkeys(inner, as_expr(0))) for each in (store.index, read.index))
+    return not shared or (start == other and not start.names & store.scope.changing)

@@ -195,6 +195,43 @@ def test_a_helper_avoids_the_authors_names():
     assert "load_float16 = load_float16_2(&x[i])" in rewritten(subject, LANES).unit.text
 
 
+WORDS = {"params": "__global const long *x, __global long *y, int n", "buffers": "x[n] y[n]"}
+
+
+@pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
+def test_integers_wrap_round_where_the_authors_do(queue):
+    body = "uint seed = 4294967290u + i; ulong wide = seed; int age = x[i]; y[i] = age > 0 ? wide : 0;"
+    launch = launcher(queue, rewritten(over(f"{body} y[i] += 1;", **WORDS), LANES))
+    x = np.array([5, 1 << 31, (1 << 32) + 1] * 7)  # a vector, and a tail
+    wide = (4294967290 + np.arange(x.size)) % (1 << 32)
+    assert np.array_equal(launch(x, x.size, 1), np.where(x.astype(np.int32) > 0, wide, 0) + 1)
+
+
+def test_an_unsigned_index_that_is_widened_still_runs_on():
+    text = rewritten(over("size_t row = (uint)i + n; size_t at = row + 1; y[i] = x[at];"), LANES).unit.text
+    assert "load_float16(&x[at])" in text
+
+
+def with_helpers(helpers, call):
+    subject = over(f"y[i] = x[i] > 0 ? {call} : -1;", **WORDS)
+    text = subject.unit.text.replace("// @", f"{helpers}\n// @", 1)
+    return rewritten(subject_of(text, DeviceKind.CPU), LANES)
+
+
+def test_a_helper_does_not_loop_or_divide_in_the_lanes_that_do_not_call_it():
+    halvings = "long halvings(long v) { long k = 0; while (v != 1) { v >>= 1; k++; } return k; }"
+    assert "running = holds;" in with_helpers(halvings, "halvings(x[i])").unit.text
+    inner = "long inner(long v) { long q = 9 / v; return q + 1; }"
+    with pytest.raises(DeclinedError, match="`inner` may fault"):
+        with_helpers(inner + " long outer(long v) { long r = inner(v); return r * r; }", "outer(x[i])")
+
+
+def test_no_element_is_repeated_if_the_host_passes_one_buffer_twice():
+    apart = over("y[i] = 2 * x[i];")
+    same = replace(apart, cases=(replace(apart.cases[0], aliases=(("x", "y"),)),))
+    assert ["steps back" in rewritten(each, LANES).unit.text for each in (apart, same)] == [True, False]
+
+
 STEP = {"params": "__global float *y, int k, int n", "buffers": "k=3 y[n*n]"}
 
 

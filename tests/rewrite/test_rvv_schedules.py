@@ -1,6 +1,7 @@
 """The RISC-V schedules, on drafts and on loops that are meant to trip a vectoriser."""
 
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -170,6 +171,47 @@ def test_look_alikes_are_declined(body, reason):
 def test_rows_that_cannot_share_are_declined(body, reason):
     with pytest.raises(DeclinedError, match=reason):
         written(over(body), BLOCKS, rows=2)
+
+
+ROWS = "for (int r = 0; r < n; r++) { float s = 0; for (int j = 0; j < n; j++) s += x[READ * n + j];"
+ROWS += " for (int j = 0; j < n; j++) y[r * n + j] = x[r * n + j] - s; }"
+
+
+@pytest.mark.parametrize(
+    ("body", "call", "is_declined"),
+    [
+        ("for (int i = 0; i < n; i++) y[i] = 2 * x[i];", "f(v, v, 9)", False),
+        ("for (int i = 0; i < n; i++) y[i] = 2 * x[i];", "f(v, &v[1], 9)", True),
+        ("for (int i = 1; i < n; i++) y[i] = x[i - 1] + x[i];", "f((const float *)v, v, 9)", True),
+        ("for (int i = 1; i < n; i++) y[i] = x[i - 1] + x[i];", "f(v, v + 99, 9)", False),
+        (ROWS.replace("READ", "r"), "f(v, v, 9)", False),
+        (ROWS.replace("READ", "r / 2"), "f(v, v, 9)", True),
+    ],
+)
+def test_a_call_in_place_is_heeded(body, call, is_declined):
+    text = over(body) + f"void f(const float *, float *, int);\nvoid caller(float *v) {{ {call}; }}\n"
+    refusal = pytest.raises(DeclinedError, match="passes one buffer as both `x` and `y`")
+    with refusal if is_declined else nullcontext():
+        assert "vsetvl" in written(text)
+
+
+def test_volatile_memory_that_a_helper_reads_stays_scalar():
+    helper = "volatile float port[64]; static float take(int i) { float v = port[i]; return v; }\n// @"
+    with pytest.raises(DeclinedError, match="`port` is volatile"):
+        written(over("for (int i = 0; i < n; i++) y[i] = take(i);").replace("// @", helper))
+
+
+def test_rows_at_wide_offsets_are_joined_under_a_wide_counter():
+    body = "for (long r = 0; r < n; r++) { float *q = y + r * n; for (int c = 0; c < n; c++) q[c] *= 2; }"
+    assert "for (int64_t c = 0" in written(over(body))
+
+
+@pytest.mark.parametrize("head", ["size_t i = 1; i + 1 < n; i++", "int i = n - 1; i > 0; i--"])
+def test_a_loop_that_is_counted_anew_keeps_plain_indices(head):
+    text = written(
+        over(f"for ({head}) y[i] = x[i] - x[i - 1];").replace("int n", "size_t n" if "size" in head else "int n")
+    )
+    assert "vsetvl" in text and "+ 1 - 1" not in text and text.count("?") <= 1
 
 
 def test_a_clamp_with_a_cast_in_its_last_arm_saturates():

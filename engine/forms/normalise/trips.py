@@ -96,8 +96,8 @@ class Counting:
         backwards = bool(used) and all(has_minus(steps[name]) for name in used)
         backwards &= self.everything and not self.keeps_order
         result = self._turned(walk) if backwards else None
-        result = result or walk.loop(Poly.of(counter))
         own = next((name for name in used if walk.is_counter(name)), None)
+        result = result or walk.from_first(own if self.far else None)
         if own is not None and own.id not in names_in(result):
             result = _only(substitute_body((result,), {counter.id: replace(counter, id=own.id)}))
         return (*loop.init, result, *_moves(steps, trips.count, loop))
@@ -213,6 +213,13 @@ class _Walk:
 
     def is_counter(self, name: Name) -> bool:
         return not name.type.depth and self.steps[name].constant in (1, -1) and name.id in self.known
+
+    def from_first(self, own: Name | None) -> For:
+        """A counter that goes up from a number keeps its values, as in `for (i = 1; i + 1 < n; i++)`."""
+        rises = own is not None and self.steps[own].constant == 1 and own.type.value == self.counter.type
+        first = max(Poly.of(self.known[own.id]).constant or 0, 0) if own and rises else 0
+        span = Range(self.counter, as_expr(first), self.stop + first)
+        return recounted(self.source, span, self.body(Poly.of(self.counter) - first))
 
     def loop(self, done: Poly) -> For:
         """With `done` iterations of the original before each of its own."""

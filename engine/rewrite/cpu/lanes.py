@@ -16,13 +16,17 @@ from modelblaster.engine.ir.effects import reads_memory, root_of
 from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Index, Name, Select, Unary, as_expr
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.printer import show
+from modelblaster.engine.ir.ranges import counted
 from modelblaster.engine.ir.scope import split_pointer
+from modelblaster.engine.ir.statements import For
 from modelblaster.engine.ir.types import INT, Scalar, Type, common_type
+from modelblaster.engine.ir.unit import Function
 from modelblaster.engine.ir.walk import Tree, expand, find, names_in
 from modelblaster.engine.rewrite.cpu import memory
 from modelblaster.engine.rewrite.cpu.library import Library
 from modelblaster.engine.rewrite.cpu.maths import TESTS, vector_call
 from modelblaster.engine.rewrite.cpu.vectors import as_mask, choose, converted, has_vectors, is_vector, spread
+from modelblaster.engine.rewrite.definitions import bodies_of
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Lanes:
     """What is known at one place in the code. Nested blocks and conditions get a copy."""
 
     library: Library
-    clone: Callable[[Call], str]  # defines the vector form of one of the author's functions
+    clone: Callable[[Call, bool], str]  # defines the vector form of one of the author's functions
     written: frozenset[str] = frozenset()  # buffers
     streamed: frozenset[str] = frozenset()  # buffers to store past the cache
     own: dict[Expr, int] = field(default_factory=dict)  # see `in_own_records`
@@ -160,9 +164,16 @@ class Lanes:
             raise DeclinedError(f"`{call.name}` is defined in another file")
         if self.mask is not None and self.may_fault(function.body):
             raise DeclinedError(f"`{call.name}` may fault in the lanes for which it is not called")
-        name, params = self.clone(call), function.params
+        mask = [self.mask] if self.mask is not None and self._may_go_astray(function) else []
+        name, params = self.clone(call, bool(mask)), function.params
         args = tuple(self.vector(arg, param.type) for arg, param in zip(call.args, params, strict=True))
-        return Call(name, args, name, pure=True, of=call.type.vector(self.library.lanes))
+        return Call(name, (*args, *mask), name, pure=True, of=call.type.vector(self.library.lanes))
+
+    def _may_go_astray(self, function: Function) -> bool:
+        """Whether values that the author's test keeps from it could make it loop for ever, or fault further in."""
+        body = bodies_of(self.library.subject.unit, function)
+        spans = map(counted, find(body, For))
+        return self.may_fault(body) or any(span is None or names_in(span.extent) for span in spans)
 
     def mask_of(self, condition: Expr) -> Expr:
         """All ones in the lanes where it holds."""

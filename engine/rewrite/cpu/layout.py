@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
+from modelblaster.engine.forms.in_place import shared_buffers
 from modelblaster.engine.forms.nest import Nest, stride
 from modelblaster.engine.ir.access import Access, Use
 from modelblaster.engine.ir.evaluate import try_evaluate
@@ -93,8 +94,13 @@ class Layout:
     @property
     def repeatable(self) -> bool:
         """Whether running a point twice does no harm."""
-        read = {each.buffer for each in self.nest.accesses if each.use is not Use.WRITE}
-        return not any(each.changes and each.buffer in read for each in self.nest.accesses)
+        return not any(each.changes and each.buffer.id in self._read for each in self.nest.accesses)
+
+    @cached_property
+    def _read(self) -> set[str]:
+        """With those that a launch makes one with them."""
+        read = {each.buffer.id for each in self.nest.accesses if each.use is not Use.WRITE}
+        return read.union(*(group for group in shared_buffers(self.context.subject) if read.intersection(group)))
 
     def outgrows_cache(self, buffer: Name) -> bool:
         case = self.context.subject.cases[0]
@@ -104,8 +110,7 @@ class Layout:
     @property
     def streamable(self) -> frozenset[str]:
         """The large buffers that are only written."""
-        read = {each.buffer for each in self.nest.accesses if each.use is not Use.WRITE}
-        written = {each.buffer for each in self.nest.accesses if each.changes} - read
+        written = {each.buffer for each in self.nest.accesses if each.changes and each.buffer.id not in self._read}
         return frozenset(each.id for each in written if each.type.bytes >= 4 and self.outgrows_cache(each))
 
     def tile(self, extent: int, others: int, wanted: int, least: int = 1) -> int:

@@ -23,9 +23,10 @@ from modelblaster.engine.ir.statements import Barrier, Body, Evaluate, If, Retur
 from modelblaster.engine.ir.style import Style
 from modelblaster.engine.ir.types import LONG, SIZE, VOID, Scalar
 from modelblaster.engine.ir.walk import aliases_in, expand_all, find, substitute, transform, transform_body
+from modelblaster.engine.rewrite.cpu.as_built import as_built
 from modelblaster.engine.rewrite.cpu.library import Library
 from modelblaster.engine.rewrite.cpu.limits import split_constant
-from modelblaster.engine.rewrite.cpu.widening import widened
+from modelblaster.engine.rewrite.cpu.widening import narrowed_in, widened
 from modelblaster.engine.rewrite.splice import insertion
 from modelblaster.engine.rewrite.technique import Context, Patch, Rewrite
 
@@ -82,7 +83,7 @@ class Share:
     def rewrite(self, note: str, about: Sequence[str]) -> Rewrite:
         """`about` is the function's comment."""
         kernel = self.context.subject.kernel
-        body, sizes = self._without_launch(widened(drop_unused(self.code.body)))
+        body, sizes = self._without_launch(widened(drop_unused(self.code.body), narrowed_in(self.nest.body)))
         seen = {name.id: name for name in find(body, Name)}
         seen |= {each.id: each for each in kernel.records if any(name.startswith(f"{each.id}.") for name in seen)}
         given = [param for param in kernel.formals if param.id in seen]
@@ -95,10 +96,13 @@ class Share:
         params = (*used, *sizes.values(), self.group, self.groups)
         name = self.library.function(f"{kernel.name}_share", head, params, body)
         call = Call(name, (*args, *sizes, *self._position()), of=VOID)
+        built = as_built(self.context.subject, self.code, "\n".join(self.library.definitions))
+        self._conditions += built.conditions
+        self._assumptions += built.assumptions
         return Rewrite(
             note,
             patches=(*self._hint(), self._patch(call)),
-            preamble=(*self.library.quieting(bits // 8), *self.library.definitions),
+            preamble=(*self.library.quieting(bits // 8), *self.library.definitions, *built.preamble),
             assumptions=tuple(dict.fromkeys(self._assumptions)),
         )
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.ir import statements as ir
@@ -23,6 +24,7 @@ from modelblaster.engine.rewrite.cpu.lanes import Lanes
 from modelblaster.engine.rewrite.cpu.library import Library
 from modelblaster.engine.rewrite.cpu.records import StoreFields, field_by_field, held_back, in_own_records
 from modelblaster.engine.rewrite.cpu.vectors import choose, has_vectors, spread
+from modelblaster.engine.rewrite.cpu.widening import may_jump
 
 
 class _VariesError(Exception):
@@ -66,7 +68,7 @@ def vectorise(
     counters = {span.name.id for loop in find(body, For) if (span := counted(loop))}
     lanes = Lanes(
         library,
-        clone=lambda call: _clone(library, call),
+        clone=partial(_clone, library),
         written=frozenset(access.buffer.id for access in accesses_in(body) if access.changes),
         streamed=streamed,
         own=in_own_records(body, along) if along else {},
@@ -85,18 +87,21 @@ def vectorise(
             forced.add(name)
 
 
-def _clone(library: Library, call: Call) -> str:
+def _clone(library: Library, call: Call, is_masked: bool) -> str:
+    """If `is_masked`, a last parameter says in which lanes it is called."""
     function = library.subject.unit.functions.get(call.name)
     if function is None or Scalar.BOOL in [each.type.scalar for each in (call, *function.params)]:
         raise DeclinedError(f"`{call.name}` has no vector form")
     taken = names_in(function.body) | {param.id for param in function.params} | library.subject.unit.identifiers
     result = Name(fresh_name("result", taken), of=function.returns.value)
-    params = {each.id: vector_name(library, each) for each in function.params}
-    wide = vector_name(library, result)
-    body = vectorise(library, without_returns(function, result), None, taken, {**params, result.id: wide})
+    wanted = Name(fresh_name("wanted", taken), of=Type(Scalar.BOOL))
+    params = {each.id: vector_name(library, each) for each in (*function.params, *[wanted] * is_masked)}
+    wide, body = vector_name(library, result), without_returns(function, result)
+    body = vectorise(library, (If(wanted, body),) if is_masked else body, None, taken, {**params, result.id: wide})
     head = f"// {call.name} for {library.lanes} values at once.\nstatic inline {library.printer.type(wide.type)} "
     whole = (Declare(wide, as_expr(0)), *body, ir.Return(wide))
-    return library.function(f"{call.name}_x{library.lanes}", head, tuple(params.values()), whole)
+    name = f"{call.name}_x{library.lanes}" + "_where" * is_masked
+    return library.function(name, head, tuple(params.values()), whole)
 
 
 class _Statements:
@@ -178,7 +183,7 @@ class _Statements:
             if value is None or not lanes.varies(value):
                 return replace(declare, value=value if value is None or of.depth else lanes.value(value))
             linear = not declare.shape and (of.depth or (of.is_integer and of.bytes >= 4 and of.lanes == 1))
-            stride = lanes.stride(value) if linear else None
+            stride = lanes.stride(value) if linear and not may_jump(declare, later) else None
             if stride is not None and not stride.names & assigned(later):
                 lanes.strides[name.id] = stride
                 return declare

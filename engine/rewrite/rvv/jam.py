@@ -150,12 +150,12 @@ def unrolled(loop: For, most: int) -> Body | None:
             else Literal(value, str(value), of=span.name.type.value)
         )
         part = substitute_body((_renamed(each, names) for each in loop.body), {span.name.id: number})
-        done += [_folded(_silent(each) if n else each) for each in part]
+        done += [folded(_silent(each) if n else each) for each in part]
     return (replace(done[0], comments=(*loop.comments, *done[0].comments)), *done[1:]) if done else ()
 
 
-def _folded(statement: Stmt) -> Stmt:
-    """Without the `+ 0` and `* 1` that a counter's values leave."""
+def folded(statement: Stmt) -> Stmt:
+    """Without the `+ 0`, `* 1` and `+ 1 - 1` that a counter's values leave."""
 
     def change(node: Node) -> Node:
         new = rebuild(node, change)

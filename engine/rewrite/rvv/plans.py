@@ -11,6 +11,7 @@ from modelblaster.engine.ir.statements import Body, Declare, For, Return, Stmt
 from modelblaster.engine.ir.types import Scalar
 from modelblaster.engine.ir.walk import find, map_bodies, names_in
 from modelblaster.engine.rewrite.rvv import cost
+from modelblaster.engine.rewrite.rvv.as_built import Constants, with_unknown
 from modelblaster.engine.rewrite.rvv.code import Grouping
 from modelblaster.engine.rewrite.rvv.dependence import Freedom
 from modelblaster.engine.rewrite.rvv.interior import Interior, interior_of
@@ -46,7 +47,7 @@ class Loops:
 
     def __init__(self, context: Context) -> None:
         subject = context.subject
-        self.subject, self.vlen = subject, 8 * context.device.vector_bytes
+        self._context, self.subject, self.vlen = context, subject, 8 * context.device.vector_bytes
         self.reading = read(subject)
         self.naming = Naming.of(subject.unit, subject.kernel)
         self.taken = set(self.reading.taken)
@@ -64,6 +65,7 @@ class Loops:
         self._strips: dict[tuple[For, Range, Rounding, bool, int], Strips] = {}
         self._interiors: dict[For, Interior | None] = {}
         self._rows: dict[int, Freedom | None] = {}
+        self._unknown: dict[frozenset[str], Loops | None] = {}
         reasons = []
         for number, site in self.sites.items():
             try:
@@ -109,6 +111,15 @@ class Loops:
                 break
             home = outer
         return home.number
+
+    def not_knowing(self, constants: Constants) -> "Loops | None":
+        """The same loops, were those constants variables. None if none of them could then run in lanes."""
+        if (key := frozenset(constants)) not in self._unknown:
+            try:
+                self._unknown[key] = Loops(replace(self._context, subject=with_unknown(self.subject, constants)))
+            except DeclinedError:
+                self._unknown[key] = None
+        return self._unknown[key]
 
     def interior(self, task: Task, sizes: cost.Sizes) -> Interior | None:
         if task.loop not in self._interiors:

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 from modelblaster.engine.forms.assumptions import DISTINCT_BUFFERS, DISTINCT_UNLESS_SHARED, SHORT_WALKS
 from modelblaster.engine.forms.declined import DeclinedError
-from modelblaster.engine.forms.in_place import check_in_place, shared_buffers
+from modelblaster.engine.forms.in_place import check_calls, check_in_place, shared_buffers
 from modelblaster.engine.forms.normalise.function import counted_body, is_assertion, normalised_function
 from modelblaster.engine.forms.normalise.inline import inline_helpers
 from modelblaster.engine.forms.normalise.kernel import check_understood
+from modelblaster.engine.host.callers import overlaps
 from modelblaster.engine.ir.effects import declared
 from modelblaster.engine.ir.expressions import Binary, Call, Expr, Index, Name, Node
 from modelblaster.engine.ir.statements import Assign, Body, For
@@ -16,6 +17,7 @@ from modelblaster.engine.ir.walk import find, rebuild
 from modelblaster.engine.rewrite.local.facts import Facts
 from modelblaster.engine.rewrite.rvv.copies import without_copies
 from modelblaster.engine.rewrite.rvv.extremes import in_one_type
+from modelblaster.engine.rewrite.rvv.jam import folded
 from modelblaster.engine.rewrite.rvv.records import as_numbers
 from modelblaster.engine.rewrite.rvv.reshape import reshaped
 from modelblaster.engine.vector.intrinsics import intrinsics_in
@@ -51,7 +53,7 @@ def read(subject: Subject) -> Reading:
         if scalar is not kernel:
             body = without_copies(body, {each.id for each in find(kernel.body, Name) if not each.type.lmul})
         body = as_numbers(body, kernel.params, taken)
-        body = in_one_type(narrow_folds(reshaped(body, taken)))
+        body = in_one_type(narrow_folds(reshaped(tuple(map(folded, body)), taken)))
         assumptions, obstacle = (*relied_on, *assumed), None
     except DeclinedError as reason:  # the plain loops in it can still be vectorised
         if kernel.unprintable:
@@ -60,9 +62,10 @@ def read(subject: Subject) -> Reading:
         body, counting = counted_body(unit, kernel, taken, subject.requires)
         assumptions, obstacle = tuple(counting), str(reason)
     check_in_place(subject, body)
+    check_calls(shared := overlaps(unit, kernel), body)
     facts = Facts(replace(subject, kernel=replace(kernel, body=body)))
     if facts.written and len(facts.touched(body)) > 1:
-        assumptions = (DISTINCT_UNLESS_SHARED if shared_buffers(subject) else DISTINCT_BUFFERS, *assumptions)
+        assumptions = (DISTINCT_UNLESS_SHARED if shared or shared_buffers(subject) else DISTINCT_BUFFERS, *assumptions)
     walks = any(each.target.type.depth for loop in find(kernel.body, For) for each in find(loop, Assign))
     if walks and any(map(_may_overflow, _offsets(body))):
         assumptions = (*assumptions, SHORT_WALKS)

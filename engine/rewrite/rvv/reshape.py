@@ -9,7 +9,7 @@ from modelblaster.engine.forms.normalise.declarations import drop_unused
 from modelblaster.engine.ir.access import scope_for
 from modelblaster.engine.ir.build import fresh_name
 from modelblaster.engine.ir.effects import assigned, declared, is_pure, reads_memory
-from modelblaster.engine.ir.expressions import Binary, Cast, Expr, Index, Name, Select, as_expr
+from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Index, Name, Select, as_expr
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import Range
 from modelblaster.engine.ir.scope import Scope
@@ -27,9 +27,10 @@ def _with_counts(body: Body, taken: set[str]) -> Body:
     """A bound that has a test in it gets a name, since the vector code repeats it."""
     done: list[Stmt] = []
     for statement in (map_bodies(each, lambda inner: _with_counts(inner, taken)) for each in body):
-        span = _from_zero(statement) if isinstance(statement, For) else None
-        if isinstance(statement, For) and span and isinstance(span.stop, Select) and span.stop.span is None:
-            count = Name(fresh_name("elements", taken), of=replace(span.stop.type, const=True))
+        span = _steady(statement) if isinstance(statement, For) else None
+        if isinstance(statement, For) and span and any(map(_is_our_test, find(span.stop, Expr))):
+            wanted = f"{span.name.id}_stop" if Poly.of(span.start) else "elements"
+            count = Name(fresh_name(wanted, taken), of=replace(span.stop.type, const=True))
             taken.add(count.id)
             done.append(Declare(count, span.stop, comments=statement.comments, blank_before=statement.blank_before))
             statement = replace(statement, condition=span.name < count, comments=(), blank_before=False)
@@ -47,12 +48,20 @@ def _reshaped(body: Body, taken: set[str]) -> Body:
     return tuple(done)
 
 
+def _is_our_test(expr: Expr) -> bool:
+    return expr.span is None and (isinstance(expr, Select) or (isinstance(expr, Call) and expr.op == "max"))
+
+
 def _from_zero(loop: For) -> Range | None:
+    return span if (span := _steady(loop)) and not Poly.of(span.start) else None
+
+
+def _steady(loop: For) -> Range | None:
     try:
         span = parallel_range(loop)
     except DeclinedError:
         return None
-    return span if not Poly.of(span.start) and not reads_memory(span.stop) and span.name.type.bytes >= 4 else None
+    return span if not reads_memory(span.stop) and span.name.type.bytes >= 4 else None
 
 
 def _joined(loop: For, rows: Range) -> For | None:
@@ -65,7 +74,8 @@ def _joined(loop: For, rows: Range) -> For | None:
         return None
     scope = reduce(Scope.declaring, declares, scope_for(loop.body)).counting(columns.name.id)
     # The count of elements fits an `int` if the author's index did.
-    narrow = all(each.index.type.bytes == 4 for each in find(inner, Index)) and not any(find(declares, Cast))
+    is_wide = any(each.type.is_integer and each.type.bytes == 8 for each in find(declares, Expr))
+    narrow = all(each.index.type.bytes == 4 for each in find(inner, Index)) and not is_wide
     at = replace(columns.name, of=columns.name.type if narrow or columns.name.type.bytes == 8 else LONG)
 
     mark = Name("#", of=at.type)

@@ -96,6 +96,8 @@ def side_by_side(loop: For, around: Surroundings, reading: Reading) -> tuple[Ran
         raise DeclinedError(reading.obstacle or f"the loop over `{name}` calls `{call}`")
     if span.name.type.bytes < 4:
         raise DeclinedError(f"the counter `{name}` is too narrow to step by whole vectors")
+    if volatile := sorted(each.id for each in find(loop, Name) if each.type.volatile):
+        raise DeclinedError(f"`{volatile[0]}` is volatile")
     if exposed := sorted(names_in(loop) & reading.facts.exposed):
         raise DeclinedError(f"`{exposed[0]}` may change through a pointer")
     if moved := sorted(

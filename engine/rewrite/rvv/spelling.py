@@ -1,6 +1,7 @@
 """Vector code with its placeholders filled in, as the file spells its own."""
 
 import math
+import re
 from collections import Counter
 from dataclasses import dataclass, replace
 
@@ -26,6 +27,7 @@ from modelblaster.targets.language import Language
 
 _MATHS = {"fma", "fmax", "fmin", "fabs", "sqrt", "copysign", *ROUNDINGS}
 _MARGIN = 12  # columns to spare for names that are yet to be given
+_SERIAL = re.compile(r"[%#]\d+")  # its digits depend on what was written before, and the layout must not
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ def finished(body: Body, subject: Subject, naming: Naming) -> tuple[Body, tuple[
         return tuple(done)
 
     def fits(statement: Stmt, depth: int) -> bool:
-        return len(style.indent.expandtabs(4) * depth + printer.simple(statement)) < style.width - _MARGIN
+        text = _SERIAL.sub("name", printer.simple(statement))
+        return len(style.indent.expandtabs(4) * depth + text) < style.width - _MARGIN
 
     functions = {*unit.functions, *(each.name for each in unit.kernels)}
     body = named(

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, fields, replace
 from functools import partial
 
+from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.ir.expressions import Binary, Call, as_expr
 from modelblaster.engine.ir.logic import all_of
 from modelblaster.engine.ir.polynomial import Poly
@@ -11,6 +12,7 @@ from modelblaster.engine.ir.ranges import counted
 from modelblaster.engine.ir.statements import Assign, Body, Declare, For, Stmt
 from modelblaster.engine.ir.walk import find, map_bodies
 from modelblaster.engine.rewrite.rvv import cost
+from modelblaster.engine.rewrite.rvv.as_built import Constants, guarded
 from modelblaster.engine.rewrite.rvv.code import Grouping, MathsOp, Merge, Op, Temp
 from modelblaster.engine.rewrite.rvv.jam import jammed
 from modelblaster.engine.rewrite.rvv.plans import Loops, Plan
@@ -97,8 +99,24 @@ class Writer:
         return text + ", merging reductions once after the loop" * any(each.strips.after for each in self.choices)
 
     def rewrite(self, note: str) -> Rewrite:
-        body, preamble = finished(self._body, self.loops.subject, self.loops.naming)
-        return Rewrite(note, body, preamble=preamble, assumptions=tuple(dict.fromkeys(self._assumptions)))
+        body, preamble = self._finished()
+        rewrite = Rewrite(note, body, preamble=preamble, assumptions=tuple(dict.fromkeys(self._assumptions)))
+        return guarded(self.loops.subject, rewrite, self._body_not_knowing)
+
+    def _finished(self) -> tuple[Body, tuple[str, ...]]:
+        return finished(self._body, self.loops.subject, self.loops.naming)
+
+    def _body_not_knowing(self, constants: Constants) -> Body | None:
+        loops = self.loops.not_knowing(constants)
+        if loops is None or loops.sites.keys() != self.loops.sites.keys() or not self.plan.lanes <= loops.tasks.keys():
+            return None
+        if any(loops.row_freedom(each) is None for each in self.plan.rows):
+            return None
+        try:
+            other = Writer(loops, self.plan, self.setting)
+            return other._finished()[0] if set(other._assumptions) <= set(self._assumptions) else None
+        except DeclinedError:
+            return None
 
     def _opened(self, body: Body) -> Body:
         chosen = self.plan.lanes

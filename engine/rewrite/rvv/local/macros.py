@@ -14,6 +14,7 @@ from modelblaster.engine.ir.build import fresh_name
 from modelblaster.engine.ir.expressions import Span
 from modelblaster.engine.ir.scalable import lmul_text
 from modelblaster.engine.ir.unit import Kernel, Unit
+from modelblaster.engine.rewrite.rvv.as_built import stride_checks
 from modelblaster.engine.rewrite.rvv.local.words import (
     Mention,
     Vocabulary,
@@ -40,8 +41,9 @@ def with_macros_kept(unit: Unit, kernel: Kernel, edited: Unit, new: Kernel) -> s
     before = Vocabulary(unit, shorthands)
     helpers = before.private_helpers(kernel) if shorthands.named else {}
     old = list(before.mentions([kernel.span, *helpers.values()]))
+    checks = stride_checks(unit, kernel, edited, new)
     if not any(each.via for each in old):
-        return edited.text
+        return patched(edited.text, checks)
     after = Vocabulary(edited, shorthands)
     spans = [new.span, *(span for name, span in after.helpers(new).items() if name in helpers)]
     fixed = Counter(_ONE_WIDTH.findall(after.code, *new.span)) - Counter(_ONE_WIDTH.findall(before.code, *kernel.span))
@@ -49,7 +51,7 @@ def with_macros_kept(unit: Unit, kernel: Kernel, edited: Unit, new: Kernel) -> s
         raise DeclinedError(f"its `{min(fixed)}` would not suit the other elements that the file's macros can have")
     keeper = _Keeper(after, spans, old, Naming.of(unit, kernel).plain)
     patches = [*keeper.follow(), *keeper.other_builds(bool(edited.functions.keys() - unit.functions.keys()))]
-    return patched(edited.text, patches)
+    return patched(edited.text, [*patches, *checks])
 
 
 def serves_other_elements(unit: Unit, kernel: Kernel) -> bool:

@@ -1,0 +1,136 @@
+"""The file's constants and build switches, whose present meaning a schedule may write into its code.
+
+A variant is verified in one build. The host may pass another `-DRADIUS`, and the author may edit a `#define`.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from modelblaster.engine.ir.effects import declared
+from modelblaster.engine.ir.evaluate import try_evaluate
+from modelblaster.engine.ir.expressions import Alias, Call
+from modelblaster.engine.ir.statements import Body
+from modelblaster.engine.ir.unit import Function, Kernel, Unit
+from modelblaster.engine.ir.walk import aliases_in, find
+from modelblaster.engine.rewrite.splice import code_only
+from modelblaster.engine.syntax.tokens import WORD
+from modelblaster.engine.workload.case import Subject
+from modelblaster.engine.workload.flags import defines_of
+
+_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(if(?:n?def)?|elif(?:n?def)?|endif)\b((?:\\\n|.)*)", re.MULTILINE)
+_DEFINITION = re.compile(r"#[ \t]*define[ \t]+(\w+)|\btypedef\b[^;{]*\b(\w+)\s*;|\b(\w+)\s*\([^(){};]*\)\s*\{")
+_INTEGER = re.compile(r"\(?-?(0[xX][\da-fA-F]+|\d+)[uUlL]*\)?")
+_COMPILERS_OWN = re.compile(r"defined$|_|cl_|CL_|FP_FAST")  # the reader only guesses at these
+
+
+class Test(NamedTuple):
+    """A condition for `#if`, and its opposite."""
+
+    holds: str
+    fails: str
+
+
+def bodies_of(unit: Unit, function: Function) -> Body:
+    """Its statements, and those of the helpers that it calls."""
+    found = {function.name: function}
+    while True:
+        body = tuple(statement for each in found.values() for statement in each.body)
+        if not (more := {call.name for call in find(body, Call)} & unit.functions.keys() - found.keys()):
+            return body
+        found |= {name: unit.functions[name] for name in sorted(more)}
+
+
+def constants_of(unit: Unit, kernel: Kernel) -> list[Alias]:
+    """The named numbers from outside it that it uses, less those that are made of others."""
+    body = bodies_of(unit, kernel)
+    own, found = declared(body), dict[str, Alias]()
+    for alias in find(body, Alias):
+        while isinstance(alias.template, Alias):
+            alias = alias.template
+        is_number = alias.args is None and try_evaluate(alias) is not None and not aliases_in(alias.template)
+        if is_number and alias.name not in own:
+            found.setdefault(alias.name, replace(alias, parens=False))
+    return list(found.values())
+
+
+def value_test(unit: Unit, name: str) -> Test | None:
+    """That a macro has its present value, if that is a plain integer."""
+    macro = unit.macros.get(name)
+    value = "".join(macro.body) if macro and macro.params is None else ""
+    return Test(f"{name} == {value}", f"{name} != {value}") if _INTEGER.fullmatch(value) else None
+
+
+def switches_of(unit: Unit, kernel: Kernel, guarded: Collection[str] = ()) -> list[Test]:
+    """The conditions under which its macros, types and helpers have the definitions that were read.
+
+    A branch that defines one of the names in `guarded` is looked after in another way.
+    """
+    used = _words_of(unit, kernel)
+    texts = [code_only(text) for text in (unit.text, *(text for _, text in unit.headers))]
+    counts = Counter(name for text in texts for name in _defined(text))
+    helpers = [each.span for each in unit.functions.values() if each.name in used]
+    tested: dict[str, None] = {}
+    for at, text in enumerate(texts):
+        for group in _groups(text):
+            names = set(_defined(text[group.start : group.end]))
+            chooses = any(counts[name] > 1 and not value_test(unit, name) for name in names & used)
+            is_inside = not at and any(start < group.start < end for start, end in helpers)
+            is_round = not at and group.start < kernel.span.start < group.end
+            if (is_inside or (chooses and not is_round)) and names.isdisjoint(guarded):
+                tested |= dict.fromkeys(each for each in group.tested if each not in names)
+    return [test for name in tested if not _COMPILERS_OWN.match(name) for test in _as_now(unit, name)]
+
+
+def given_by_flags(subject: Subject) -> list[str]:
+    """Assumptions for what no code can test, such as `-DCOMBINE=max`."""
+    unit, kernel = subject.unit, subject.kernel
+    tested = {*(each.name for each in constants_of(unit, kernel)), *(each.type.spelling for each in kernel.params)}
+    untested = _words_of(unit, kernel) - tested
+    given = defines_of(subject.build_flags).items()
+    return [f"`{name}` is `{value}`, as it is built now" for name, value in given if name in untested]
+
+
+@dataclass
+class _Group:
+    """From an `#if` to its `#endif`."""
+
+    start: int
+    tested: list[str]
+    end: int = 0
+
+
+def _groups(code: str) -> Iterator[_Group]:
+    nested: list[_Group] = []
+    for directive in _DIRECTIVE.finditer(code):
+        words = re.findall(r"\b[A-Za-z_]\w*", directive[2])
+        if directive[1].startswith("if"):
+            nested.append(_Group(directive.start(), words))
+        elif nested and directive[1] == "endif":
+            yield replace(nested.pop(), end=directive.end())
+        elif nested:
+            nested[-1].tested += words
+
+
+def _defined(code: str) -> list[str]:
+    names = ("".join(each) for each in _DEFINITION.findall(code))
+    return [name for name in names if name not in ("if", "for", "while", "switch", "defined")]
+
+
+def _words_of(unit: Unit, kernel: Kernel) -> set[str]:
+    code = code_only(unit.text)
+    found = {word for span in (kernel.span, *kernel.depends) for word in WORD.findall(code, *span)}
+    while more := {word for name in found & unit.macros.keys() for word in unit.macros[name].body} - found:
+        found |= more
+    return found
+
+
+def _as_now(unit: Unit, name: str) -> list[Test]:
+    defined = Test(f"defined({name})", f"!defined({name})")
+    if name not in unit.macros:
+        return [Test(defined.fails, defined.holds)]
+    if (value := value_test(unit, name)) is None:
+        return [defined]
+    return [defined, value] if value.holds.endswith(" 0") else [value]  # to `#if`, what is not defined is 0 too
