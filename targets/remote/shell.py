@@ -128,7 +128,8 @@ class Shell:
         status, said = self._ssh.poll(), self._said()
         self.close()
         if self._is_greeted:
-            return LinkLostError(f"the connection to {self.name} dropped: {last_line(said) or 'it was closed'}")
+            cause = last_line(said) or "it was closed, or fell silent"  # ssh tells of a time-out only if verbose
+            return LinkLostError(f"the connection to {self.name} dropped: {cause}")
         return self._refusal(said, status)
 
     def close(self) -> None:

@@ -42,7 +42,7 @@ class Persisting:
         times = "" if len(self._drops) == 1 else f" ({len(self._drops)} drops in all)"
         seating = self._seating
         is_back = seating and seating.done() and not seating.cancelled() and not seating.exception()
-        return [*own, f"{self._drops[-1]}{times}; {'the search went on' if is_back else 'it was not back in time'}"]
+        return [*own, f"{self._drops[0]}{times}; {'the search went on' if is_back else 'it was not back in time'}"]
 
     async def __aenter__(self) -> Self:
         return self
