@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from dataclasses import asdict
 from typing import Self
 
@@ -33,6 +34,7 @@ class Compiler:
         self._slots = asyncio.Semaphore(self.parallelism)
         self._idle: list[Channel] = []
         self._builds: dict[str, asyncio.Task[Program]] = {}
+        self.slowest = 0.0  # seconds, of the builds that succeeded
 
     async def __aenter__(self) -> Self:
         return self
@@ -66,6 +68,7 @@ class Compiler:
     async def _compile(self, source: Source, timeout: float) -> Program:
         async with self._slots:
             process = self._idle.pop() if self._idle else await open_device(self.device, compile_only=True)
+            started = time.monotonic()
             try:
                 message = {"op": "compile", "source": asdict(source)}
                 reply, binary = await process.request(message, timeout=timeout, limit=MAX_BINARY)
@@ -75,4 +78,5 @@ class Compiler:
             finally:
                 if process.alive:
                     self._idle.append(process)
+        self.slowest = max(self.slowest, time.monotonic() - started)
         return Program(source, binary.tobytes(), reply["symbols"], reply["reports"])

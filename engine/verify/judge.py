@@ -237,7 +237,7 @@ class Judge:
         program = await self._compiler.build(source_of(candidate))
         started = time.monotonic()
         program = await worker.load(program)
-        self._examiner.note_wait(time.monotonic() - started)
+        self._examiner.note_wait(max(time.monotonic() - started, self._compiler.slowest))
         return Build(candidate, program, self._original)
 
     async def _beside(

@@ -1,12 +1,16 @@
 """Timing, deadlines and faults."""
 
 import asyncio
+import itertools
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from modelblaster.engine.verify import timing
 from modelblaster.engine.verify.results import Failure, Verdict
+from modelblaster.engine.verify.rig import Rig
+from modelblaster.targets import compiler
 from tests.targets.processes import descendants, survivors
 from tests.verify.judging import court_for, edited
 
@@ -55,6 +59,25 @@ async def test_a_candidate_that_stops_working_once_it_is_timed_differs(monkeypat
     assert (result.verdict, "on a later launch" in result.reason) == (Verdict.DIFFERS, True)
 
 
+@pytest.mark.harmless
+async def test_a_candidate_that_is_slow_to_compile_is_not_taken_to_hang(monkeypatch):
+    """PoCL compiles it once more as it is launched."""
+    allowed, run = [], Rig.run
+    monkeypatch.setattr(compiler.Compiler, "build", compiler.Compiler.compile)  # whatever the runtime
+
+    async def watched(rig, build, timeout):
+        allowed.append(timeout)
+        return await run(rig, build, timeout)
+
+    async with court_for(FAST) as court:
+        await court.judge.baseline()
+        monkeypatch.setattr(compiler, "time", SimpleNamespace(monotonic=itertools.count(step=7).__next__))
+        monkeypatch.setattr(Rig, "run", watched)
+        assert (await court.judge.screen(court.candidate(edited(FAST, "v ^ 5", "5 ^ v")))).failure is None
+    assert allowed[-1] > 7
+
+
+@pytest.mark.unshared
 async def test_cancelling_leaves_no_process(monkeypatch):
     monkeypatch.setattr("modelblaster.engine.verify.examiner.Examiner.timeout", lambda *_, **__: 9999)
     before = descendants()
