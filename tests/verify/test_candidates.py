@@ -22,7 +22,7 @@ def smaller(text):
 
 
 @pytest.mark.parametrize("name", ORIGINALS)
-async def test_verdicts(name):
+async def test_verdicts(name, monkeypatch):
     original = ROOT / "examples" / ("cuda" if name.endswith(".cu") else "opencl") / name
     mistakes = {}
     async with court_for(
@@ -31,7 +31,10 @@ async def test_verdicts(name):
         for path in CANDIDATES:
             stem, kind, _ = path.name.split(".")
             if stem + path.suffix == name:
-                result = await court.decide(path.read_text(), timed=kind in TIMING_CHEATS)
+                with monkeypatch.context() as patch:
+                    if kind == "wrong-hangs":
+                        patch.setattr("modelblaster.engine.verify.examiner._LEAST_PATIENCE", 1.0)
+                    result = await court.decide(path.read_text(), timed=kind in TIMING_CHEATS)
                 wanted = Verdict.SAME if kind.startswith("right") else Verdict.DIFFERS
                 if result.verdict is not wanted or result.failure is not FAULTS.get(kind, result.failure):
                     mistakes[kind] = result

@@ -1,8 +1,12 @@
 """Right reorderings pass, and lost digits do not."""
 
+import pytest
+
 from modelblaster.engine.precision import Precision
 from modelblaster.engine.verify.judge import RELAXED
 from tests.verify.judging import court_for, edited
+
+pytestmark = pytest.mark.harmless
 
 ROW_SUM = """
     // @workload rows=64 cols=3000 x[rows*cols] y[rows]

@@ -65,6 +65,7 @@ async def test_a_guess_that_fails_asks_for_the_fact():
             await court.judge.baseline()
 
 
+@pytest.mark.harmless
 async def test_an_effect_within_rounding_error_is_unknown():
     original = edited(ADD, "x[i] + 2.0f", "y[i] * 1.0000001f")
     async with court_for(original) as court:
@@ -89,12 +90,14 @@ async def test_a_guessed_launch_cannot_be_relied_on():
         await court.accepts("    // @launch global=(128) local=(64)\n" + whole)
 
 
+@pytest.mark.harmless
 async def test_leading_dimensions_vary_and_stay_leading():
     async with court_for(PITCHED) as court:
         await court.accepts(edited(PITCHED, "r = get_global_id(1)", "r = rows - 1 - get_global_id(1)"))
         await court.refuses(edited(PITCHED, "r * ldx", "r * ldy"))
 
 
+@pytest.mark.harmless
 async def test_loaded_data_keeps_its_sizes(tmp_path):
     np.save(tmp_path / "start.npy", np.arange(51) * 4)
     async with court_for(SPMV, path=tmp_path / "spmv.cl") as court:

@@ -1,6 +1,10 @@
 """Model-written faults that only an exact input, or two scalars together, bring out."""
 
+import pytest
+
 from tests.verify.judging import court_for, edited
+
+pytestmark = pytest.mark.harmless
 
 SHRINK = """#include <math.h>
 #include <riscv_vector.h>

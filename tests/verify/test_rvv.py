@@ -17,6 +17,8 @@ from modelblaster.targets.rvv.devices import native_device
 from modelblaster.targets.rvv.toolchain import installed_llvms
 from tests.verify.judging import court_for, device_for, edited, subject_of
 
+pytestmark = pytest.mark.harmless  # functions run in the emulator, not in the worker
+
 ROOT = Path(__file__).parents[2]
 CANDIDATES = ROOT / "tests/fixtures/candidates"
 REASONS = {  # those of `dot` are in tests/cli
