@@ -1,4 +1,4 @@
-// What the server adds to the language server protocol. docs/editor.md is the reference.
+// What the server adds to the language server protocol. docs/editor-protocol.md is the reference.
 
 export type Language = "cuda" | "opencl" | "rvv" | "pytorch";
 

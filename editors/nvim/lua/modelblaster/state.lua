@@ -1,4 +1,4 @@
--- What the server last said of each buffer. docs/editor.md describes it.
+-- What the server last said of each buffer. docs/editor-protocol.md describes it.
 local server = require("modelblaster.server")
 
 local M = {}
