@@ -165,6 +165,11 @@ def test_epilogues_and_norms_are_fused_and_layers_share_a_kernel():
     assert dict(plain.steps[0].sizes) != dict(plain.steps[2].sizes)
 
 
+def test_a_long_name_keeps_the_operation_that_loops():
+    graph, _ = exported(lambda x: ((x.abs() + 1).log() * 2).sin().sum(1).tanh(), (8, 16))
+    assert list(lower(graph, Language.OPENCL, FUSED).kernels) == ["abs_add_sum_tanh"]
+
+
 def test_a_library_convolution_leaves_its_bias_to_the_next_kernel():
     graph, _ = exported(lambda x, conv: conv(x).relu(), (2, 3, 8, 8), conv=nn.Conv2d(3, 4, 3))
     call, launch = lower(graph, Language.CUDA, Strategy(fuse=True, library=library_nodes(graph))).steps

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from modelblaster.engine.ir.build import fresh_name
-from modelblaster.engine.model.graph import Graph, Node, refs_in
+from modelblaster.engine.model.graph import Graph, refs_in
 from modelblaster.engine.model.lowering.drafts import Draft, draft
 from modelblaster.engine.model.lowering.grouping import go_together, loops_of
 from modelblaster.engine.model.lowering.loops import Loops
@@ -137,20 +137,23 @@ class _Kernels:
         assert task.loops
         loops = task.loops.tidied()
         found, sizes = draft(loops, self.reading.language, self.reading.memory.hints)
-        working = (node for each in task.parts if not each.is_view and (node := self.reading.nodes.get(each)))
         if found not in self.named:
-            self.named[found] = self._title(list(working))
+            folded = [part for part in task.parts if any(fold.owner is part for fold in loops.folds)]
+            self.named[found] = self._title(self._words(task.parts) or ("copy",), self._words(folded))
         work = math.prod(axis.extent for axis in (*loops.rows, *(loops.folds[0].over if loops.folds else ())))
         self.heaviest[found] = max(self.heaviest.get(found, (0, sizes)), (work, sizes))
         nodes = {node.name: node for each in task.parts if (node := self.reading.nodes.get(each))}
         reads = _distinct(each.storage for each in loops.loads)
         return Launch(self.named[found][0], reads, task.writes, sizes, tuple(nodes.values()))
 
-    def _title(self, nodes: Sequence[Node]) -> tuple[str, str]:
-        words = _distinct(re.sub(r"\W", "_", node.origin or node.kind).strip("_").lower() for node in nodes) or (
-            "copy",
-        )
-        name = "_".join(words if len(words) <= _MOST_WORDS else (*words[: _MOST_WORDS - 1], words[-1]))
+    def _words(self, parts: Sequence[Value]) -> tuple[str, ...]:
+        nodes = (node for each in parts if not each.is_view and (node := self.reading.nodes.get(each)))
+        return _distinct(re.sub(r"\W", "_", node.origin or node.kind).strip("_").lower() for node in nodes)
+
+    def _title(self, words: Sequence[str], heavy: Sequence[str]) -> tuple[str, str]:
+        """A long name keeps the operations that loop, then the last, then the first."""
+        kept = _distinct((*heavy, words[-1], *words))[:_MOST_WORDS]
+        name = "_".join(each for each in words if each in kept)
         name = fresh_name(name if "_" in name else f"{name}_kernel", {each for each, _ in self.named.values()})
         return name, ", ".join(words) + "."
 
