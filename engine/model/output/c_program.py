@@ -107,20 +107,22 @@ class _Text:
         yield "// The caller's memory. Each is dense and row-major, and none that is written may overlap another."
         yield "struct model_tensors {"
         sources = {each.name: f"{each.role} {each.path}".strip() for each in self._program.sources}
+        made = (name for part in self._setup if isinstance(part, Stage) for name in part.gives)
+        notes = {**dict.fromkeys(made, "filled by the set-up, and kept between calls"), **sources}
         fields = {
             name: f"{'const ' * (name in sources)}{self._type(name)} *{self._names[name]};" for name in self.shared
         }
         width = max(map(len, fields.values()), default=0)
         for name, field in fields.items():
             yield f"    {field:{width}}  // {self._shape(name)}" + _one_line(
-                f", {sources[name]}" if name in sources else ""
+                f", {notes[name]}" if name in notes else ""
             )
         yield "};\n"
         for parts, when in ((self._setup, "Once, and again when a weight changes"), (self._steps, "For each input")):
             yield from [f"// {when}{', in this order' * (len(parts) > 1)}."] * bool(parts)
             yield from map(self._declaration, parts)
             yield from [""] * bool(parts)
-        yield _one_line(f"// It returns {self._value(self._program.outputs)}.")
+        yield _one_line(f"// The model's results, in order: {', '.join(map(self._value, self._program.outputs))}.")
         for source, value in self._program.updates:
             yield f"// After a call, the caller copies {self._view(value)} to {_one_line(sources[source])}."
         yield "\n#ifdef __cplusplus\n}\n#endif\n#endif\n"
