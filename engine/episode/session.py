@@ -72,7 +72,7 @@ async def optimize_text(
         return FileResult(None, list(filter(None, missing)), text)
 
     if on_progress:
-        on_progress(Progress(wanted[0].name, "measuring the device", 0.0))
+        on_progress(Progress(wanted[0].name, "preparing the device", 0.0))
     chosen = await choose_device(language, device)
     _check_technique(options.technique, chosen)
     file = _File(unit, chosen, workspace, flags, {_identity(unit, each): None for each in wanted})

@@ -34,6 +34,7 @@ def show_list(episodes: Sequence[Episode], *, is_cut: bool) -> None:
     ]
     say_table(["Episode", "When", "Kernel", "On", "From", "Outcomes", "Offered"], rows, numeric=2)
     more = " --all lists every one." * is_cut
+    say(("Offered is the speed-up as it was screened, which is rougher than the confirmed one.", "dim"))
     say((f"`modelblaster kb show --episode ID` shows its designs.{more}", "dim"))
 
 

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from ctypes.util import find_library
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def devices(language: Language) -> list[Device]:
-    with _importing(language):
+    with _importing(language, runs=True):
         if language is Language.CUDA:
             from modelblaster.targets.cuda.devices import find_devices
 
@@ -60,7 +61,7 @@ def compiler(device: Device) -> "Compile":
 
 
 @contextmanager
-def _importing(language: Language) -> Iterator[None]:
+def _importing(language: Language, *, runs: bool = False) -> Iterator[None]:
     if language is Language.OPENCL:
         from modelblaster.targets.opencl.runtimes import register
 
@@ -69,4 +70,6 @@ def _importing(language: Language) -> Iterator[None]:
         yield
     except ImportError as error:
         needed = "the cuda extra (in the checkout: pip install '.[cuda]')" if language is Language.CUDA else "pyopencl"
+        if language is Language.CUDA and runs and not find_library("cuda"):
+            needed = f"NVIDIA's driver on a machine with an NVIDIA GPU, and {needed}"
         raise DeviceError(f"{error}: install {needed}") from error

@@ -134,7 +134,7 @@ class _Run:
         worker = await stack.enter_async_context(
             ModelWorker(self.problem, device, seed=seed, precision=options.precision)
         )
-        self._announce("measuring the device")
+        self._announce("preparing the device")
         limits = await roofline(device)  # found once, outside the budget
         self._clock = Clock(options.budget)
         self._announce("exporting the model")
