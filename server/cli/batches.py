@@ -149,7 +149,7 @@ def _conclude(jobs: Sequence[FolderJob[O, R]], patch: Patch, arguments: Namespac
         files = [{"schema": 1, **job.document, **_ending_json(ending)} for job, ending in ended]
         summary = {"files": len(jobs), "statuses": statuses, "finished": is_whole}
         patches = {"patch": None if patch.file else patch.text(), "patch_file": file and str(file)}
-        print_json({"files": files, "summary": summary, **patches})
+        print_json({"files": files, "summary": summary, **patches, "patch_root": str(patch.root)})
     else:
         if patch and not patch.file:
             patch.show()
@@ -157,11 +157,16 @@ def _conclude(jobs: Sequence[FolderJob[O, R]], patch: Patch, arguments: Namespac
         _show_table(jobs, noun)
         _show_tally(statuses, noun, len(ended), len(jobs))
         if file:
-            say(f"Wrote {file}, for `git apply`." if patch else f"Nothing changed, so {file} is empty.")
+            say(f"Wrote {file}, for {_applying(patch)}." if patch else f"Nothing changed, so {file} is empty.")
         elif patch and not (patch.file or arguments.out or arguments.in_place):
-            say(("Nothing was written: --in-place, --out or --patch would, and `git apply` takes this output.", "dim"))
+            ways = f"--in-place, --out or --patch would, and {_applying(patch)} takes this output"
+            say((f"Nothing was written: {ways}.", "dim"))
     if trouble:
         raise trouble
+
+
+def _applying(patch: Patch) -> str:
+    return "`git apply`" + f" in {patch.root}" * (patch.root != Path.cwd())
 
 
 def _ending_json(ending: Ending[R]) -> dict[str, object]:
@@ -173,7 +178,8 @@ def _show_table(jobs: Sequence[FolderJob[O, R]], noun: str) -> None:
     rows = []
     for job in jobs:
         node = job.ending.node if job.ending else None
-        for row in job.rows or [Row("", "interrupted" if job.ending else "not reached")]:
+        is_cut = job.ending is not None and (job.ending.interrupted or not job.rows)
+        for row in [*job.rows, *[Row("", "interrupted")] * is_cut] or [Row("", "not reached")]:
             gain = row.comparison if row.status == Status.IMPROVED else None
             device = " on ".join(filter(None, (row.device.id, node))) if row.device else ""
             pace = f"{'estimated ' * gain.estimated}{figure(gain.speedup)}x" if gain else ""

@@ -24,13 +24,19 @@ def diff_root(paths: Sequence[Path], workspace: Path) -> Path:
 
 def unified_diff(source: SourceFile, text: str, root: Path, encoding: str | None = None) -> str:
     """With the file's own line ends, and read in its own encoding unless another is given."""
-    name = inert(source.path.resolve().relative_to(root).as_posix())
-    name += "\t" * (" " in name)  # which tells `patch` where the name ends
+    name = source.path.resolve().relative_to(root).as_posix()
+    before = _spelt(f"a/{name}") if source.raw or source.path.exists() else os.devnull
     old, new = (_LINE.findall(raw.decode(encoding or source.encoding)) for raw in (source.raw, source.encode(text)))
-    lines = difflib.unified_diff(
-        old, new, f"a/{name}" if source.raw or source.path.exists() else os.devnull, f"b/{name}"
-    )
+    lines = difflib.unified_diff(old, new, before, _spelt(f"b/{name}"))
     return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
+
+
+def _spelt(name: str) -> str:
+    """A name that cannot be printed as it is gets git's quoting. A tab tells `patch` where any other ends."""
+    if name.isprintable():
+        return name + "\t" * (" " in name)
+    escaped = (chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}" for byte in os.fsencode(name))
+    return f'"{"".join(escaped)}"'
 
 
 def show_diff(diff: str, encoding: str) -> None:

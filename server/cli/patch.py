@@ -28,6 +28,11 @@ class Patch:
     def __bool__(self) -> bool:
         return bool(self._edits)
 
+    @property
+    def root(self) -> Path:
+        """Where it applies."""
+        return diff_root(list(self._edits), self.workspace) if self._edits else Path.cwd()
+
     def show(self) -> None:
         for source, diff in self._diffs():
             if source.encoding.startswith("utf-16"):  # as text it would not apply, and then none of the rest would
@@ -49,9 +54,7 @@ class Patch:
         return b"".join(os.fsencode(f"{old}\n{new}\n") + hunks.encode("latin-1") for old, new, hunks in diffs)
 
     def _diffs(self, encoding: str | None = None) -> list[tuple[SourceFile, str]]:
-        if not self._edits:
-            return []
-        root, edits = diff_root(list(self._edits), self.workspace), (self._edits[each] for each in sorted(self._edits))
+        root, edits = self.root, (self._edits[each] for each in sorted(self._edits))
         pairs = (pair for each in edits for pair in _steps(each))
         return [(source, diff) for source, text in pairs if (diff := unified_diff(source, text, root, encoding))]
 

@@ -1,6 +1,7 @@
 """A batch on this machine: its journal, its table and its patch."""
 
 import json
+import re
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -51,6 +52,18 @@ def test_the_patch_file_is_right_in_any_encoding(cli, stage, tmp_path):
     assert "0.f" in Path("e/w.cu").read_text("utf-16")
 
 
+def test_the_patch_applies_whatever_the_names_and_says_where(cli, stage, tmp_path, monkeypatch):
+    names = ['e/"日本 語".cu', "e/back\\slash\t.cu", "e/new\nline é.cu", "e/no\xa0break.cu"]
+    lay_out(tmp_path, {name: kernel(f"k{at}") + host(f"k{at}") for at, name in enumerate(names)})
+    monkeypatch.chdir("src")
+    ran = cli("optimize", "../e", "--patch", "../all.patch")
+    root = Path(re.search(r"`git apply` in (.*)\.", ran.out)[1])
+    assert (tmp_path / "all.patch").read_bytes() in ran.raw
+    monkeypatch.chdir(root)
+    apply(ran.raw)
+    assert all("0.f" in (tmp_path / name).read_text() for name in names)
+
+
 @pytest.mark.parametrize("output", [(), ("--out", "copy"), ("--in-place",)])
 def test_it_resumes_at_the_kernel_where_it_stopped(cli, stage, tmp_path, output):
     stage.plan("kd", "interrupt")
@@ -60,6 +73,7 @@ def test_it_resumes_at_the_kernel_where_it_stopped(cli, stage, tmp_path, output)
         True,
         ["ka", "kb", "kc", "kd"],
     )
+    assert ["src/c.cu", "interrupted"] in map(str.split, ran.out.splitlines())
 
     ran = cli("optimize", "src", "--json", *output)
     assert (ran.status, "had finished 2 of 3 files; --no-resume" in ran.err, stage.kernels()) == (0, True, ["kd"])
