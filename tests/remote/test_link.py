@@ -67,12 +67,12 @@ async def test_an_end_that_falls_silent_is_taken_for_dead(monkeypatch):
 
 
 class Flaky:
-    """Its connection drops at each screen that `drops` says."""
+    """Its connection drops at each screen that `drops` says, and is not there at each start that `away` says."""
 
     parallelism, warnings = 1, ()
 
-    def __init__(self, drops, log):
-        self.drops, self.log, self.is_lost = drops, log, False
+    def __init__(self, drops, log, away=False):
+        self.drops, self.log, self.away, self.is_lost = drops, log, away, False
 
     async def __aenter__(self):
         self.log.append("in")
@@ -82,7 +82,8 @@ class Flaky:
         self.log.append("out")
 
     async def baseline(self):
-        pass
+        if self.away:
+            raise LinkLostError("it is away")
 
     async def screen(self, candidate, best):
         await asyncio.sleep(0)
@@ -107,3 +108,13 @@ async def test_a_link_that_keeps_dropping_is_given_up(monkeypatch):
             with pytest.raises(HostError, match=f"{MOST_DROPS + 1} drops"):
                 await judge.screen("a")
     assert log == ["in", "out"] * (MOST_DROPS + 1) and "ended early" in judge.warnings[0]
+
+
+async def test_one_absence_is_one_drop_until_it_outlasts_the_tries(monkeypatch):
+    monkeypatch.setattr(persisting, "PAUSES", (0, 0))
+    drops, away = iter([True, True, False, True]), iter([False, *[True, True, False] * 2, True, True, True])
+    async with Persisting(lambda: Flaky(drops, [], next(away))) as judge:
+        assert await judge.screen("a") == "a"
+        assert judge.warnings == ["it dropped (2 drops in all); the search went on"]
+        with pytest.raises(HostError, match=r"it is away \(tried 3 times\)"):
+            await judge.screen("a")

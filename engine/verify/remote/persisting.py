@@ -28,6 +28,7 @@ class Persisting:
         self._judge: Judging | None = None
         self._seating: asyncio.Task[Judging] | None = None
         self._drops: list[str] = []
+        self._misses = 0  # vain tries to come back since the last drop
         self._failure = ""
 
     @property
@@ -77,16 +78,23 @@ class Persisting:
             except LinkLostError as error:
                 if seating is self._seating:  # else a step beside this one has noticed first
                     self._seating = None
-                    self._drops.append(str(error))
-                    if len(self._drops) > MOST_DROPS:
-                        self._failure = f"{error} ({len(self._drops)} drops in this episode)"
+                    self._count(error, is_drop=not (self._drops and seating.exception()))
             except HostError as error:
                 self._failure = str(error)
         raise HostError(self._failure)
 
+    def _count(self, error: LinkLostError, *, is_drop: bool) -> None:
+        """One absence is one drop, however many tries it outlasts."""
+        self._drops += [str(error)] * is_drop
+        self._misses = 0 if is_drop else self._misses + 1
+        if len(self._drops) > MOST_DROPS:
+            self._failure = f"{error} ({len(self._drops)} drops in this episode)"
+        elif self._misses > len(PAUSES):
+            self._failure = f"{error} (tried {self._misses} times)"
+
     async def _seat(self) -> Judging:
         await self._stack.aclose()
-        await asyncio.sleep((0, 0, *PAUSES)[len(self._drops)])
+        await asyncio.sleep((0, *PAUSES)[self._misses])
         judge = await self._stack.enter_async_context(self._make())
         await judge.baseline()
         self._judge = judge
