@@ -6,7 +6,7 @@ It keeps SQLite's rollback journal. Write-ahead logging would be faster, but fai
 import asyncio
 import sqlite3
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
@@ -61,13 +61,22 @@ class Database:
             path.parent.mkdir(parents=True, exist_ok=True)
             # Opened here: when aiosqlite fails to, its thread outlives the event loop and prints a traceback.
             opened = sqlite3.connect(path, timeout=patience, isolation_level=None, check_same_thread=False)
-            return cls(path, await aiosqlite.Connection(lambda: opened, iter_chunk_size=64), latch)
         except OSError as error:
             raise KnowledgeError(
                 f"the knowledge base {path} cannot be opened: {error.strerror}; set MODELBLASTER_HOME to another folder"
             ) from None
         except sqlite3.Error as error:
             raise _explain(path, error) from None
+        database = cls(path, aiosqlite.Connection(lambda: opened, iter_chunk_size=64), latch)
+        try:
+            await _to_its_end(database.connection)
+        except asyncio.CancelledError:
+            await database.close()
+            raise
+        return database
+
+    async def close(self) -> None:
+        await _to_its_end(self.connection.close())
 
     @asynccontextmanager
     async def transaction(self, *, write: bool = False) -> AsyncIterator[aiosqlite.Connection]:
@@ -105,6 +114,16 @@ class Database:
         except OSError as error:
             return KnowledgeError(f"the knowledge base {path} is corrupt and cannot be set aside: {error}")
         return CorruptError(f"the knowledge base was corrupt; it is kept as {kept}, and a new one takes its place")
+
+
+async def _to_its_end(work: Awaitable[object]) -> None:
+    """Cancelled as it starts or stops, aiosqlite's thread may answer an event loop that has closed."""
+    task = asyncio.ensure_future(work)
+    try:
+        await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await asyncio.wait([task])
+        raise
 
 
 def _inode(path: Path) -> int | None:

@@ -133,7 +133,7 @@ async def open_store(path: Path, patience: float = 30.0) -> AsyncIterator[Store]
     try:
         yield store
     finally:
-        await store.database.connection.close()
+        await store.database.close()
 
 
 async def _open(path: Path, patience: float, latch: Latch) -> Database:
@@ -145,7 +145,7 @@ async def _open(path: Path, patience: float, latch: Latch) -> Database:
             async with database.transaction(write=True) as connection:
                 await _migrate(connection, path)
     except BaseException:
-        await database.connection.close()
+        await database.close()
         raise
     return database
 

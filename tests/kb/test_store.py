@@ -1,3 +1,4 @@
+import asyncio
 import codecs
 import json
 import math
@@ -7,6 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+import aiosqlite
 import pytest
 
 from modelblaster.kb import exchange, schema, sums
@@ -19,6 +21,22 @@ from modelblaster.kb.summary import summarise
 from tests.kb.outcomes import SCOPE, outcome
 
 RELEASED = Path(__file__).parent / "released"
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3, 5])
+async def test_a_cancelled_opening_leaves_no_thread_to_answer_later(tmp_path, monkeypatch, turns):
+    async def use():
+        async with open_store(tmp_path / "kb.sqlite"):
+            await asyncio.Event().wait()
+
+    answers, stop = [], aiosqlite.Connection.stop
+    monkeypatch.setattr(aiosqlite.Connection, "stop", lambda self: answers.append(stop(self)) or answers[-1])
+    task = asyncio.create_task(use())
+    for _ in range(turns):
+        await asyncio.sleep(0)
+    task.cancel()
+    await asyncio.wait([task])
+    assert answers and all(each.done() for each in answers)
 
 
 async def test_estimates_shrink_toward_the_parent_scope(store):
