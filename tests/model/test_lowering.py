@@ -53,6 +53,7 @@ def elementwise(x, y):
         bytes_.sum(0, dtype=torch.int8).long(),
         (x > 0).sum(0) * torch.arange(5),
         x.double().expm1(),
+        x.asinh().hypot(y).copysign(x).fmin(y.log()),
     )
 
 
@@ -65,6 +66,9 @@ def reducing(x, long):
         x.logsumexp((0, 2)),
         x.softmax(0) + x.log_softmax(2).cumsum(1) + x.flip(2).cumprod(2),
         x.mean(1, keepdim=True).softmax(2) - x.amin(),
+        torch.cdist(x, x[:1, :3], p=1) + x.dist(x[0]),
+        F.bilinear(x, x[..., :7], x.transpose(1, 2), x[0, 0, :6]),
+        torch.addmv(x[0, :, 0], x[1], x[2, 0], beta=2) + torch.addbmm(x[0, :, :1], x, x.transpose(1, 2)),
         masked.softmax(1) * 1e4,
         F.layer_norm(long + 50, [70000]),
     )

@@ -9,9 +9,8 @@ from torch.export.graph_signature import InputKind, InputSpec, OutputKind
 
 from modelblaster.engine.model.graph import Argument, Graph, Node, Ref, Role, Source, Symbol, Tensor
 from modelblaster.engine.model.problem import NotExportableError
+from modelblaster.engine.model.pytorch.decompositions import decompositions
 
-# Whole, these are far faster in cuDNN and PyTorch's own kernels than their parts are.
-_LIBRARY_ONLY = ("scaled_dot_product_attention", "lstm", "gru", "rnn_tanh", "rnn_relu")
 _ROLES = {InputKind.PARAMETER: Role.PARAMETER, InputKind.BUFFER: Role.BUFFER}
 _LARGEST_LITERAL = 1 << 18
 
@@ -23,7 +22,7 @@ def translate(
 ) -> Graph:
     """`inputs` are the expressions of its arguments, and `attributes` the buffers that only pose as such."""
     origins = {node.name: node.target for node in exported.graph.nodes}
-    program = exported.run_decompositions(_decompositions(has_libraries))
+    program = exported.run_decompositions(decompositions(has_libraries))
     signature = program.graph_signature
     every = list(program.graph.nodes)
     tensors = {each.name: tensor_of(value) for each in every if isinstance(value := each.meta.get("val"), torch.Tensor)}
@@ -44,12 +43,6 @@ def tensor_of(value: torch.Tensor) -> Tensor:
     if not all(isinstance(each, int) for each in value.shape):
         raise NotExportableError("the shape of a tensor depends on the values of the input")
     return Tensor(tuple(value.shape), str(value.dtype).removeprefix("torch."))
-
-
-def _decompositions(has_libraries: bool) -> dict[Any, Any]:
-    table = torch.export.default_decompositions().materialize()
-    whole = _LIBRARY_ONLY if has_libraries else ()
-    return {op: how for op, how in table.items() if getattr(op, "_opname", "") not in whole}
 
 
 def _source(

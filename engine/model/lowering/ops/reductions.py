@@ -193,6 +193,23 @@ def _norm(site: Site, x: Value, order: float, dims: Dims | None, *_: Any) -> Val
     return _result(site, elementwise(root, reduced(site.memory, op, sizes, dims_of(x, dims)), hint="norm"))
 
 
+@lowers("dist")
+def _distance(site: Site, x: Value, y: Value, order: float) -> Value:
+    return _norm(site, _difference(site, x, y), order, None)
+
+
+@lowers("_cdist_forward")
+def _distances(site: Site, x: Value, y: Value, order: float, *_: Any) -> Value:
+    """From each row of `x` to each of `y`."""
+    rows = reshaped(site.memory.hold(x), [*x.shape[:-1], 1, x.shape[-1]])
+    columns = reshaped(site.memory.hold(y), [*y.shape[:-2], 1, *y.shape[-2:]])
+    return _norm(site, _difference(site, rows, columns), order, [-1])
+
+
+def _difference(site: Site, x: Value, y: Value) -> Value:
+    return elementwise(lambda a, b: a - b, x, y, dtype=working_type(site.result.dtype))
+
+
 def _scan(op: str, site: Site, x: Value, dim: int, *_: Any) -> Value:
     x = as_type(site.memory.without_folds(x), site.result.dtype)
     if not x.rank or x.shape[dim] == 1:
