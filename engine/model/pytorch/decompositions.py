@@ -27,7 +27,7 @@ def _addbmm(bias: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float
 
 
 def _bilinear(a: Tensor, b: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    halfway = torch.nn.functional.linear(b, weight.flatten(0, 1)).unflatten(-1, weight.shape[:2])
+    halfway = torch.nn.functional.linear(b, weight.flatten(0, 1)).view(*b.shape[:-1], *weight.shape[:2])
     product = (halfway * a.unsqueeze(-2)).sum(-1)
     return product if bias is None else product + bias
 
