@@ -1,4 +1,4 @@
-"""Finds the other files of a workspace that launch a CUDA file's kernels, or include it."""
+"""Finds the other files of a workspace that launch a CUDA file's kernels or include it, or call an OpenCL file's."""
 
 import os
 import re
@@ -16,6 +16,7 @@ from modelblaster.engine.syntax.dormant import with_dormant
 from modelblaster.engine.syntax.leads import needs_lead
 from modelblaster.engine.syntax.mending import BLOCK_COMMENT, LINE_COMMENT, QUOTED
 from modelblaster.engine.syntax.reader import read_unit
+from modelblaster.engine.syntax.source import language_of
 from modelblaster.engine.workload.flags import defines_of
 from modelblaster.targets.language import Language
 
@@ -32,8 +33,11 @@ def with_launchers(
     may_edit: Callable[[Path], bool] = lambda path: True,
 ) -> Unit:
     """The unit with the launches that other files hold. The texts in `opened` stand for what is on disk."""
-    if unit.language is not Language.CUDA or unit.path is None or workspace is None or not unit.kernels:
+    if unit.language is Language.RVV or unit.path is None or workspace is None or not unit.kernels:
         return unit
+    if unit.language is Language.OPENCL:
+        callers = tuple(_callers(unit.path, {each.name for each in unit.kernels}, workspace, opened))
+        return replace(unit, launchers=callers, escaping=unit.escaping.union(*(each.fixed for each in callers)))
     launchers = []
     for each in find_launchers(unit.path, {each.name for each in unit.kernels}, workspace, opened):
         own = file_flags(each.path, each.text, workspace, (*flags, *recorded_flags(each.path, workspace)))
@@ -61,6 +65,26 @@ def find_launchers(
             kernels = old.kernels if each.suffix == ".py" else old.kernels | {name}
             found[each] = replace(old, kernels=kernels, fixed=old.fixed if is_certain else old.fixed | {name})
     return [found[each] for each in sorted(found)]
+
+
+def _callers(path: Path, names: Collection[str], workspace: Path, opened: Mapping[Path, str]) -> Iterator[Launcher]:
+    """OpenCL files that call its kernels as functions. A host may join any two, so an `#include` is not asked for."""
+    own = path.resolve()
+    sources = widest(own, workspace.resolve(), opened)
+    includers = sources.includers([own])
+    for each in sources.paths:
+        named = [name for name in names if name in sources.text(each)] if each != own else []
+        if named and (each in includers or language_of(each, sources.text(each)) is Language.OPENCL):
+            code = _PROSE.sub(" ", sources.text(each))
+            if called := frozenset(name for name in named if _calls(code, re.escape(name), each in includers)):
+                yield Launcher(each, sources.text(each), fixed=called)
+
+
+def _calls(code: str, name: str, is_includer: bool) -> bool:
+    """A file that defines a namesake means that one."""
+    if not is_includer and re.search(rf"\b{name}\s*\([^;{{}}]*\)\s*{{", code):
+        return False
+    return len(re.findall(rf"\b{name}\s*\(", code)) > len(re.findall(rf"\bvoid\s+{name}\s*\(", code))
 
 
 def widest(path: Path, workspace: Path, opened: Mapping[Path, str]) -> Sources:

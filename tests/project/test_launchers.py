@@ -128,3 +128,22 @@ def test_a_file_that_needs_its_includer_is_read_after_it(tmp_path, compiles):
     new = apply_rewrite(subject, relaunch(subject, "rows", "32", patches=replacing(subject, "s = 0", "s = 0.0")))
     assert compiles(new).binary
     assert (new.added, launch_text(new)) == (False, "grid=(rows) block=(32)")
+
+
+FILL = "__kernel void fill(__global float *y) { y[get_global_id(0)] = 1; }\n"
+CALLING = "__kernel void both(__global float *y) { fill(y); y[get_global_id(0)] += 1; }\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_called"),
+    [
+        ("b.cl", '#include "a.cl"\n' + CALLING, True),
+        ("joined.cl", CALLING, True),
+        ("b.cl", '#include "a.cl"\n// fill(y)\n', False),
+        ("namesake.cl", FILL + CALLING, False),
+        ("host.cpp", "int main() { fill(0); }\n", False),
+    ],
+)
+def test_an_opencl_kernel_may_be_called_from_another_file(tmp_path, name, text, is_called):
+    subject = subject_in(tmp_path, {"a.cl": FILL, name: text})
+    assert ("fill" in subject.unit.escaping) == is_called
