@@ -2,14 +2,18 @@
 
 import os
 from dataclasses import replace
+from pathlib import Path
 
 from modelblaster.engine.errors import InputError
 from modelblaster.engine.ir.unit import Kernel, Launcher, Unit
 from modelblaster.engine.project.sources import text_of
+from modelblaster.engine.syntax.preprocess import preprocess
 from modelblaster.engine.workload.case import Subject
+from modelblaster.engine.workload.flags import defines_of
 from modelblaster.engine.workload.lines import lines_of
 from modelblaster.engine.workload.variants import variant_of
 from modelblaster.server.cli.inputs import named
+from modelblaster.targets.language import Language
 
 
 def pair_kernels(unit: Unit, other: Unit, name: str | None, entry: str | None) -> list[tuple[Kernel, str]]:
@@ -38,8 +42,22 @@ def pair_kernels(unit: Unit, other: Unit, name: str | None, entry: str | None) -
 
 def in_place_of(original: Subject, other: Unit, entry: str) -> Subject:
     """The original with the other files that go with the candidate, which may be in a copy of the workspace."""
+    original = _with_launchers_of(original, other, entry)
     unit = original.unit
-    if not (unit.launchers and unit.path and other.path):
+    ours, theirs = (_headers(each, original.build_flags) for each in (replace(other, path=unit.path), other))
+    # As launchers, they stand for what is on disk.
+    changed = (Launcher(path, text_of(theirs[name])) for name, path in ours.items() if theirs.get(name, path) != path)
+    return replace(original, unit=replace(unit, launchers=(*unit.launchers, *changed)))
+
+
+def _headers(unit: Unit, flags: tuple[str, ...]) -> dict[str, Path]:
+    code = preprocess(unit.text, unit.language, unit.path, defines_of(flags), flags)
+    return {each.name: each.path for each in reversed(code.headers)}
+
+
+def _with_launchers_of(original: Subject, other: Unit, entry: str) -> Subject:
+    unit = original.unit
+    if not (unit.language is Language.CUDA and unit.launchers and unit.path and other.path):
         return original
     here, there = unit.path.resolve(), other.path.resolve()
 

@@ -33,6 +33,12 @@ def test_verify_shows_a_failing_case(cli):
     assert (ran.status, "scale: differs" in ran.out, "expected" in ran.out) == (1, True, True)
 
 
+def test_verify_gives_the_candidate_its_own_headers(cli):
+    write("a/gain.h", "#define GAIN 0.7\n"), write("b/gain.h", "#define GAIN 0.8\n")
+    text = '#include "gain.h"\n' + SCALE.replace("0.7", "GAIN")
+    assert cli("verify", write("a/k.cl", text), write("b/k.cl", text), *CPU).status == 1
+
+
 def test_verify_does_not_know_a_candidate_that_it_cannot_call(cli):
     ran = cli("verify", write("a.cl", SCALE), write("b.cl", SCALE.replace("int n", "int n, int m")), "--json", *CPU)
     assert (ran.status, ran.json["verdict"], ran.json["speedup"]) == (2, "unknown", None)
