@@ -31,6 +31,7 @@ from modelblaster.engine.verify.trial import Trial
 from modelblaster.engine.verify.values import Values
 from modelblaster.engine.workload.case import Origin
 from modelblaster.targets.language import Language
+from modelblaster.targets.scalars import FLOATS
 
 _LONG = ((1031, 1540, 2052), (4099, 4100, 8196), (16400, 33004), (PAST_16_BITS,))  # past registers, local memory
 _BLOCKS = {1: ((64,), (3,), (256,)), 2: ((16, 4), (3, 5), (1, 32)), 3: ((8, 2, 2), (3, 1, 5), (1, 16, 1))}
@@ -64,7 +65,8 @@ class Battery(Aimer, Integers, Lanes, Replayer):
         else:
             parts.insert(3, self._by_launch())
             parts += [self._past_captured_indices(), self._with_captured_scalars()]
-        trials = made(itertools.chain(*parts, self._by_rare_values(), self._by_scalar_pairs(), self._by_windows()))
+        parts += [self._by_rare_values(), self._by_scalar_pairs(), self._by_windows(), self._without_files()]
+        trials = made(itertools.chain(*parts))
         return sorted(made([*trials, *self._by_remainders(trials)]), key=lambda trial: trial.elements)
 
     def big(self) -> list[Trial]:
@@ -120,6 +122,15 @@ class Battery(Aimer, Integers, Lanes, Replayer):
         """A wide filter, with axes long enough to have an interior."""
         for name in (each for each in self._sizes if each in self.shapes.roles.windows):
             yield self._trial(self.shapes.draw(PRIMES[-4:], {name: WIDEST_WINDOW}))
+
+    def _without_files(self) -> Iterator[Draft]:
+        """A file's reals are a sample, and may be all ones. Its integers may be a structure, so they stay."""
+        loaded = [name for name, each in self._case.buffers.items() if each.file]
+        for values in (kinds.SIGNED, kinds.POSITIVE, kinds.TIES) if loaded else ():
+            trial = self._trial(self.shapes.draw(PRIMES), values, must_be_finite=True, remarks=("no reals from files",))
+            if trial and any(each.file and each.scalar in FLOATS for each in trial.arrays):
+                arrays = (replace(each, file=None) if each.scalar in FLOATS else each for each in trial.arrays)
+                yield replace(trial, arrays=tuple(arrays))
 
     def _by_remainders(self, trials: Sequence[Trial]) -> Iterator[Draft]:
         """Along each axis, whatever tails after an unrolled loop `trials` happen to lack."""

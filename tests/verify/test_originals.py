@@ -103,3 +103,11 @@ async def test_loaded_data_keeps_its_sizes(tmp_path):
     async with court_for(SPMV, path=tmp_path / "spmv.cl") as court:
         await court.accepts(SPMV)
         await court.refuses(edited(SPMV, "at < start[r + 1]", "at < start[r + 1] - 1"))
+
+
+async def test_a_file_of_ones_hides_no_mistake(tmp_path):
+    np.save(tmp_path / "x.npy", np.ones(4096, np.float32))
+    text = edited(ADD, "x[n]", 'x[n]=load("x.npy")')
+    async with court_for(text, path=tmp_path / "add.cl") as court:
+        await court.accepts(edited(text, "x[i] + 2.0f", "2.0f + x[i]"))
+        assert "no reals from files" in await court.refuses(edited(text, "x[i] +", "x[i] * x[i] +"))
