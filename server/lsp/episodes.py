@@ -60,7 +60,7 @@ def request_for(session: Session, analysis: Analysis, name: str, asked: Argument
         options=options_for(session, analysis, asked),
         workspace=analysis.setup.workspace,
         build_flags=analysis.setup.flags,
-        opened=session.opened() if analysis.language is Language.CUDA else {},
+        opened={} if analysis.language is Language.RVV else session.opened(),
     )
 
 
