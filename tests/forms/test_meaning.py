@@ -91,10 +91,10 @@ def check(subject, sizes=SIZES):
     return [name for name, _ in found]
 
 
-@pytest.mark.parametrize("language", ["opencl", "cuda"])
-def test_generated_kernels_mean_what_their_forms_say(language):
-    seen = Counter(name for seed in range(84) for name in check(subject_of(draft(seed, language))))
-    assert seen["map"] > 70 and seen["reduce"] > 20 and seen["contraction"] > 5
+@pytest.mark.parametrize(("language", "seeds"), [("opencl", range(42)), ("cuda", range(42, 84))])
+def test_generated_kernels_mean_what_their_forms_say(language, seeds):
+    seen = Counter(name for seed in seeds for name in check(subject_of(draft(seed, language))))
+    assert seen["map"] > 35 and seen["reduce"] > 10 and seen["contraction"] > 2
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,6 @@ async def assert_same(context, name, device, **changes):
     ("kernel", "technique", "changes"),
     [
         ("banded.cl", "register-tiles", SLICED),
-        ("min_plus.cl", "register-tiles", {**PLAIN, "buffers": 1, "order": 2}),
         ("nearest_point.cl", "all-pairs", {"width": 8, "each": 2, "slices": 4, "depth": 16}),
     ],
 )
@@ -74,6 +73,7 @@ async def test_opencl_computes_the_same(kernel, technique, changes):
         ("conv_nhwc.cl", "register-tiles", PLAIN),
         ("cosine.cl", "register-tiles", PLAIN),
         ("dilate.cl", "register-tiles", SLICED),
+        ("min_plus.cl", "register-tiles", {**PLAIN, "buffers": 1, "order": 2}),
         ("quantised.cl", "register-tiles", SLICED),
         ("bodies.cl", "all-pairs", {"width": 8, "each": 2, "slices": 1, "depth": 16}),
         ("charges.cl", "all-pairs", {"width": 8, "each": 2, "slices": 4, "depth": 16}),
