@@ -34,7 +34,7 @@ REAL = [
     Distribution(specials=(math.nan, math.inf, -math.inf), rate=0.2),
 ]
 KERNEL = """
-#include "../shared/scale é.h"
+#include "../common/scale é.h"
 __kernel void blend(__read_only image1d_buffer_t x, __global float *y, __local float *tile, float a) {
     int i = get_global_id(0);
     printf("{\\"error\\": \\"noise that is not a reply\\"}\\n");
@@ -119,7 +119,7 @@ async def test_kernels_on_pocl(pocl_phone):
     if local.vendor == "pocl":  # which sizes its memory by what is free
         varying = {name: getattr(local, name) for name in ("architecture", "global_memory", "image_texels", "id")}
         assert replace(device.at_home, **varying) == local
-    source = Source(KERNEL, ("blend",), ("-DSHIFT=1", "-I/nowhere"), (("../shared/scale é.h", "#define SCALE 2"),))
+    source = Source(KERNEL, ("blend",), ("-DSHIFT=1", "-I/nowhere"), (("../common/scale é.h", "#define SCALE 2"),))
     async with Compiler(device) as compiler, Worker(device) as worker:
         program = await compiler.build(source)
         assert program.binary
