@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+DEBUG = "MODELBLASTER_DEBUG"
 BLANKS = ("VALUE", "ELEMENTS", "LIMIT", "LOW", "HIGH", "GLOBAL", "LOCAL", "GRID", "BLOCK", "BYTES")
 RECORD = "record a real launch: modelblaster capture -- PROGRAM"
 
@@ -25,6 +26,11 @@ class NeedsInputError(Exception):
     def asking(cls, fact: str, kernel: str, *annotations: str, otherwise: str = "") -> "NeedsInputError":
         lines = tuple(f"// @{each}" for each in annotations)
         return cls(f"{fact}; add above `{kernel}`: {' and '.join(lines)}{otherwise and f' (or {otherwise})'}", *lines)
+
+
+def internal_error(error: Exception) -> str:
+    """For one that is ours to fix instead."""
+    return f"internal error: {type(error).__name__}: {error}"
 
 
 def no_kernels(path: Path) -> InputError:

@@ -34,8 +34,10 @@ class Scout:
 
     async def make(self, steps: Steps) -> Variant | None:
         """None if they do not apply to this kernel."""
-        if (move := self._move_of(steps)) and await self._workshop.fits(move, self._beside(move, steps)):
-            return await self._workshop.actor.act(tuple(sorted(steps, key=self._place)))
+        if (move := self._move_of(steps)) and await self._workshop.fits(
+            move, tuple(each for each in steps if each != move)
+        ):
+            return await self._workshop.actor.act(self._workshop.ordered(steps))
         return None
 
     def hear(self, speedups: Mapping[Steps, float]) -> None:
@@ -92,10 +94,3 @@ class Scout:
         if not steps or any(step.technique not in stages for step in steps):
             return None
         return next((each for each in steps if stages[each.technique] is Stage.SCHEDULE), steps[-1])
-
-    def _place(self, step: Step) -> tuple[Stage, str]:
-        return self._workshop.actor.stages[step.technique], step.technique
-
-    @staticmethod
-    def _beside(move: Step, steps: Steps) -> Steps:
-        return tuple(each for each in steps if each != move)

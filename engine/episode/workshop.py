@@ -40,7 +40,7 @@ class Workshop:
     async def settings(self, technique: str, beside: Steps) -> Sequence[Setting]:
         """Empty if the technique does not apply in a design with those steps."""
         place = self._place(technique)
-        key = (technique, self._ordered(step for step in beside if self._place(step.technique) < place))
+        key = (technique, self.ordered(step for step in beside if self._place(step.technique) < place))
         if key not in self._spaces:
             try:
                 self._spaces[key] = await self.actor.settings(*key)
@@ -51,7 +51,7 @@ class Workshop:
 
     async def fits(self, move: Step, beside: Steps) -> bool:
         """Whether the steps can be applied together. Nothing joins the tree."""
-        steps = self._ordered([*beside, move])
+        steps = self.ordered([*beside, move])
         if steps not in self._refused and steps not in self._made:
             try:
                 await self.actor.act(steps)
@@ -61,11 +61,11 @@ class Workshop:
         return steps not in self._refused
 
     def refused(self, move: Step, beside: Steps) -> bool:
-        return self._ordered([*beside, move]) in self._refused
+        return self.ordered([*beside, move]) in self._refused
 
     async def make(self, move: Step, beside: Steps) -> Design | None:
         """A new design, or None if it is declined or has been made. One whose technique broke is born failed."""
-        steps = self._ordered([*beside, move])
+        steps = self.ordered([*beside, move])
         if steps in self._made or steps in self._refused:
             return None
         if any(banned <= suspects(steps) for banned in self.banned):
@@ -98,5 +98,5 @@ class Workshop:
     def _place(self, technique: str) -> tuple[Stage, str]:
         return self.actor.stages[technique], technique
 
-    def _ordered(self, steps: Iterable[Step]) -> Steps:
+    def ordered(self, steps: Iterable[Step]) -> Steps:
         return tuple(sorted(steps, key=lambda step: self._place(step.technique)))

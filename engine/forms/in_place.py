@@ -54,8 +54,10 @@ def _place(access: Access) -> tuple[Poly, ...] | None:
 
 def check_calls(overlaps: list[Overlap], body: Body) -> None:
     """Raises `DeclinedError` unless the function computes in those calls what it does for distinct buffers."""
-    found = list(enumerate(accesses_in(body))) if overlaps else []
-    lost = [each for _, each in found if each.buffer.id in declared(body) and not each.subscripts]
+    if not overlaps:
+        return
+    found, local = list(enumerate(accesses_in(body))), declared(body)
+    lost = [each for _, each in found if each.buffer.id in local and not each.subscripts]
     for first, second, is_shifted in overlaps:
         own = [(at, each) for at, each in found if each.buffer.id in (first, second)]
         pairs = [(a, b) for a, b in product(own, own) if a[1].changes and a[1].buffer != b[1].buffer]

@@ -125,8 +125,8 @@ class Battery(Aimer, Integers, Lanes, Replayer):
 
     def _without_files(self) -> Iterator[Draft]:
         """A file's reals are a sample, and may be all ones. Its integers may be a structure, so they stay."""
-        loaded = [name for name, each in self._case.buffers.items() if each.file]
-        for values in (kinds.SIGNED, kinds.POSITIVE, kinds.TIES) if loaded else ():
+        has_files = any(each.file for each in self._case.buffers.values())
+        for values in (kinds.SIGNED, kinds.POSITIVE, kinds.TIES) if has_files else ():
             trial = self._trial(self.shapes.draw(PRIMES), values, must_be_finite=True, remarks=("no reals from files",))
             if trial and any(each.file and each.scalar in FLOATS for each in trial.arrays):
                 arrays = (replace(each, file=None) if each.scalar in FLOATS else each for each in trial.arrays)

@@ -20,13 +20,13 @@ from pathlib import Path
 from typing import Any
 
 from modelblaster.engine.episode.results import Progress
-from modelblaster.engine.errors import InputError
+from modelblaster.engine.errors import InputError, internal_error
 from modelblaster.kb.errors import KnowledgeError
 from modelblaster.kb.feed import Feed
 from modelblaster.kb.seeds import SWITCH
 from modelblaster.kb.store import open_store
 from modelblaster.server.batch.asking import Exchange
-from modelblaster.server.batch.job import Kind, Listener, decode, encode, our_fault, under
+from modelblaster.server.batch.job import Kind, Listener, decode, encode, under
 from modelblaster.server.batch.parcel import Parcel, unpack
 from modelblaster.server.batch.wire import BEAT_SECONDS, Message, line, release
 from modelblaster.targets.discovery import survey
@@ -98,7 +98,7 @@ class Agent:
         except asyncio.CancelledError:
             ending = {}
         except Exception as error:
-            ending = {"error": our_fault(error)}
+            ending = {"error": internal_error(error)}
         sharing.cancel()
         await self._share()
         self.send("done", **ending)

@@ -12,8 +12,7 @@ from contextlib import asynccontextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from modelblaster.engine.errors import InputError
-from modelblaster.server.batch.job import DEBUG
+from modelblaster.engine.errors import DEBUG, InputError
 from modelblaster.server.batch.station import NO_RAY, Slot, Streams, UnfitError
 from modelblaster.server.batch.wire import LONGEST_LINE, Message
 from modelblaster.targets import sandbox

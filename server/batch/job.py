@@ -12,8 +12,6 @@ from pydantic import ConfigDict, TypeAdapter
 
 from modelblaster.engine.episode.results import Options, Progress
 
-DEBUG = "MODELBLASTER_DEBUG"
-
 State = dict[str, str]  # a digest of each thing that a result rests on
 Watch = Callable[[Progress], None]
 
@@ -126,10 +124,6 @@ def decode(kind: type[T], value: object) -> T | None:
 def _adapter(kind: Any) -> TypeAdapter[Any]:
     """In a tuple, as a dataclass of the standard library takes no settings itself."""
     return TypeAdapter(tuple[kind | None], config=ConfigDict(ser_json_inf_nan="constants"))
-
-
-def our_fault(error: Exception) -> str:
-    return f"internal error: {type(error).__name__}: {error}"
 
 
 def under(root: Path, path: Path | str) -> Path:

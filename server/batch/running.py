@@ -9,23 +9,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Generic
 
-from modelblaster.engine.errors import InputError
+from modelblaster.engine.errors import DEBUG, InputError, internal_error
 from modelblaster.kb.errors import KnowledgeError
 from modelblaster.kb.shipped import open_knowledge
-from modelblaster.server.batch.job import (
-    DEBUG,
-    Ending,
-    Job,
-    Kind,
-    Listener,
-    O,
-    R,
-    State,
-    Watch,
-    decode,
-    encode,
-    our_fault,
-)
+from modelblaster.server.batch.job import Ending, Job, Kind, Listener, O, R, State, Watch, decode, encode
 from modelblaster.server.batch.journal import Journal
 from modelblaster.server.batch.pool import Nodes, Pool
 from modelblaster.server.batch.station import LostError
@@ -111,7 +98,7 @@ class Batch(Generic[O, R]):
         except Exception as error:
             if isinstance(error, BrokenPipeError) or os.environ.get(DEBUG):
                 raise
-            ending.error = f"{run.job.path}: {our_fault(error)} ({DEBUG}=1 shows where)"
+            ending.error = f"{run.job.path}: {internal_error(error)} ({DEBUG}=1 shows where)"
         except asyncio.CancelledError:
             self.is_whole, ending.interrupted = False, True
             if run.started is not None:

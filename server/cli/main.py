@@ -9,14 +9,13 @@ from collections.abc import Coroutine, Sequence
 from pathlib import Path
 from typing import Any
 
-from modelblaster.engine.errors import InputError
+from modelblaster.engine.errors import DEBUG, InputError, internal_error
 from modelblaster.kb.errors import KnowledgeError
 from modelblaster.server.cli.arguments import parse
 from modelblaster.server.cli.output import complain
 from modelblaster.targets.errors import DeviceError
 
 _TROUBLE = 2  # never 1, which from `verify` means that the kernels differ
-_DEBUG = "MODELBLASTER_DEBUG"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -25,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
     try:
         arguments = parse(argv)
-        if arguments.command != "serve" and not os.environ.get(_DEBUG):
+        if arguments.command != "serve" and not os.environ.get(DEBUG):
             logging.basicConfig(handlers=[_OneLine()])
         outcome = importlib.import_module(f"{__package__}.{arguments.command}").run(arguments)
         status = outcome if isinstance(outcome, int) else _run_until_signalled(outcome)
@@ -41,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
         return 128 + 13
     except Exception as error:
-        if os.environ.get(_DEBUG):
+        if os.environ.get(DEBUG):
             raise
         complain(_describe(error))
     return _TROUBLE
@@ -50,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return f"internal error: {type(error).__name__}: {error} ({_DEBUG}=1 shows where)"
+    return f"{internal_error(error)} ({DEBUG}=1 shows where)"
 
 
 def _run_until_signalled(command: Coroutine[Any, Any, int]) -> int:

@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from ctypes.util import find_library
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -69,6 +68,8 @@ def _importing(language: Language, *, runs: bool = False) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
+        from ctypes.util import find_library  # not at the start of every worker
+
         needed = "the cuda extra (in the checkout: pip install '.[cuda]')" if language is Language.CUDA else "pyopencl"
         if language is Language.CUDA and runs and not find_library("cuda"):
             needed = f"NVIDIA's driver on a machine with an NVIDIA GPU, and {needed}"

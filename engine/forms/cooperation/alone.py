@@ -57,12 +57,9 @@ def _without_tiles(body: Body, subject: Subject, taken: set[str]) -> Body:
 def _merges(body: Body) -> bool:
     """Whether threads pass on what they have worked out, which is more like a reduction than like copying tiles."""
     stores = (each for each in find(body, Assign) if any(map(is_shared, find(each.target, Name))))
-    worked_out = any(each.op or names_in(each.value) & assigned(body) - _counters(body) for each in stores)
+    changing = assigned(body) - assigned(each for loop in find(body, For) for each in loop.step)
+    worked_out = any(each.op or names_in(each.value) & changing for each in stores)
     return worked_out or any(map(is_collective, walk(body)))
-
-
-def _counters(body: Body) -> set[str]:
-    return assigned(each for loop in find(body, For) for each in loop.step)
 
 
 def _carried(loop: For) -> list[Name]:

@@ -5,13 +5,14 @@ import sys
 import time
 import traceback
 
+from modelblaster.engine.errors import DEBUG
 from modelblaster.engine.llm.framing import one_line
 
 _STARTED = time.monotonic()
 
 
 def note(message: str) -> None:
-    if os.environ.get("MODELBLASTER_DEBUG"):
+    if os.environ.get(DEBUG):
         print(f"[{time.monotonic() - _STARTED:6.1f}] {message}", file=sys.stderr, flush=True)
 
 

@@ -12,8 +12,8 @@ from modelblaster.engine.model.lowering.terms import Constant, Position, Term, a
 from modelblaster.engine.model.lowering.values import Read, UnsupportedError, Value, working_type
 
 _RANKS = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64")
-_MATHS = "exp exp2 expm1 log log2 log10 log1p sqrt rsqrt sin cos tan asin acos atan sinh cosh tanh erf erfc"
-_RARER_MATHS = "asinh acosh atanh atan2 hypot copysign fmax fmin"
+_MATHS = """exp exp2 expm1 log log2 log10 log1p sqrt rsqrt sin cos tan asin acos atan sinh cosh tanh erf erfc
+    asinh acosh atanh atan2 hypot copysign fmax fmin"""
 _ROUNDINGS = {"floor": "floor", "ceil": "ceil", "trunc": "trunc", "round.default": "rint"}
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
@@ -196,7 +196,7 @@ _ARITHMETIC: dict[str, Callable[..., Term]] = {
     "minimum": partial(_extreme, ">"),
 }
 _REAL: dict[str, Callable[..., Term]] = {
-    **{name: partial(apply, name) for name in (*_MATHS.split(), *_RARER_MATHS.split())},
+    **{name: partial(apply, name) for name in _MATHS.split()},
     **{name: partial(apply, function) for name, function in _ROUNDINGS.items()},
     "reciprocal": lambda x: 1 / x,
     "pow": _power,
