@@ -23,6 +23,7 @@ class Scope:
     values: Mapping[str, Expr] = field(default_factory=dict)
     kept: Mapping[str, Expr] = field(default_factory=dict)  # seen through by `poly`, but left by `inline`
     counters: frozenset[str] = frozenset()  # of the loops round this point
+    limit: int = _MAX_NODES
 
     def declaring(self, declare: Declare, keep: bool = False) -> Scope:
         name, of = declare.name.id, declare.name.type
@@ -34,10 +35,12 @@ class Scope:
         read = names_in(value) if not of.depth else names_in(split_pointer(value)[1])
         if read & self.changing or name in names_in(value) or not is_pure(value):
             return outer
-        if sum(1 for _ in walk(value)) > _MAX_NODES:
+        if sum(1 for _ in walk(value)) > self.limit:
             return outer
         if not of.depth and value.type.scalar is not of.scalar:
             value = Cast(value, of=of.value)
+        elif of.depth and value.type.scalar is Scalar.VOID is not of.scalar:  # C needs no cast from `void *`
+            value = Cast(value, of=of)
         if keep and not of.depth:
             return replace(outer, kept={**outer.kept, name: substitute(value, self.kept)})
         return replace(outer, values={**outer.values, name: value})

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from modelblaster.engine.errors import InputError, NeedsInputError
 from modelblaster.engine.ir.evaluate import evaluate
 from modelblaster.engine.ir.expressions import Name
-from modelblaster.engine.verify.binding import is_local, lanes_of, params_of
+from modelblaster.engine.verify.binding import held_in, is_local, lanes_of
 from modelblaster.engine.verify.fields import field_in, whole
 from modelblaster.engine.verify.sources import returned
 from modelblaster.engine.verify.trial import RETURNED, Array, Dump
@@ -34,9 +34,9 @@ def arrays_for(
     """With `slack`, whatever was guessed about a buffer is overstepped. Those in `alias` share one."""
     case = subject.cases[index]
     arrays: dict[str, list[Array]] = {}
-    for param in (each for each in params_of(subject, index) if each.type.depth and not is_local(each)):
+    for param in (each for each in held_in(subject, index) if each.type.depth and not is_local(each)):
         buffer, kind = case.buffers[param.id], values[param.id]
-        elements = max(int(evaluate(buffer.elements, scalars)), 0)
+        elements = -(-max(int(evaluate(buffer.elements, scalars)), 0) // buffer.width)
         is_slack = slack and buffer.origin is Origin.GUESS
         file = buffer.file if buffer.fill is Fill.LOAD else None
         record = None if param.type.bytes else param.type.record

@@ -12,6 +12,7 @@ from modelblaster.engine.ir.unit import Symbol
 from modelblaster.engine.verify.sources import entries_of
 from modelblaster.engine.verify.trial import RETURNED, Trial
 from modelblaster.engine.workload.case import Origin, Subject
+from modelblaster.engine.workload.contents import as_held
 from modelblaster.targets import scalars as storage
 from modelblaster.targets.errors import LaunchError
 from modelblaster.targets.language import Language
@@ -32,6 +33,12 @@ class Build:
 def params_of(subject: Subject, case: int) -> tuple[Name, ...]:
     """With the file's variables that the kernel uses."""
     return _passed(subject, case) + subject.kernel.globals
+
+
+def held_in(subject: Subject, case: int) -> tuple[Name, ...]:
+    """As `params_of`, with each `void *` or `char *` as a pointer to what it holds."""
+    held = {name: each.holds for name, each in subject.cases[case].buffers.items()}
+    return tuple(as_held(each, held.get(each.id)) for each in params_of(subject, case))
 
 
 def _passed(subject: Subject, case: int) -> tuple[Name, ...]:
@@ -130,7 +137,7 @@ def _argument(build: Build, trial: Trial, param: Name, name: str, buffers: Mappi
     widened = build.wide and of.scalar is Scalar.F32
     if is_local(param):
         elements = evaluate(build.original.cases[trial.case].buffers[name].elements, trial.scalars)
-        each = of.bytes * (2 if widened else 1) or (of.record.layout(build.wide).size if of.record else 0)
+        each = of.bytes * (2 if widened else 1) or (of.record.layout(build.wide).size if of.record else 1)
         return Local(max(int(elements), 1) * each)
     if of.depth:
         return Value(bytes(POINTER_BYTES)) if name in trial.nulls else buffers[name]

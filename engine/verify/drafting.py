@@ -10,7 +10,7 @@ from modelblaster.engine.ir.types import Scalar
 from modelblaster.engine.precision import Precision
 from modelblaster.engine.verify import values as kinds
 from modelblaster.engine.verify.arguments import arrays_for
-from modelblaster.engine.verify.binding import params_of
+from modelblaster.engine.verify.binding import held_in, params_of
 from modelblaster.engine.verify.shapes import Shapes
 from modelblaster.engine.verify.trial import Trial
 from modelblaster.engine.verify.values import Values
@@ -51,7 +51,7 @@ class Drafter:
         self._rng.seed(f"{self._seed} {self._index} {purpose}")
 
     def _has_floats(self) -> bool:
-        pointers = [param.type for param in params_of(self._subject, self._index) if param.type.depth]
+        pointers = [param.type for param in held_in(self._subject, self._index) if param.type.depth]
         fields = [leaf.type for of in pointers if of.record for leaf in of.record.layout().leaves]
         return any(of.scalar in FLOATS for of in (*pointers, *fields))
 

@@ -128,6 +128,8 @@ class Oracle:
     async def _widened(self) -> Build | None:
         subject, device, source = self.build.subject, self.worker.device, self.build.program.source
         wide = widen(source, device.language, frozenset(subject.unit.functions))
+        if any(case.counts_bytes for case in subject.cases):
+            return None
         if wide is None or not (device.language is Language.CUDA or "fp64" in device.features):
             return None
         if self.reference is None or isinstance(expected := await self.expected(self.reference), Undefined):

@@ -5,9 +5,10 @@ import random
 from collections.abc import Iterator, Mapping, Sequence
 
 from modelblaster.engine.ir.evaluate import UnknownValueError, evaluate, try_evaluate
-from modelblaster.engine.ir.expressions import Binary, Expr, Literal
+from modelblaster.engine.ir.expressions import Binary, Expr, Literal, Name, as_expr
 from modelblaster.engine.ir.logic import conjuncts
 from modelblaster.engine.ir.statements import Barrier
+from modelblaster.engine.ir.types import INT
 from modelblaster.engine.ir.walk import find, names_in
 from modelblaster.engine.verify.roles import count_iterations, product, roles_of
 from modelblaster.engine.workload.case import Fill, Subject
@@ -27,6 +28,7 @@ NARROW = (17, 19, 20, 33)  # just enough for a path that wants a whole vector al
 _BLOCK_SIDES = (8, 32, 96, 512, 1024)
 _WARP, _MAX_BLOCK = 32, 1024
 _REPAIRS = 200
+_VAST = 2**40
 WIDEST_WINDOW = 17
 
 
@@ -41,6 +43,8 @@ class Shapes:
         products = (each for each in find(extents, Binary) if each.op == "*")
         self._factors = {side for each in products for side in (each.left, each.right) if names_in(side)}
         self._requires = [part for require in subject.requires for part in conjuncts(require)]
+        units = ((Name(name, of=INT), each.unit) for name, each in self.case.spacings.items() if each.unit > 1)
+        self._requires += [Binary("==", name % unit, as_expr(0)) for name, unit in units]
         self._least: dict[tuple[str, int, int], int] = {}
         self.rng, self.work = rng, work
         self.granules: dict[str, int] = {}  # what a size must be a multiple of, if the original has no guard for it
@@ -62,7 +66,7 @@ class Shapes:
         fixed |= {name: min(size, WIDEST_WINDOW) for name, size in fixed.items() if name in self.roles.windows}
         chosen = {name: self._rounded(name, size) for name, size in (drawn | fixed).items()}
         related = self.rng.random() < (0.8 if self.related else 0.08)
-        pads = {name: self._pad(name, chosen) for name in self.roles.strides}
+        pads = {name: self._pad(name, chosen) for name in self.roles.strides} | self._gaps()
         for _ in range(_REPAIRS):
             scalars = self._completed(chosen, pads, set(fixed), related)
             if (broken := self._broken(scalars)) is not None:
@@ -96,8 +100,9 @@ class Shapes:
 
     def elements(self, scalars: Mapping[str, float]) -> float:
         """Not counting buffers that no size can make smaller."""
-        extents = (buffer.elements for buffer in self.case.buffers.values() if buffer.fill is not Fill.LOAD)
-        return sum(evaluate(extent, scalars) for extent in extents if names_in(extent) & set(self.roles.sizes))
+        drawn = (each for each in self.case.buffers.values() if each.fill is not Fill.LOAD)
+        sized = (each for each in drawn if names_in(each.elements) & {*self.roles.sizes, *self.case.spacings})
+        return sum(evaluate(each.elements, scalars) // each.width for each in sized)
 
     def in_turn(self, values: Sequence[int]) -> Iterator[dict[str, int]]:
         """Each value once, for one size after another."""
@@ -137,6 +142,19 @@ class Shapes:
         overlap = () if stride in self.roles.in_output else (-1,)
         return self.rng.choice((0, 0, 4, 1, 16) if aligned else (0, 1, 3, 5, *overlap))
 
+    def _gaps(self) -> dict[str, int]:
+        """Most often the fastest axes are dense, as a candidate's own path may need. An input's axes may overlap."""
+        spacings = {name: each for name, each in self.case.spacings.items() if each.least is not None}
+        is_dense = bool(spacings) and self.rng.random() < 0.7
+        gaps = {}
+        for name, each in spacings.items():
+            overlaps = () if each.in_output or each.least == as_expr(0) else (-1, -_VAST)
+            if each.least == as_expr(0) or names_in(each.least or ()):
+                gaps[name] = each.unit * self.rng.choice((0, 0, 0, 1, 3, 4, 16, *overlaps))
+            else:
+                gaps[name] = 0 if is_dense else each.unit * self.rng.choice((0, 1, 2, *overlaps))
+        return gaps
+
     def _completed(self, chosen: Mapping[str, int], pads: Mapping[str, int], fixed: set[str], related: bool) -> Scalars:
         scalars: Scalars = {**self.case.scalars, **chosen}
         for name, (factors, offset) in self.roles.derived.items():
@@ -144,6 +162,9 @@ class Shapes:
                 scalars[name] = max(product(factors, scalars) + offset, 1)
         for name, covers in self.roles.strides.items():
             scalars[name] = max(max(product(each, scalars) for each in covers) + pads[name], 1)
+        for name, spacing in self.case.spacings.items():
+            if spacing.least is not None:
+                scalars[name] = max((try_evaluate(spacing.least, self.as_passed(scalars)) or 0) + pads[name], 0)
         return self.as_passed(scalars)
 
     def as_passed(self, scalars: Mapping[str, float]) -> Scalars:

@@ -5,7 +5,7 @@ The answers size guessed buffers and prove nothing: scalars are taken to be larg
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from modelblaster.engine.ir.access import Access
@@ -50,6 +50,18 @@ def _loop_facts(loop: For, scope: Scope) -> Iterator[Poly]:
     match loop.init, loop.step:
         case (Declare(name, Expr() as start) | Assign(name, start, ""),), (Assign(moved, _, op),) if moved == name:
             yield (scope.poly(start) - name) * (1 if op in ("-", "/", ">>") else -1)
+
+
+def with_remainders(poly: Poly) -> Poly:
+    """`i - i / n * n` as `i % n`."""
+    quotients = [each for each in poly.atoms if isinstance(each, Binary) and each.op == "/"]
+    for atom in sorted(quotients, key=lambda each: (-len(text := repr(each)), text)):
+        taken = Poly(frozenset((tuple(a for a in m if a != atom), -n) for m, n in poly.terms if atom in m and n < 0))
+        if times := taken.divided_by(Poly.of(atom.right)):
+            written = times * (Poly.of(atom.left) - Poly.of(atom) * atom.right)
+            if written.terms <= poly.terms:
+                poly = poly - written + times * replace(atom, op="%")
+    return poly
 
 
 def larger(a: Poly, b: Poly) -> Poly:
@@ -106,6 +118,7 @@ class Bounds:
 
     def _upper(self, poly: Poly, facts: list[Poly]) -> Poly | None:
         self._steps += 1
+        poly = with_remainders(poly)
         parts = self.split(poly)
         if not any(parts):
             return poly

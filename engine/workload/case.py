@@ -7,6 +7,7 @@ from pathlib import Path
 
 from modelblaster.engine.ir.expressions import Expr, Name
 from modelblaster.engine.ir.launch import Launch
+from modelblaster.engine.ir.types import Type
 from modelblaster.engine.ir.unit import Kernel, Unit
 
 
@@ -32,6 +33,21 @@ class Buffer:
     file: Path | None = None  # for LOAD, inside the workspace
     origin: Origin = Origin.ANNOTATION
     is_allocation: bool = False  # the size is what the host allocates, which need not follow what the kernel reaches
+    holds: Type | None = None  # what a `void *` or a `char *` is filled with and compared as. `elements` are its bytes
+
+    @property
+    def width(self) -> int:
+        """How many of `elements` make one value."""
+        return self.holds.stored_bytes if self.holds else 1
+
+
+@dataclass(frozen=True)
+class Spacing:
+    """How a stride or an offset was seen to be used. It guides the choice of values, and no variant may rely on it."""
+
+    least: Expr | None  # over the other scalars; it leaves no gap. None if the buffers' sizes do not follow it
+    unit: int = 1  # what it is a multiple of, to keep elements aligned
+    in_output: bool = False  # so a smaller one would make threads race
 
 
 @dataclass(frozen=True)
@@ -64,6 +80,12 @@ class Case:
     passed: Mapping[str, Expr] = field(default_factory=dict)
     recording: Recording | None = None  # if it was captured
     weight: float = 1.0  # of its time in the sum over the cases: how often it is launched, beside the commonest
+    spacings: Mapping[str, Spacing] = field(default_factory=dict)  # in the order in which they can be worked out
+
+    @property
+    def counts_bytes(self) -> bool:
+        """Whether the kernel's addresses depend on how wide its elements are."""
+        return any(each.holds for each in self.buffers.values()) or any(e.unit > 1 for e in self.spacings.values())
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,23 @@
 """One case from one `@workload` line and one launch, with a guess for whatever they leave out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 from modelblaster.engine.errors import NeedsInputError
+from modelblaster.engine.ir.addresses import is_raw
 from modelblaster.engine.ir.evaluate import try_evaluate
-from modelblaster.engine.ir.expressions import Expr
+from modelblaster.engine.ir.expressions import Expr, as_expr
 from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.types import Scalar
 from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.ir.walk import names_in, substitute_body
 from modelblaster.engine.workload.annotations import Annotations, Workload, parts_of
-from modelblaster.engine.workload.case import Buffer, Case, Origin
+from modelblaster.engine.workload.case import Buffer, Case, Origin, Spacing
+from modelblaster.engine.workload.contents import contents_of, is_plain
+from modelblaster.engine.workload.conventions import conventional
 from modelblaster.engine.workload.evidence import Evidence
-from modelblaster.engine.workload.extents import size_buffers
+from modelblaster.engine.workload.extents import size_buffers, with_ranges
 from modelblaster.engine.workload.launches import LaunchGuesser
 from modelblaster.engine.workload.plain_view import plain_view
 from modelblaster.engine.workload.reach import Reach, reaches
@@ -22,9 +25,11 @@ from modelblaster.engine.workload.runs import Run
 from modelblaster.engine.workload.scalars import Shape, budget_for, checked, resolve
 from modelblaster.engine.workload.sightings import Sighting
 from modelblaster.engine.workload.spelling import spell, spell_launch
+from modelblaster.engine.workload.strides import Strides
 from modelblaster.engine.workload.validation import validate
 from modelblaster.engine.workload.variables import filling, limits_of
 from modelblaster.targets.device import DeviceKind
+from modelblaster.targets.language import Language
 
 _ONLY_NUMBERS = "only numbers, plain structs of them and pointers to either can be passed"
 
@@ -54,18 +59,23 @@ class CaseMaker:
         formulas |= {name: given.expr for name, given in workload.scalars.items()}
         self._check_stated(workload, run, resolve(formulas, {}, types), partly=True)
         self._check_types(run)
+        held = contents_of(run.params, self._reaches(run), workload.buffers)
         sight = cache(partial(self.evidence.sighting, run) if self.evidence else Sighting)
         names = [*types, *(name for name in formulas if name not in types)]
         launch, origin = (run.launch, run.origin) if run.launch else self._launch(workload, run, names, sight())
         names += sorted(names_in(parts_of(launch)).difference(names))
         buffers = size_buffers(self.kernel, self._reaches(run), workload.buffers, names, launch, sight)
+        buffers = {name: replace(each, holds=held.get(name)) for name, each in buffers.items()}
         names += sorted(
             names_in(e for each in buffers.values() for e in (each.elements, *(each.bounds or ()))).difference(names)
         )
         limits = list(limits_of(self.kernel, self._reaches(run), names, launch))
         requires = [*(each.expr for each in self.annotations.requires), *limits]
+        strides = self._strides(run, names, launch, buffers)
+        spacings = strides.spacings(names_in(each.elements for each in buffers.values()))
+        formulas |= self._without_gaps({name: each for name, each in spacings.items() if name not in formulas}, sight)
         free = [name for name in names if name not in formulas]
-        shape = Shape(formulas, types, buffers, launch, requires, self._reaches(run))
+        shape = Shape(formulas, types, buffers, launch, requires, self._reaches(run), strides.outer_sizes())
         seen = replace(sight(), values=filling(limits, free) | dict(sight().values)) if free else Sighting()
         guessed = self._guess_scalars(shape, free, seen) if free else {}
         values = resolve(formulas, guessed, types)
@@ -79,10 +89,26 @@ class CaseMaker:
         params = params if params != self.kernel.params else ()
         scalars = {name: values[name] for name in names}
         case = Case(scalars, buffers, launch, origin, run.entry, run.aliases, params, run.sites, passed)
+        case = replace(case, spacings=spacings)
         settable = {*types, *(names_in(parts_of(launch)) if origin is not Origin.GUESS else ())}  # by an annotation
         validate(replace(case, params=run.params), workload, self.annotations, settable & guessed.keys())
         self._note_sizes(buffers, workload)
         return case
+
+    def _strides(self, run: Run, names: list[str], launch: Launch, buffers: Mapping[str, Buffer]) -> Strides:
+        whole = {each.id: each.type for each in run.params if each.type.is_integer}
+        steps = {name for name, value in conventional(whole).items() if value}  # of a window, say
+        free = whole.keys() - run.passed.keys() - steps - names_in(parts_of(launch))
+        is_launched = self.unit.language is not Language.RVV
+        return Strides(self._reaches(run), with_ranges(names, launch, buffers), free, in_elements=is_launched)
+
+    def _without_gaps(self, spacings: Mapping[str, Spacing], sight: Callable[[], Sighting]) -> dict[str, Expr]:
+        """Unless the host has values for them."""
+        unseen = {name: each for name, each in spacings.items() if name not in sight().values}
+        dense = {name: as_expr(each.unit) if each.least is None else each.least for name, each in unseen.items()}
+        if dense:
+            self.guesses.append("the layout is " + " ".join(f"{name}={spell(each)}" for name, each in dense.items()))
+        return dense
 
     def _check_stated(
         self, workload: Workload, run: Run, values: Mapping[str, float], partly: bool
@@ -98,8 +124,7 @@ class CaseMaker:
     def _check_types(self, run: Run) -> None:
         for param in run.params:
             of = param.type
-            is_filled = of.depth and of.record and not any(each.type.depth for each in of.record.layout().leaves)
-            if of.depth <= 1 and (is_filled or (of.bytes and (of.depth or of.lanes == 1))):
+            if (of.depth == 1 and (is_plain(of) or is_raw(of))) or (not of.depth and of.bytes and of.lanes == 1):
                 continue
             written = self.unit.text[slice(*param.span)].removesuffix(param.id) if param.span else of.scalar
             name = of.spelling or " ".join(written.removeprefix("const ").split())

@@ -18,7 +18,7 @@ from modelblaster.engine.workload.case import Buffer, Fill, Origin
 from modelblaster.engine.workload.files import largest_value
 from modelblaster.engine.workload.reach import Reach
 from modelblaster.engine.workload.sightings import Sighting
-from modelblaster.engine.workload.spelling import spell
+from modelblaster.engine.workload.spelling import ceiling, spell
 from modelblaster.engine.workload.variables import declared_buffers
 
 _MAX_BOUND = 60  # nodes
@@ -88,10 +88,18 @@ def _indexed(
             bound = None if reach.last is None else bounds.upper(reach.last, reach.facts)
             if bound is None and reach.last is not None:
                 steering |= {name: pointer.id for name in bounds.blamed if name in unranged}
+            bound = _in_elements(bound, reach.per)
             last = None if bound is None or last is None else larger(last, bound) if last else bound
         hidden = not own and _in_opaque_text(pointer, kernel)
         sizes[pointer.id] = stated or (None if last is None or hidden else (last + 1).expr())
     return sizes, steering
+
+
+def _in_elements(bound: Poly | None, per: int) -> Poly | None:
+    if bound is None or per == 1:
+        return bound
+    whole = Poly(frozenset((each, factor // per) for each, factor in (bound + 1).terms if factor % per == 0))
+    return whole + ceiling((bound + 1 - whole * per).expr(), as_expr(per)) - 1 if bound + 1 - whole * per else whole - 1
 
 
 def _depends_on_data(reach: Reach) -> bool:
@@ -109,7 +117,16 @@ def _buffer(size: Expr, note: BufferNote | None, declared: Buffer | None) -> Buf
     return Buffer(size, note.fill, note.bounds, note.file, origin) if note else Buffer(size, origin=origin)
 
 
-def _largest(note: BufferNote | None) -> Poly | None:
+def with_ranges(scalars: Collection[str], launch: Launch, buffers: Mapping[str, Buffer]) -> Bounds:
+    """Bounds that know what the buffers of indices hold."""
+
+    def largest_in(name: str) -> Poly | None:
+        return _largest(buffers.get(name))
+
+    return Bounds(scalars, launch, largest_in)
+
+
+def _largest(note: BufferNote | Buffer | None) -> Poly | None:
     if note is None:
         return None
     if note.file:

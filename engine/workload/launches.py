@@ -63,7 +63,7 @@ class LaunchGuesser:
         size = tuple(
             _guarded(dim, self.reaches, self._bounds, block)
             or _fitted(dim, self.reaches, self._bounds, self.notes)
-            or Name(fresh_name(f"threads_{'xyz'[dim]}", self.unit.identifiers), of=INT)
+            or self._unlimited(dim, block)
             for dim in range(rank)
         )
         if block is None and seen and seen.block and all(map(try_evaluate, seen.block)):
@@ -73,6 +73,16 @@ class LaunchGuesser:
         if block is None and (self.unit.language is Language.CUDA or is_ragged):
             block = tuple(map(as_expr, _BLOCKS[rank]))
         return Launch(size, block and block[:rank], in_blocks=False)
+
+    def _unlimited(self, dim: int, block: tuple[Expr, ...] | None) -> Expr:
+        """Where a whole block works on one row, it is the rows that are counted."""
+        group = _atom(Thread.GROUP, dim)[0]
+        indices = [each.last for each in self.reaches if each.last]
+        ids = {each for poly in indices for each in find(poly.atoms, ThreadId)}
+        if block and group in ids and not any(_spans_blocks(each, dim, self._bounds, block) for each in indices):
+            rows = _rows(dim, self.reaches, self._bounds)
+            return (rows or Name(fresh_name(f"groups_{'xyz'[dim]}", self.unit.identifiers), of=INT)) * block[dim]
+        return Name(fresh_name(f"threads_{'xyz'[dim]}", self.unit.identifiers), of=INT)
 
     @cached_property
     def _folded(self) -> Launch | None:
@@ -165,6 +175,24 @@ def _step(poly: Poly, dim: int, bounds: Bounds) -> Poly | None:
     return bounds.split(poly).get(_atom(Thread.LOCAL, dim))
 
 
+def _spans_blocks(poly: Poly, dim: int, bounds: Bounds, block: tuple[Expr, ...]) -> bool:
+    """Whether an index runs on from one block's threads to the next's."""
+    group, size = _atom(Thread.GROUP, dim), _atom(Thread.LOCAL_SIZE, dim)
+    step = _step(poly, dim, bounds)
+    is_global = any(group[0] in monomial and size[0] in monomial for monomial, _ in poly.terms)
+    return is_global or bool(step and bounds.split(poly).get(group) == step * block[dim])
+
+
+def _rows(dim: int, reaches: list[Reach], bounds: Bounds) -> Expr | None:
+    """As many blocks as fit in the step of those along the next dimension."""
+    for reach in sorted(reaches, key=lambda each: not each.access.changes):
+        steps = bounds.split(reach.last or Poly())
+        inner, outer = steps.get(_atom(Thread.GROUP, dim)), steps.get(_atom(Thread.GROUP, dim + 1))
+        if inner and outer and (count := outer.divided_by(inner)) and count.names:
+            return count.expr()
+    return None
+
+
 def _uses_global_ids_alone(reaches: list[Reach]) -> bool:
     """Whether every index is the same however the threads are grouped into blocks."""
     polys = (each for reach in reaches for each in (reach.last, *reach.facts) if each)
@@ -204,7 +232,7 @@ def _fitted(dim: int, reaches: list[Reach], bounds: Bounds, notes: Mapping[str, 
             continue
         note = notes.get(reach.buffer)
         strides = [each for other in range(3) if other != dim and (each := _step(reach.last, other, bounds))]
-        whole = [Poly.of(note.elements)] if note and note.elements else []
+        whole = [Poly.of(note.elements) * reach.per] if note and note.elements else []
         for outer in [*sorted(strides, key=lambda each: sum(len(term[0]) for term in each.terms)), *whole]:
             if (count := outer.divided_by(step)) and count.constant != 1:
                 return count.expr()

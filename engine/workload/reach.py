@@ -7,20 +7,24 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from modelblaster.engine.ir.access import Access, Use, accesses_in
+from modelblaster.engine.ir.addresses import address_of, is_raw, step_of
 from modelblaster.engine.ir.effects import assigned, declared, reads_memory
-from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Index, Member, Name, Thread, ThreadId
+from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Index, Name, Thread, ThreadId
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import counted, increment
-from modelblaster.engine.ir.scope import split_pointer
-from modelblaster.engine.ir.statements import Assign, Block, Body, Declare, For, If, Return, Stmt
+from modelblaster.engine.ir.scope import Scope
+from modelblaster.engine.ir.statements import Assign, Block, Body, Break, Continue, Declare, For, If, Return, Stmt
+from modelblaster.engine.ir.types import UNKNOWN, Type
 from modelblaster.engine.ir.unit import Function, Kernel, Unit
-from modelblaster.engine.ir.walk import expand, find, names_in, substitute, substitute_body, transform, transform_body
+from modelblaster.engine.ir.walk import find, names_in, substitute, substitute_body, transform, transform_body
 from modelblaster.engine.workload.bounds import facts_at
 
 _MAX_CALL_DEPTH = 3
 _MAX_MOVES = 24  # in one block; each rewrites the rest of it
 _MAX_FORMULA = 5  # statements; each can multiply its length
 _MAX_ACCESSES = 2000
+_MAX_NODES = 1200  # enough for an index that is taken apart into four by subtraction
+_MAX_FORKS = 3
 _ONE_ELEMENT = re.compile(r"__(ld|st)[a-z]{2}|(__)?(sincos|sincospi|modf|frexp|fract|remquo)f?")  # of each pointer
 
 
@@ -30,6 +34,17 @@ class Reach:
     last: Poly | None  # the index of the last element touched, or None if it could not be worked out
     facts: list[Poly]
     access: Access
+    per: int = 1  # `last` is in bytes if that is the only way to put it, and this many of them make an element
+    address: Poly | None = None  # of the first byte touched
+    width: int = 0  # the bytes touched
+    view: Type = UNKNOWN  # the pointer's type, once a `void *` or a `char *` has been cast
+
+    @property
+    def alignment(self) -> int:
+        """What the address is a multiple of."""
+        record = self.view.record if not self.view.bytes else None
+        own = record.layout().align if record else self.view.stored_bytes
+        return max(own, self.access.element.type.bytes * (not self.view.as_float), 1)
 
 
 def reaches(unit: Unit, kernel: Kernel) -> list[Reach]:
@@ -40,15 +55,15 @@ def reaches(unit: Unit, kernel: Kernel) -> list[Reach]:
 
 def _reaches(body: Body, helpers: Mapping[str, Function], outer: list[Poly], depth: int) -> Iterator[Reach]:
     body = transform_body(body, partial(_formula, helpers, _MAX_CALL_DEPTH)) if helpers else body
-    origins = {each.name.id: each.value for each in find(body, Declare) if each.name.type.depth and each.value}
+    origins = _origins(body)
     entered: set[int] = set()
     positions = _positions(body)
-    for access in accesses_in(body):
+    for access in accesses_in(body, Scope(limit=_MAX_NODES)):
         facts, call = facts_at(access) + outer, access.node
         facts += [access.scope.poly(stop) - name - 1 for name, stop in positions.items()]
         helper = helpers.get(call.name) if isinstance(call, Call) and access.use is Use.ESCAPE and depth else None
         if helper is None or not isinstance(call, Call) or len(call.args) != len(helper.params):
-            yield Reach(_origin(access.buffer, origins), _last(access), facts, access)
+            yield _reach(access, origins, facts)
         elif id(call) not in entered:
             entered.add(id(call))
             own = {
@@ -95,7 +110,7 @@ def _positions(body: Body) -> dict[Name, Expr]:
     }
 
 
-def _without_moves(body: Body, own: Collection[str]) -> Body:
+def _without_moves(body: Body, own: Collection[str], forks: int = _MAX_FORKS) -> Body:
     """Turns `p += offset` into a new variable, which index analysis sees through, in the block that declares `p`."""
     done: list[Stmt] = []
     moves = 0
@@ -115,6 +130,9 @@ def _without_moves(body: Body, own: Collection[str]) -> Body:
                 moves += 1
                 loop, after = stepped
                 statement, rest = replace(loop, body=_without_moves(loop.body, ())), [*after, *rest]
+            case If(_, then, otherwise) if forks and _points_anew(statement, own):
+                arms = [_without_moves(_until_exit(each, rest), own, forks - 1) for each in (then, otherwise)]
+                statement, rest = replace(statement, then=arms[0], otherwise=arms[1]), []
             case If(_, then, otherwise):
                 statement = replace(statement, then=_without_moves(then, ()), otherwise=_without_moves(otherwise, ()))
             case For() if _strides_over_grid(statement):  # a pointer that it moves is right only the first time round
@@ -124,6 +142,17 @@ def _without_moves(body: Body, own: Collection[str]) -> Body:
                 statement = replace(statement, body=_without_moves(statement.body, ()))
         done.append(statement)
     return tuple(done)
+
+
+def _points_anew(choice: If, own: Collection[str]) -> bool:
+    """Whether its arms set or move a pointer, so that what follows has to be read once for each."""
+    looped = assigned(find(choice, For))
+    targets = (each.target for each in find(choice, Assign) if isinstance(each.target, Name))
+    return any(each.type.depth and each.id in own and each.id not in looped for each in targets)
+
+
+def _until_exit(arm: Body, rest: list[Stmt]) -> Body:
+    return arm if arm and isinstance(arm[-1], Return | Break | Continue) else (*arm, *rest)
 
 
 def _strides_over_grid(loop: For) -> bool:
@@ -164,6 +193,15 @@ def _stepped(loop: For, own: Collection[str]) -> tuple[For, list[Stmt]] | None:
     return replace(loop, body=(*first, *substitute_body(loop.body, copies))), after
 
 
+def _origins(body: Body) -> dict[str, Expr]:
+    """What each local pointer is first set to."""
+    found = {each.name.id: each.value for each in find(body, Declare) if each.name.type.depth}
+    for each in find(body, Assign):
+        if isinstance(each.target, Name) and found.get(each.target.id, each.value) is None:
+            found[each.target.id] = each.value
+    return {name: value for name, value in found.items() if value is not None}
+
+
 def _origin(buffer: Name, origins: Mapping[str, Expr]) -> str:
     """The parameter behind a local pointer that could not be seen through."""
     name = buffer.id
@@ -174,31 +212,37 @@ def _origin(buffer: Name, origins: Mapping[str, Expr]) -> str:
     return name
 
 
-def _last(access: Access) -> Poly | None:
+def _reach(access: Access, origins: Mapping[str, Expr], facts: list[Poly]) -> Reach:
+    origin = _origin(access.buffer, origins)
+    is_one = isinstance(access.node, Call) and _ONE_ELEMENT.fullmatch(access.node.name)
+    found, size = address_of(access.element), step_of(access.buffer.type)
+    casts = [each for each in (found.views if found else ()) if not is_raw(each)]
+    # A helper may take a struct for bytes again, but it was first given a struct.
+    view = next(iter(casts), found.views[-1] if found and found.views else access.buffer.type)
+    view = view if is_raw(access.buffer.type) else access.buffer.type
+    unknown = Reach(origin, None, facts, access, view=view)
+    if found is None or not size or not (width := found.within or access.element.type.stored_bytes * access.lanes):
+        return replace(unknown, last=_plain_last(access))
+    if access.index is None and (access.buffer.id in _moved(access) or (access.use is Use.ESCAPE and not is_one)):
+        return unknown
+    is_recast = any(each.type.depth for each in find(origins.get(access.buffer.id, ()), Cast))
+    if origin != access.buffer.id and (access.index is None or is_recast):
+        return unknown
+    start = sum((access.scope.poly(count) * each for count, each in found.steps), Poly())
+    reach = replace(unknown, address=start, width=width)
+    if (index := start.divided_by(Poly.of(size))) is not None or not start:
+        return replace(reach, last=(index or Poly()) + (width - 1) // size)
+    return replace(reach, last=start + (width - 1), per=size)
+
+
+def _plain_last(access: Access) -> Poly | None:
+    """For elements whose size is not known."""
     if access.index is not None:
         return access.index + (access.lanes - 1)
-    if access.buffer.type.record and (struct := _holder(access.element, access.buffer)):
-        return access.scope.poly(struct.index)
     is_one = isinstance(access.node, Call) and _ONE_ELEMENT.fullmatch(access.node.name)
     match access.element:
         case Index(base, index) if is_one and base == access.buffer and access.buffer.id not in _moved(access):
             return access.scope.poly(index)
-        case Index(base, index) if isinstance(cast := expand(base), Cast) and (is_one or access.use is not Use.ESCAPE):
-            pointer, offset = split_pointer(cast.operand)
-            wide, narrow = cast.type.bytes, pointer.type.bytes
-            if isinstance(pointer, Name) and wide and narrow and pointer.id not in _moved(access):
-                if wide % narrow:
-                    return Poly.of(offset + ((index + 1) * wide - 1) // narrow)
-                return Poly.of(offset + (index + 1) * (wide // narrow) - 1)
-    return None
-
-
-def _holder(element: Expr, buffer: Name) -> Index | None:
-    """The `p[i]` of `p[i].weights[j]`."""
-    while isinstance(element := expand(element), Index | Member):
-        if isinstance(element, Index) and expand(element.base) == buffer:
-            return element
-        element = element.base
     return None
 
 

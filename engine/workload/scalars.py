@@ -1,7 +1,7 @@
 """Values for a kernel's scalars: as annotated, as a launch passes them, or guessed."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import cycle
@@ -42,6 +42,7 @@ _BUDGETS = {
 _EMULATED = Budget(3 * 2**12, 2**18, 2**18)  # every instruction is traced and replayed
 _REALS = (0.5, 0.75, 1.25, 1.5, 2.5)  # unequal and never 0 or 1, which would hide mistakes
 _PARTS = 8
+_OUTER = 4
 _COSTLY = frozenset({"pow", "exp", "log", "sin", "cos", "tan", "tanh", "erf", "sqrt"})
 _SOME = 1024
 _VAST = 2**64
@@ -103,6 +104,7 @@ class Shape:
     launch: Launch
     requires: Sequence[Expr]
     reaches: list[Reach]
+    outer: Collection[str] = ()  # the lengths of a tensor's slow axes
 
     def guess(
         self, free: Sequence[str], budget: Budget, seen: Mapping[str, float], relations: Mapping[str, Expr]
@@ -135,7 +137,10 @@ class Shape:
         tries = [
             small | {name: self._capped(name, 1 << power) for name in sizes} for power in range(1, 28 if sizes else 2)
         ]
-        valid = [each for each in tries if self._is_valid(self._all(each))] or tries
+        valid = [each for each in tries if self._is_valid(self._all(each))]
+        if self.outer and not valid:  # borders may leave nothing of a short axis
+            return replace(self, outer=())._invented(free, budget, seen)
+        valid = valid or tries
         floor = self._cost(self._all(valid[0]), budget)
         fitting = (each for each in reversed(valid) if self._cost(self._all(each), budget) <= max(1, floor))
         return next(fitting, valid[0])
@@ -187,6 +192,7 @@ class Shape:
         stated |= {name for name in names_in(self.launch.size) if self._widens(name)}
         few: dict[str, float] = dict.fromkeys(divisors(polys, self._bounds) - names_in(self.requires), _PARTS)
         few |= dict.fromkeys(self._launch_divisors() - stated, _PARTS)
+        few |= dict.fromkeys(set(self.outer) - fixed, _OUTER)
         is_called = self.launch.block is None and not names_in(self.launch.size)
         sliding = windows(self.reaches, self._bounds, is_called) - names_in(self.launch.size)
         few |= dict.fromkeys((positions(self.reaches, self._bounds) - stated) | sliding, FEW)
@@ -236,7 +242,8 @@ class Shape:
 
     def _cost(self, values: Mapping[str, float], budget: Budget) -> float:
         """As a share of what a guessed workload may cost."""
-        elements = sum(min(abs(try_evaluate(each.elements, values) or 0), _VAST) for each in self.buffers.values())
+        sizes = (abs(try_evaluate(each.elements, values) or 0) // each.width for each in self.buffers.values())
+        elements = sum(min(each, _VAST) for each in sizes)
         try:
             threads = math.prod(self.launch.threads(values))
         except (UnknownValueError, OverflowError, ValueError):  # validation will name the line

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 
 from modelblaster.engine.errors import InputError, NeedsInputError
+from modelblaster.engine.ir.addresses import step_of
 from modelblaster.engine.ir.evaluate import UnknownValueError, evaluate
 from modelblaster.engine.ir.expressions import Expr, Name
 from modelblaster.engine.ir.launch import Launch
@@ -13,6 +14,7 @@ from modelblaster.engine.ir.walk import names_in
 from modelblaster.engine.limits import MAX_WORKLOAD_BYTES
 from modelblaster.engine.workload.annotations import Annotations, BufferNote, Workload
 from modelblaster.engine.workload.case import Case, Fill, Origin
+from modelblaster.engine.workload.contents import as_held
 from modelblaster.engine.workload.expression import MalformedError
 from modelblaster.engine.workload.lines import Line
 from modelblaster.engine.workload.scalars import range_of
@@ -32,9 +34,10 @@ def validate(case: Case, workload: Workload, annotations: Annotations, guessed: 
         note = workload.buffers.get(param.id)
         with _blaming(note.line if note else workload.line, guessed):
             count = _count(case.buffers[param.id].elements, case.scalars, f"the size of `{param.id}`")
-            total += count * param.type.stored_bytes
+            total += count * step_of(param.type)
             if note:
-                _check_contents(param, note, count, case.scalars)
+                buffer = case.buffers[param.id]
+                _check_contents(as_held(param, buffer.holds), note, count // buffer.width, case.scalars)
     _check_memory(total, workload.line)
     with _blaming(annotations.launch_line if case.launch_origin is Origin.ANNOTATION else workload.line, guessed):
         check_launch(case.launch, case.scalars)

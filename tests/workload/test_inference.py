@@ -195,7 +195,7 @@ def test_a_helper_that_asks_for_the_threads_place_shapes_the_launch():
         }
         __kernel void repeat(__global const float *x, __global float *y, int n) { copy(x, y, n); }
     """)
-    assert launch_text(subject) == "global=(n,threads_y) local=(256,1)"
+    assert launch_text(subject) == "global=(n,groups_y) local=(256,1)"
 
 
 def test_an_index_is_followed_through_a_helper_and_a_pointer_moved_in_a_grid_stride_loop():

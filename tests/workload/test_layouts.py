@@ -1,0 +1,91 @@
+"""Buffers that are laid out by strides, and pointers that do not say what they point to."""
+
+import random
+
+import pytest
+
+from modelblaster.engine.errors import NeedsInputError
+from modelblaster.engine.ir.types import Scalar
+from modelblaster.engine.verify.arguments import arrays_for
+from modelblaster.engine.verify.shapes import PRIMES, Shapes
+from modelblaster.engine.verify.values import SIGNED
+from tests.workload.subjects import sizes, subject_of
+
+PLANES = """
+kernel void planes(global const void *in, ulong skip, global char *out, int w, int h, int d,
+                   ulong in_plane, ulong in_row, ulong in_step, ulong out_plane, ulong out_row)
+{
+    int x = get_global_id(0), y = get_global_id(1), z = get_global_id(2);
+    if (x >= w || y >= h || z >= d) return;
+    global const char *from = (global const char *)in + skip + z * in_plane + y * in_row;
+    ((global float *)(out + z * out_plane + y * out_row))[x] = *(global const short *)(from + x * in_step);
+}
+"""
+
+
+def kernel(params, body, header=""):
+    return subject_of(f"{header}\nkernel void k({params}, int n)\n{{\nint i = get_global_id(0);\n{body}\n}}\n")
+
+
+def test_strides_in_bytes_are_guessed_to_leave_no_gaps():
+    (case,) = subject_of(PLANES).cases
+    w, h, d = (case.scalars[name] for name in "whd")
+    steps = [case.scalars[name] for name in ("skip", "in_step", "in_row", "in_plane", "out_row", "out_plane")]
+    assert steps == [0, 2, 2 * w, 2 * w * h, 4 * w, 4 * w * h]
+    assert sizes(case) == {"in": 2 * w * h * d, "out": 4 * w * h * d}
+    assert d < w
+    assert case.counts_bytes
+
+
+def test_trials_vary_the_layout_but_keep_it_aligned_and_outputs_apart():
+    subject = subject_of(PLANES)
+    shapes = Shapes(subject, 0, random.Random(0), 1e6)
+    drawn = [shapes.draw(PRIMES) for _ in range(40)]
+    assert all(each["skip"] % 2 == each["in_row"] % 2 == each["out_row"] % 4 == 0 for each in drawn)
+    assert all(each["out_plane"] >= each["h"] * each["out_row"] >= each["h"] * 4 * each["w"] for each in drawn)
+    assert {each["in_step"] for each in drawn} > {0, 2}
+    assert any(each["skip"] and each["out_row"] > 4 * each["w"] for each in drawn)
+    arrays = arrays_for(subject, 0, drawn[0], {"in": SIGNED, "out": SIGNED}, random.Random(0))
+    assert [each.scalar for each in arrays] == ["i16", "f32"]
+    assert arrays[1].count * 4 == sizes(subject.cases[0], **drawn[0])["out"]
+
+
+def test_strides_in_elements_nest():
+    body = "if (i < n) for (int r = 0; r < m; r++) for (int c = 0; c < w; c++) y[i * outer + r * inner + c] = c;"
+    (case,) = kernel("global float *y, long outer, long inner, int m, int w", body).cases
+    assert (case.scalars["inner"], case.scalars["outer"]) == (case.scalars["w"], case.scalars["w"] * case.scalars["m"])
+
+
+@pytest.mark.parametrize(
+    ("params", "body", "size"),
+    [
+        ("global float *y, int at", "y = (global float *)((global char *)y + at); if (i < n) y[i] = 1;", 10 + 2),
+        ("global void *y, int at", "global double *p = y; if (i < n) p[i + at] = 1;", 8 * (10 + 8)),
+        ("global void *y, int at", "if (i < n) ((global pair *)y)[i].parts[at] = 1;", 12 * 10),
+        ("global char *y, int at", "if (i < n) vstore4((float4)(1), i, (global float *)(y + at));", 160 + 8),
+        ("global int *y, int at", "global int *p; if (at) p = y + at; else p = y; if (i < n) p[i] = 1;", 18),
+        ("global int *y, int at", "if (i < n) y[i - i / at * at] = 1;", 8),
+    ],
+)
+def test_sizes_are_followed_through_casts(params, body, size):
+    (case,) = kernel(params, body, "typedef struct { int key; float parts[2]; } pair;").cases
+    assert sizes(case, n=10, at=8) == {"y": size}
+
+
+def test_bytes_that_are_never_cast_stay_bytes():
+    (case,) = kernel("global uchar *y, global void *unused", "if (i < n) y[i] += 1;").cases
+    assert case.buffers["y"].holds is None
+    assert case.buffers["unused"].holds.scalar is Scalar.U8
+
+
+def test_a_void_pointer_with_two_meanings_is_refused():
+    body = "if (i < n) ((global float *)y)[i] = ((global int *)y)[i];"
+    with pytest.raises(NeedsInputError, match="`y` is a `void \\*` that the kernel takes as `int` and as `float`"):
+        kernel("global void *y", body)
+
+
+def test_a_block_for_each_row_is_launched_once_for_each():
+    body = """int row = get_group_id(1) * m + get_group_id(0);
+        for (int c = get_local_id(0); c < n; c += get_local_size(0)) y[row * n + c] = c;"""
+    (case,) = kernel("global float *y, int m", body).cases
+    assert case.launch.threads({**case.scalars, "m": 7})[0] == 7 * case.launch.block_shape(case.scalars)[0]
