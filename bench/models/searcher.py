@@ -1,12 +1,14 @@
 """Runs in a process of its own, and optimises one problem after another as the command would."""
 
 import asyncio
-from contextlib import AsyncExitStack
+import os
+from contextlib import AsyncExitStack, redirect_stderr
 from functools import cache
 from pathlib import Path
 
 from bench.models.tasks import Record
 from modelblaster.engine.episode.results import Options
+from modelblaster.engine.errors import DEBUG
 from modelblaster.engine.model.client import ModelWorker, reusing_workers
 from modelblaster.engine.model.loop.optimize import optimize_model
 from modelblaster.engine.model.problem import Problem
@@ -42,7 +44,11 @@ def warm(device: Device, folder: Path) -> None:
 
 
 def search(record: Record, problem: Problem, device: Device, options: Options, out: Path) -> Record:
-    result = _runner()[0].run(optimize_model(problem, device, options, out))
+    """Its journal goes beside `out`."""
+    os.environ[DEBUG] = "1"
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with out.with_name(f"{out.name}.log").open("w") as journal, redirect_stderr(journal):
+        result = _runner()[0].run(optimize_model(problem, device, options, out))
     record.status, record.reason, record.verified = result.status.value, result.reason, result.verified
     record.speedup, record.elapsed, record.checks = result.speedup, round(result.seconds, 1), list(result.checks)
     left = (each for each in result.partitions if each.implementation is Implementation.FALLBACK)

@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 
 Shape: TypeAlias = tuple[int, ...]
 
+RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")  # the kinds of node that are a whole recurrent layer
+
 
 @dataclass(frozen=True)
 class Tensor:

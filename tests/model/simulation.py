@@ -88,7 +88,7 @@ class Simulation:
     async def __aexit__(self, *_):
         pass
 
-    async def export(self):
+    async def export(self, timeout=None):
         return self._graph, self._interface
 
     async def check(self, folder, thorough):

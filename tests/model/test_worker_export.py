@@ -11,6 +11,7 @@ from modelblaster.engine.model.graph import Role, Tensor
 from modelblaster.engine.model.problem import NotExportableError, Problem
 from modelblaster.engine.model.pytorch.exporting import export
 from modelblaster.engine.model.pytorch.subject import Subject
+from tests.model.interpreter import run_graph
 
 MODEL = """
 import collections, random, torch
@@ -121,3 +122,35 @@ def test_what_a_graph_would_get_wrong_is_refused(body, reason):
 def test_a_cache_that_the_caller_holds_is_refused(change):
     with pytest.raises(NotExportableError, match="a list or a dict that it is given"):
         exported(f"{change}\nreturn x + 1", "x, more", "{'k': [torch.rand(2, 4)]}")
+
+
+RECURRENT = """
+import torch
+from torch import nn
+class Model(nn.Module):
+    def __init__(s):
+        super().__init__()
+        s.lstm = nn.LSTM(3, 5, 2, batch_first=True, bidirectional=True, proj_size=2)
+        s.gru, s.rnn = nn.GRU(4, 6, bias=False), nn.RNN(6, 2, nonlinearity="relu", bidirectional=True)
+    def forward(s, x):
+        y, (h, c) = s.lstm(x)
+        z, last = s.rnn(s.gru(y)[0][0])
+        return y.transpose(0, 1).view(-1), h, c, z, last
+def get_inputs(): return [torch.rand(2, 7, 3)]
+"""
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_beside_a_library_recurrent_layers_stay_whole():
+    subject = Subject(Problem(Path("/nowhere/net.py"), RECURRENT), torch.device("cpu"))
+    subject.has_libraries = True
+    with torch.no_grad():
+        graph, _ = export(subject)
+        (x,) = subject.inputs(0).args
+        known, wanted = subject.model.state_dict() | {"x": x}, subject.model(x)
+        found = run_graph(graph, {each.name: known[each.path] for each in graph.sources})
+    layers = [each for each in graph.nodes if each.op.endswith(".input")]
+    assert [each.op for each in layers] == ["aten.lstm.input", "aten.gru.input", "aten.rnn_relu.input"]
+    assert not any(each.is_random for each in layers)
+    assert [graph.tensors[each.name].shape for each in graph.outputs] == [each.shape for each in wanted]
+    torch.testing.assert_close(found, wanted)

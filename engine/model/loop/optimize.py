@@ -50,6 +50,7 @@ from modelblaster.targets.remote.hosts import split_id
 from modelblaster.targets.roofline import roofline
 
 _LEAST_TO_SCHEDULE = 8.0  # seconds of budget; less than that goes on loading PyTorch and the first check
+_LEAST_TO_EXPORT = 30.0  # seconds
 _SLACK = 1.0  # seconds past the budget that are not worth a warning
 _ORIGINAL = "ModelNew runs the original's own code"
 
@@ -140,9 +141,10 @@ class _Run:
         self._announce("exporting the model")
         assistants = await stack.enter_async_context(Assistants())
         await assistants.warm((cores() - 1) * (options.budget >= _LEAST_TO_SCHEDULE or device.estimated))
+        patience = max(options.budget, _LEAST_TO_EXPORT)  # after which the original is the result in any case
         consulting = asyncio.create_task(self._memory.consult())
         try:
-            self._graph, interface = await worker.export()
+            self._graph, interface = await (worker.export(patience) if has_library(device) else worker.export())
         except NotExportableError as error:
             self._bench, self._refusal = Workbench(worker, error.interface, scratch, Budget(self._clock)), str(error)
             return

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from modelblaster.engine.ir.build import fresh_name
-from modelblaster.engine.model.graph import Graph, refs_in
+from modelblaster.engine.model.graph import RECURRENT, Graph, refs_in
 from modelblaster.engine.model.lowering.drafts import Draft, draft
 from modelblaster.engine.model.lowering.grouping import go_together, loops_of
 from modelblaster.engine.model.lowering.loops import Loops
@@ -16,7 +16,7 @@ from modelblaster.engine.model.lowering.values import Reader, Value
 from modelblaster.engine.model.program import Call, Kernel, Launch, Program, Step, Strategy
 from modelblaster.targets.language import Language
 
-_LIBRARY = re.compile(r"(add|badd)?b?mm|convolution|cum(sum|prod)|.*scaled_dot_product.*|lstm|gru|rnn_(tanh|relu)")
+_LIBRARY = re.compile("|".join(["(add|badd)?b?mm|convolution|cum(sum|prod)|.*scaled_dot_product.*", *RECURRENT]))
 _MOST_WORDS = 4  # operations in a kernel's name
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from modelblaster.engine.model.graph import Argument, Node, Ref, Shape, Symbol
+from modelblaster.engine.model.graph import RECURRENT, Argument, Node, Ref, Shape, Symbol
 from modelblaster.engine.model.program import Storage, View, dense_strides
 
 WIDTH = 120
@@ -15,7 +15,7 @@ WIDTH = 120
 # Under `torch`, these take the arguments of their schemas.
 _PUBLIC = {
     *(f"aten.{each}.default" for each in ("mm", "bmm", "addmm", "baddbmm", "mv", "dot", "cat", "topk", "cumsum")),
-    *(f"aten.{each}.input" for each in ("lstm", "gru", "rnn_tanh", "rnn_relu")),
+    *(f"aten.{each}.input" for each in RECURRENT),
 }
 _ALWAYS_CONTIGUOUS = {"mm", "bmm", "addmm", "mv", "dot", "rand", "randn"}
 # Their results are their operand's memory, or may be.

@@ -6,10 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from modelblaster.engine.model.graph import RECURRENT
+
 aten = torch.ops.aten
 
 # Whole, these are far faster in cuDNN and PyTorch's own kernels than their parts are.
-_LIBRARY_ONLY = ("scaled_dot_product_attention", "lstm", "gru", "rnn_tanh", "rnn_relu")
+_LIBRARY_ONLY = ("scaled_dot_product_attention", *RECURRENT)
 
 
 def decompositions(has_libraries: bool) -> dict[Any, Callable[..., Any]]:

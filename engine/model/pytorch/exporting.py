@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from modelblaster.engine.model.problem import Interface, NotExportableError
 from modelblaster.engine.model.pytorch import calling
 from modelblaster.engine.model.pytorch.calling import Call, leaves_of
 from modelblaster.engine.model.pytorch.carrying import carried
+from modelblaster.engine.model.pytorch.recurrent import KeptWhole
 from modelblaster.engine.model.pytorch.subject import Subject, attributes_of, one_line, run, state_of, unchanged
 from modelblaster.engine.model.pytorch.translate import INSIDE, tensor_of, translate
 from modelblaster.engine.model.pytorch.watching import Watch
@@ -94,15 +95,15 @@ def _attaching(interface: Interface) -> Iterator[None]:
 class _Flat(nn.Module):
     """Takes and returns only leaves, so that the user's containers need not be known to torch.export."""
 
-    def __init__(self, model: nn.Module, call: Call) -> None:
+    def __init__(self, model: nn.Module, call: Call, *, has_libraries: bool) -> None:
         super().__init__()
         self.add_module(INSIDE, model)
-        self._call = call.holding
+        self._call, self._has_libraries = call.holding, has_libraries
 
     def forward(self, *tensors: torch.Tensor) -> tuple[Any, ...]:
         call, model = self._call(tensors), getattr(self, INSIDE)
         held = [(each._buffers, name, old) for each in model.modules() for name, old in each._buffers.items()]
-        with _Traceable():
+        with KeptWhole() if self._has_libraries else nullcontext(), _Traceable():
             leaves = tuple(leaves_of(model(*call.args, **call.kwargs)).values())
         # torch.export overlooks an assignment to a submodule's buffer, but not a copy into it.
         assigned = [(table, name, old) for table, name, old in held if old is not None and table.get(name) is not old]
@@ -137,8 +138,9 @@ def _graph(subject: Subject, call: Call, paths: list[str]) -> Graph:
     try:
         # With cuDNN, a recurrent layer asks for the addresses of weights that have none while it is traced.
         with _attributes_as_buffers(subject.model) as attributes, torch.backends.cudnn.flags(enabled=False):
-            exported = torch.export.export(_Flat(subject.model, call), tuple(call.tensors), strict=False)
-            return translate(exported, paths, attributes, has_libraries=subject.device.type == "cuda")
+            flat = _Flat(subject.model, call, has_libraries=subject.has_libraries)
+            exported = torch.export.export(flat, tuple(call.tensors), strict=False)
+            return translate(exported, paths, attributes, has_libraries=subject.has_libraries)
     except NotExportableError:
         raise
     except Exception as error:

@@ -25,6 +25,7 @@ MODULE = "modelblaster_subject"
 class Subject:
     def __init__(self, problem: Problem, device: torch.device, seed: int = 0) -> None:
         self.problem, self.device, self.seed = problem, device, seed
+        self.has_libraries = device.type == "cuda"  # that a generated kernel has to beat
         self.module = sys.modules[MODULE] = ModuleType(MODULE)
         self._file = self.module.__file__ = str(problem.path)
         linecache.cache[self._file] = (len(problem.text), None, problem.text.splitlines(keepends=True), self._file)

@@ -10,6 +10,7 @@ from torch.export.graph_signature import InputKind, InputSpec, OutputKind
 from modelblaster.engine.model.graph import Argument, Graph, Node, Ref, Role, Source, Symbol, Tensor
 from modelblaster.engine.model.problem import NotExportableError
 from modelblaster.engine.model.pytorch.decompositions import decompositions
+from modelblaster.engine.model.pytorch.recurrent import aten_name
 
 _ROLES = {InputKind.PARAMETER: Role.PARAMETER, InputKind.BUFFER: Role.BUFFER}
 _LARGEST_LITERAL = 1 << 18
@@ -75,7 +76,7 @@ def _node(node: torch.fx.Node, origins: dict[str, Any]) -> Node:
     group = next((each.name for each in node.meta.get("from_node", ())), node.name)
     origin = origins.get(group, op)
     return Node(
-        str(op),
+        aten_name(op),
         args,
         _results(node),
         origin=getattr(origin, "__name__", "").partition(".")[0].strip("_"),
