@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 from modelblaster.engine.model.graph import RECURRENT
 
 _NAMESPACE = "modelblaster"
-_LIBRARY = torch.library.Library(_NAMESPACE, "FRAGMENT")  # type: ignore[no-untyped-call]
+_LIBRARY: Any = torch.library.Library(_NAMESPACE, "FRAGMENT")  # type: ignore[no-untyped-call]
 
 
 class KeptWhole(TorchFunctionMode):
