@@ -10,7 +10,8 @@ from modelblaster.engine.ir.expressions import Span
 from modelblaster.engine.ir.statements import Empty, Stmt
 from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.ir.walk import find
-from modelblaster.engine.rewrite.splice import code_only, insertion, line_end, line_start
+from modelblaster.engine.rewrite.splice import insertion, line_end, line_start
+from modelblaster.engine.syntax.conditionals import code_only
 
 BAD_SUPPRESSION = "bad-suppression"
 

@@ -12,8 +12,9 @@ from modelblaster.engine.ir.unit import ImageView
 from modelblaster.engine.ir.walk import names_in
 from modelblaster.engine.rewrite.host_text import dim3_text, host_text
 from modelblaster.engine.rewrite.images import annotation, host_calls
-from modelblaster.engine.rewrite.splice import code_only, declaration_start, insertion, line_end, patched, realigned
+from modelblaster.engine.rewrite.splice import declaration_start, insertion, line_end, patched, realigned
 from modelblaster.engine.rewrite.technique import Patch
+from modelblaster.engine.syntax.conditionals import code_only
 from modelblaster.engine.workload.annotations import parts_of
 from modelblaster.engine.workload.case import Subject
 from modelblaster.engine.workload.lines import lines_of

@@ -5,8 +5,8 @@ A variant is verified in one build. The host may pass another `-DRADIUS`, and th
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import replace
 from typing import NamedTuple
 
 from modelblaster.engine.ir.effects import declared
@@ -15,15 +15,12 @@ from modelblaster.engine.ir.expressions import Alias, Call
 from modelblaster.engine.ir.statements import Body
 from modelblaster.engine.ir.unit import Function, Kernel, Unit
 from modelblaster.engine.ir.walk import aliases_in, find
-from modelblaster.engine.rewrite.splice import code_only
+from modelblaster.engine.syntax.conditionals import COMPILERS_OWN, code_only, defined_in, groups_in
 from modelblaster.engine.syntax.tokens import WORD
 from modelblaster.engine.workload.case import Subject
 from modelblaster.engine.workload.flags import defines_of
 
-_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(if(?:n?def)?|elif(?:n?def)?|endif)\b((?:\\\n|.)*)", re.MULTILINE)
-_DEFINITION = re.compile(r"#[ \t]*define[ \t]+(\w+)|\btypedef\b[^;{]*\b(\w+)\s*;|\b(\w+)\s*\([^(){};]*\)\s*\{")
 _INTEGER = re.compile(r"\(?-?(0[xX][\da-fA-F]+|\d+)[uUlL]*\)?")
-_COMPILERS_OWN = re.compile(r"defined$|_|cl_|CL_|FP_FAST")  # the reader only guesses at these
 
 
 class Test(NamedTuple):
@@ -70,18 +67,18 @@ def switches_of(unit: Unit, kernel: Kernel, guarded: Collection[str] = ()) -> li
     """
     used = _words_of(unit, kernel)
     texts = [code_only(text) for text in (unit.text, *(text for _, text in unit.headers))]
-    counts = Counter(name for text in texts for name in _defined(text))
+    counts = Counter(name for text in texts for name in defined_in(text))
     helpers = [each.span for each in unit.functions.values() if each.name in used]
     tested: dict[str, None] = {}
     for at, text in enumerate(texts):
-        for group in _groups(text):
-            names = set(_defined(text[group.start : group.end]))
+        for group in groups_in(text):
+            names = set(defined_in(text[group.start : group.end]))
             chooses = any(counts[name] > 1 and not value_test(unit, name) for name in names & used)
             is_inside = not at and any(start < group.start < end for start, end in helpers)
             is_round = not at and group.start < kernel.span.start < group.end
             if (is_inside or (chooses and not is_round)) and names.isdisjoint(guarded):
                 tested |= dict.fromkeys(each for each in group.tested if each not in names)
-    return [test for name in tested if not _COMPILERS_OWN.match(name) for test in _as_now(unit, name)]
+    return [test for name in tested if not COMPILERS_OWN.match(name) for test in _as_now(unit, name)]
 
 
 def given_by_flags(subject: Subject) -> list[str]:
@@ -91,32 +88,6 @@ def given_by_flags(subject: Subject) -> list[str]:
     untested = _words_of(unit, kernel) - tested
     given = defines_of(subject.build_flags).items()
     return [f"`{name}` is `{value}`, as it is built now" for name, value in given if name in untested]
-
-
-@dataclass
-class _Group:
-    """From an `#if` to its `#endif`."""
-
-    start: int
-    tested: list[str]
-    end: int = 0
-
-
-def _groups(code: str) -> Iterator[_Group]:
-    nested: list[_Group] = []
-    for directive in _DIRECTIVE.finditer(code):
-        words = re.findall(r"\b[A-Za-z_]\w*", directive[2])
-        if directive[1].startswith("if"):
-            nested.append(_Group(directive.start(), words))
-        elif nested and directive[1] == "endif":
-            yield replace(nested.pop(), end=directive.end())
-        elif nested:
-            nested[-1].tested += words
-
-
-def _defined(code: str) -> list[str]:
-    names = ("".join(each) for each in _DEFINITION.findall(code))
-    return [name for name in names if name not in ("if", "for", "while", "switch", "defined")]
 
 
 def _words_of(unit: Unit, kernel: Kernel) -> set[str]:

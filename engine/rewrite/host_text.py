@@ -9,7 +9,7 @@ from modelblaster.engine.ir.printer import show
 from modelblaster.engine.ir.types import INT
 from modelblaster.engine.ir.unit import Kernel, LaunchSite, Unit
 from modelblaster.engine.ir.walk import find, names_in, transform
-from modelblaster.engine.rewrite.splice import code_only
+from modelblaster.engine.syntax.conditionals import code_only
 
 _HARMLESS_CALLS = re.compile(
     r"(?:\.|->)(?:size|length|numel|dim|stride|rows|cols|width|height)\s*\(|\b(?:sizeof|min|max|int|unsigned|size_t)\s*\("

@@ -8,8 +8,9 @@ from itertools import groupby
 from modelblaster.engine.ir.expressions import Span
 from modelblaster.engine.ir.unit import HostVariable, LaunchSite
 from modelblaster.engine.rewrite.host_text import significant
-from modelblaster.engine.rewrite.splice import code_only, line_end, line_start, removal
+from modelblaster.engine.rewrite.splice import line_end, line_start, removal
 from modelblaster.engine.rewrite.technique import Patch
+from modelblaster.engine.syntax.conditionals import code_only
 
 _HEAD = re.compile(r"((?:[\w:]+\s+)+)(?=\w+\s*[=({,;])")
 

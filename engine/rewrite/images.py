@@ -7,8 +7,9 @@ from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.ir.style import Style
 from modelblaster.engine.ir.types import Type
 from modelblaster.engine.ir.unit import ImageView, Kernel, Unit
-from modelblaster.engine.rewrite.splice import code_only, insertion, line_start
+from modelblaster.engine.rewrite.splice import insertion, line_start
 from modelblaster.engine.rewrite.technique import Patch
+from modelblaster.engine.syntax.conditionals import code_only
 from modelblaster.targets.opencl.spellings import CHANNEL_ORDERS, CHANNEL_TYPES
 
 

@@ -6,7 +6,8 @@ from collections import Counter
 from modelblaster.engine.ir.expressions import Span
 from modelblaster.engine.ir.unit import Unit
 from modelblaster.engine.rewrite.host_text import may_have_effects
-from modelblaster.engine.rewrite.splice import code_only, patched, removal
+from modelblaster.engine.rewrite.splice import patched, removal
+from modelblaster.engine.syntax.conditionals import code_only
 from modelblaster.engine.workload.lines import lines_in
 from modelblaster.targets.language import Language
 

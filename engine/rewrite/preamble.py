@@ -10,7 +10,6 @@ from modelblaster.engine.ir.printer import dialect_of, show
 from modelblaster.engine.ir.style import Style
 from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.rewrite.splice import (
-    code_only,
     declaration_start,
     insertion,
     line_end,
@@ -19,6 +18,7 @@ from modelblaster.engine.rewrite.splice import (
     squeezed,
 )
 from modelblaster.engine.rewrite.technique import Patch, Rewrite
+from modelblaster.engine.syntax.conditionals import code_only
 from modelblaster.targets.language import Language
 
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(include|if|endif).*\n|[{]", re.MULTILINE)

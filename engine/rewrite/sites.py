@@ -13,8 +13,9 @@ from modelblaster.engine.ir.unit import LaunchSite
 from modelblaster.engine.ir.walk import names_in
 from modelblaster.engine.rewrite.host_text import arguments_at, dim3_text, host_text, may_have_effects
 from modelblaster.engine.rewrite.host_variables import Variable, revised, variables_of, words_in
-from modelblaster.engine.rewrite.splice import code_only, insertion
+from modelblaster.engine.rewrite.splice import insertion
 from modelblaster.engine.rewrite.technique import Patch
+from modelblaster.engine.syntax.conditionals import code_only
 from modelblaster.engine.workload.annotations import parts_of
 from modelblaster.engine.workload.case import Origin, Subject
 from modelblaster.engine.workload.spelling import as_ceiling, grid_of, plain

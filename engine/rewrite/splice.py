@@ -7,8 +7,7 @@ from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.ir.expressions import Span
 from modelblaster.engine.ir.unit import Kernel
 from modelblaster.engine.rewrite.technique import Patch
-
-_NOT_CODE = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])*'""", re.DOTALL)
+from modelblaster.engine.syntax.conditionals import NOT_CODE
 
 
 def patched(text: str, patches: Iterable[Patch]) -> str:
@@ -36,14 +35,9 @@ def removal(text: str, statement: Span) -> Patch:
     return Patch(Span(start, min(end + 1 + is_paragraph, len(text))), "")
 
 
-def code_only(text: str) -> str:
-    """With comments and strings blanked, offset for offset."""
-    return _NOT_CODE.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), text)
-
-
 def squeezed(text: str) -> str:
     """Without comments and white space, so the same however it is laid out."""
-    return "".join(_NOT_CODE.sub(lambda match: "" if match[0][0] == "/" else match[0], text).split())
+    return "".join(NOT_CODE.sub(lambda match: "" if match[0][0] == "/" else match[0], text).split())
 
 
 def line_start(text: str, at: int) -> int:

@@ -15,8 +15,8 @@ from modelblaster.engine.ir.walk import find
 from modelblaster.engine.llm.errors import ForbiddenError
 from modelblaster.engine.llm.splicing import splice
 from modelblaster.engine.rewrite.design import Step, realise
-from modelblaster.engine.rewrite.splice import code_only
 from modelblaster.engine.rewrite.technique import Context
+from modelblaster.engine.syntax.conditionals import code_only
 from modelblaster.engine.workload.case import Subject
 from modelblaster.engine.workload.lines import lines_of
 from modelblaster.engine.workload.subject import make_candidate, make_subject, read_beside

@@ -12,8 +12,9 @@ from modelblaster.engine.ir.style import Style
 from modelblaster.engine.ir.types import Type
 from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.ir.walk import children, find
-from modelblaster.engine.rewrite.splice import code_only, line_start, patched
+from modelblaster.engine.rewrite.splice import line_start, patched
 from modelblaster.engine.rewrite.technique import Patch
+from modelblaster.engine.syntax.conditionals import code_only
 from modelblaster.engine.workload.case import Subject
 from modelblaster.targets.language import Language
 

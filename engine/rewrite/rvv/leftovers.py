@@ -4,7 +4,8 @@ import re
 
 from modelblaster.engine.ir.expressions import Span
 from modelblaster.engine.ir.unit import Kernel, Unit
-from modelblaster.engine.rewrite.splice import code_only, patched, removal
+from modelblaster.engine.rewrite.splice import patched, removal
+from modelblaster.engine.syntax.conditionals import code_only
 
 _SOURCES = (".c", ".cc", ".cpp", ".cxx")
 _REMARKS = re.compile(r"(?:^[ \t]*//.*\n)*\Z", re.MULTILINE)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.ir.expressions import Span
-from modelblaster.engine.rewrite.splice import code_only, insertion, realigned
+from modelblaster.engine.rewrite.splice import insertion, realigned
 from modelblaster.engine.rewrite.technique import Context, Params, Patch, Rewrite, Stage, Technique
+from modelblaster.engine.syntax.conditionals import code_only
 from modelblaster.engine.workload.case import Subject
 from modelblaster.engine.workload.variants import original_of
 from modelblaster.targets.device import DeviceKind

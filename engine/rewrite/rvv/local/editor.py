@@ -16,8 +16,9 @@ from modelblaster.engine.ir.style import Style
 from modelblaster.engine.ir.types import SIZE, Type
 from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.ir.walk import find, rebuild, transform, walk
-from modelblaster.engine.rewrite.splice import code_only, insertion, line_end, line_start, patched, removal
+from modelblaster.engine.rewrite.splice import insertion, line_end, line_start, patched, removal
 from modelblaster.engine.rewrite.technique import Patch
+from modelblaster.engine.syntax.conditionals import code_only
 from modelblaster.engine.syntax.tokens import WORD
 from modelblaster.engine.vector.faults.flow import Flow, Place, Site
 from modelblaster.engine.vector.faults.swap import Swap

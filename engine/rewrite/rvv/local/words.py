@@ -9,7 +9,7 @@ from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.ir.expressions import Span
 from modelblaster.engine.ir.scalable import LMULS, lmul_text
 from modelblaster.engine.ir.unit import Kernel, Unit
-from modelblaster.engine.rewrite.splice import code_only
+from modelblaster.engine.syntax.conditionals import code_only
 from modelblaster.engine.syntax.tokens import WORD
 from modelblaster.engine.vector.intrinsics import PREFIX
 from modelblaster.engine.vector.mnemonics import mnemonic
