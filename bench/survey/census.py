@@ -20,6 +20,7 @@ _CUDA = re.compile(rf"\b__global__\b[^(){{}};]*?\b{_NAME}")
 _CL = re.compile(rf"\b(?:__kernel|kernel)\b[^(){{}};]*?\bvoid\s+{_NAME}")
 _FUNCTION = re.compile(rf"^\w[^(){{}};=]*?\b{_NAME}", re.MULTILINE)
 _INTRINSIC = re.compile(r"\b__riscv_v|vsetvl", re.IGNORECASE)
+_VECTOR = re.compile(r"\bv(?:b?float|u?int|bool)\d\w*_t\b")  # what takes or returns one is a helper
 
 
 def source_files(root: Path) -> Iterator[Path]:
@@ -42,21 +43,23 @@ def kernels_in(path: Path) -> list[str]:
         return []
     code = _without_attributes(_DIRECTIVE.sub("", _NOT_CODE.sub(" ", _RAW_FENCE.sub("", text))))
     if is_opencl or "__global__" in code:
-        found = [name for name, _ in _definitions(_CL if is_opencl else _CUDA, code)]
+        found = [name for name, _, _ in _definitions(_CL if is_opencl else _CUDA, code)]
     else:
         functions = list(_definitions(_FUNCTION, code))
-        called = {name for name, _ in functions if any(re.search(rf"\b{name}\b", body) for _, body in functions)}
-        found = [name for name, body in functions if _INTRINSIC.search(body) and name not in called]
+        called = {name for name, _, _ in functions if any(re.search(rf"\b{name}\b", body) for *_, body in functions)}
+        on_buffers = [each for each in functions if re.search(r"[*\[]", each[1]) and not _VECTOR.search(each[1])]
+        found = [name for name, _, body in on_buffers if _INTRINSIC.search(body) and name not in called]
     return list(dict.fromkeys(found))
 
 
-def _definitions(pattern: re.Pattern[str], code: str) -> Iterator[tuple[str, str]]:
+def _definitions(pattern: re.Pattern[str], code: str) -> Iterator[tuple[str, str, str]]:
+    """Each one's name, signature and body."""
     at = 0
     while match := pattern.search(code, at):
         at = _after_brackets(code, match.end() - 1)
         if opening := re.compile(r"\s*\{").match(code, at):
             start, at = at, _after_brackets(code, opening.end() - 1)
-            yield match[1], code[start:at]
+            yield match[1], code[match.start() : start], code[start:at]
             at = at if pattern is _FUNCTION else start  # the branches of an #if may leave braces unbalanced
 
 

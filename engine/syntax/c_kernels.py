@@ -6,11 +6,13 @@ from collections.abc import Collection, Iterable, Sequence
 from modelblaster.engine.ir.types import Type
 from modelblaster.engine.syntax.builtin_types import builtin_types
 from modelblaster.engine.syntax.code import Code
+from modelblaster.engine.syntax.conditionals import code_only
 from modelblaster.engine.syntax.functions import read_signature
 from modelblaster.engine.syntax.items import Item, Shape
 from modelblaster.engine.syntax.keywords import words
 from modelblaster.engine.syntax.layout import header_above
 from modelblaster.engine.syntax.scope import File
+from modelblaster.engine.syntax.tokens import WORD
 from modelblaster.engine.vector.intrinsics import PREFIX, parse
 from modelblaster.targets.language import Language
 
@@ -55,13 +57,18 @@ class Functions:
         own = [item for item in self.items if code.is_own(item.first) and code.is_own(item.last)]
         stated = {item for item in own if item.names[0] in wanted or _is_annotated(code, item)}
         working = {item for item in own if item.names != ("main",) and self._works_on_buffers(item)}
-        helpers = {item for item in self.called_by(working | stated) if item.head & {"static", "inline"}}
+        callers = (item for item in working | stated if not self._dispatches(item))
+        helpers = {item for item in self.called_by(callers) if item.head & {"static", "inline"}}
         return [item for item in own if item in stated or item in working - helpers]
 
     def helpers_of(self, kernels: Sequence[Item]) -> list[Item]:
         """In the order of the text. One of several with a name is left out, for calls are matched by name."""
         called, names = self.called_by(kernels), Counter(item.names for item in self.items)
         return [item for item in self.items if item in called and names[item.names] == 1 and not item.is_template]
+
+    def _dispatches(self, item: Item) -> bool:
+        """Whether it only picks a version, as by VLEN. Nothing is written out in a `switch`, so each stands alone."""
+        return "switch" in self._words[item] and self._words[item].isdisjoint(("for", "while"))
 
     def _works_on_buffers(self, item: Item) -> bool:
         own = self._words[item]
@@ -75,7 +82,12 @@ class Functions:
         if signature is None or signature.returns.type.lmul or any(each.type.lmul for each in signature.params):
             return False
         types = [each.type for each in signature.params]
-        return any(of.depth for of in types) and (is_vector or all(map(_is_number, types)))
+        return any(of.depth for of in types) and (is_vector or all(map(_is_number, types)) or self._names_vectors(item))
+
+    def _names_vectors(self, item: Item) -> bool:
+        """In any branch, such as one for an extension that we do not build with."""
+        code = self.file.code
+        return any(map(is_vector_word, WORD.findall(code_only(code.text[slice(*code.span(item.body, item.last))]))))
 
 
 def _is_number(of: Type) -> bool:

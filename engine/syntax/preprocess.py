@@ -17,6 +17,7 @@ from modelblaster.engine.ir.unit import Launcher
 from modelblaster.engine.limits import MAX_NESTING, MAX_TREE_DEPTH
 from modelblaster.engine.syntax.code import Code, Directive, Header, Skipped
 from modelblaster.engine.syntax.headers import Headers
+from modelblaster.engine.syntax.inclusions import Inclusions, Runs
 from modelblaster.engine.syntax.keywords import KERNEL
 from modelblaster.engine.syntax.macros import Expander, Macro, Piece, parse_definition
 from modelblaster.engine.syntax.numbers import read_number
@@ -26,6 +27,8 @@ from modelblaster.engine.syntax.tree import parse_text, part
 from modelblaster.targets.cuda import torch
 from modelblaster.targets.language import Language
 
+# With those that the build's `-march` implies, or the branch that is read would not be the one that is compiled.
+_RISCV_EXTENSIONS = "v v_intrinsic zfh zfhmin zvfh zvfhmin zve32x zve32f zve64x zve64f zve64d zvl32b zvl64b zvl128b"
 _PREDEFINED = {
     Language.CUDA: {
         **{"__CUDACC__": "1", "__NVCC__": "1", "__linux__": "1", "__CUDA_ARCH__": "900", "__cplusplus": "201703L"},
@@ -43,7 +46,8 @@ _PREDEFINED = {
     },
     Language.RVV: {
         **{"__riscv": "1", "__riscv_xlen": "64", "__riscv_flen": "64", "__riscv_vector": "1", "__clang__": "1"},
-        **dict.fromkeys(("__riscv_v", "__riscv_v_intrinsic", "__riscv_zvfh", "__riscv_zfh"), "1000000"),
+        **{f"__riscv_{name}": "1000000" for name in _RISCV_EXTENSIONS.split()},
+        **dict.fromkeys(("__linux__", "__gnu_linux__", "__unix__", "__LP64__", "__riscv_float_abi_double"), "1"),
         **{"__riscv_v_min_vlen": "128", "__riscv_v_elen": "64", "__riscv_v_elen_fp": "64", "__GNUC__": "4"},
     },
 }
@@ -96,7 +100,7 @@ def preprocess(
     ]
     for name in [*forced, *([str(lead.path)] if lead else [])]:
         reader.force(name)
-    reader.read(tokens)
+    reader.read(reader.split(tokens))
     code.comments.sort()
     code.macros = reader.expander.macros
     code.directives.sort(key=lambda directive: directive.span)
@@ -137,6 +141,7 @@ class _Preprocessor:
         self._linkages = 0  # open blocks of `extern "C"`
         self.expander = Expander()
         self.branches: list[_Branch] = []
+        self._inclusions = Inclusions()
         self._is_forcing = False
         self._cut: int | None = None  # where the header that is being read goes on to the file itself
 
@@ -149,9 +154,12 @@ class _Preprocessor:
         """Whether the innermost conditional is what makes the code inactive."""
         return not self.active and all(each.active for each in self.branches[:-1])
 
-    def read(self, tokens: Sequence[Token]) -> None:
+    def split(self, tokens: Sequence[Token]) -> Runs:
         self.code.comments += [Span(token.start, token.end) for token in tokens if is_comment(token.text)]
-        for run in filter(None, _runs(tokens)):
+        return list(filter(None, _runs(tokens)))
+
+    def read(self, runs: Runs) -> None:
+        for run in runs:
             if self._cut is not None:
                 return
             if run[0].text == "#":
@@ -230,21 +238,30 @@ class _Preprocessor:
         if not self.headers or not (found := self.headers.read(name, includer)):
             return False
         path, text = found
-        start, place = len(code.text) + 1, len(code.headers)
-        if text:
-            code.text += f"\n{unquoted(text) if code.language is Language.OPENCL else text}"
-        code.headers.append(Header(known or name, Span(start, start + len(text)), directive, path))
+        (span, runs), place = self._contents(path, text), len(code.headers)
+        code.headers.append(Header(known or name, span, directive, path))
         outer, self.branches, linkages = self.branches, [], self._linkages
         self.including.append((path, directive))
-        self.read(tokenize(code.text, start))
+        self.read(runs)
         self.including.pop()
         if self._cut is not None:
             tail = "\n}" * (self._linkages - linkages) + "\n#endif" * len(self.branches) + "\n"
             self._linkages = linkages
-            code.headers[place] = code.headers[place]._replace(span=Span(start, self._cut), tail=tail)
+            code.headers[place] = code.headers[place]._replace(span=Span(span.start, self._cut), tail=tail)
             self._cut = written.end if self.including else None
         self.branches = outer
         return True
+
+    def _contents(self, path: Path, text: str) -> tuple[Span, Runs]:
+        """`text` is empty for a header that has been read."""
+        code, start = self.code, len(self.code.text) + 1
+        if not text:
+            is_open = any(path == each for each, _ in self.including)
+            return (not is_open and self._inclusions.again(path, self.expander.macros)) or (Span(start, start), ())
+        code.text += f"\n{unquoted(text) if code.language is Language.OPENCL else text}"
+        found = Span(start, start + len(text)), self.split(tokenize(code.text, start))
+        self._inclusions.note(path, *found)
+        return found
 
     def _conditional(self, name: str, rest: list[Token]) -> None:
         if name in ("if", "ifdef", "ifndef"):

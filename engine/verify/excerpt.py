@@ -2,13 +2,14 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from modelblaster.engine.ir.expressions import Span
-from modelblaster.engine.syntax.code import Code
+from modelblaster.engine.syntax.code import Code, Skipped
 from modelblaster.engine.syntax.items import Item, Shape, split_items
 from modelblaster.engine.syntax.preprocess import preprocess
 from modelblaster.engine.syntax.tokens import WORD
@@ -25,17 +26,26 @@ class Excerpt(NamedTuple):
     all_variables: frozenset[str]  # needed or not
 
 
+class _Dormant(NamedTuple):
+    name: str
+    span: Span
+
+
 @lru_cache(maxsize=64)
 def excerpt(text: str, name: str, path: Path | None, flags: tuple[str, ...]) -> Excerpt:
-    """Directives stay, as they may open a conditional or define a macro."""
+    """Directives stay, as they may open a conditional or define a macro. A pragma goes with its function."""
     code = preprocess(text, Language.RVV, path, defines_of(flags), flags)
     items = list(split_items(code))
-    needed = _needed(code, items, name)
+    dormant = list(_dormant(code, items))
+    needed, named = _needed(code, items, dormant, name)
     characters = list(text)
-    for start, end in (_span(code, item) for item in items if item not in needed and code.is_own(item.first)):
+    unused = [_span(code, item) for item in items if item not in needed and code.is_own(item.first)]
+    unused += (each.span for each in dormant if each.name not in named)
+    for start, end in unused:
         characters[start:end] = re.sub(r"[^\n]", " ", text[start:end])
+    directives = (each.span for each in code.directives if each.name != "pragma" or not _is_in(each.span.start, unused))
     # One use of a macro may declare several things.
-    for start, end in (*(_span(code, item) for item in needed), *(each.span for each in code.directives)):
+    for start, end in (*(_span(code, item) for item in needed), *directives):
         characters[start:end] = text[start:end]
     variables = (each for item in items if item in needed for each in _variables(code, item))
     every = frozenset(each for item in items for each in _variables(code, item))
@@ -50,20 +60,65 @@ def _variables(code: Code, item: Item) -> list[str]:
     return [name for name in item.names if name not in tags]
 
 
-def _needed(code: Code, items: list[Item], name: str) -> set[Item]:
+def _dormant(code: Code, items: list[Item]) -> Iterator[_Dormant]:
+    """The file's whole functions in branches that are not taken."""
+    for branch in code.skipped:
+        if branch.tokens and _is_own(code, branch) and not _is_inside(branch, items):
+            own = branch.as_code(code)
+            found = list(split_items(own))
+            if all(item.shape is not Shape.BROKEN for item in found):
+                functions = (item for item in found if item.shape is Shape.FUNCTION and _is_plain(own, item))
+                yield from (_Dormant(item.names[0], _span(own, item)) for item in functions)
+
+
+def _is_plain(code: Code, item: Item) -> bool:
+    """Whether it is called by the name that is written, which no macro makes."""
+    head = code.words[item.first : item.body]
+    return _USED_UNNAMED.isdisjoint(head) and head.count("(") == 1 and not item.names[0].isupper()
+
+
+def _needed(code: Code, items: list[Item], dormant: list[_Dormant], name: str) -> tuple[set[Item], set[str]]:
+    """Also gives every word that those use."""
     providers: defaultdict[str, list[Item]] = defaultdict(list)
     for item in (item for item in items if item.shape is not Shape.BROKEN):
         is_unnamed = not item.names or not _USED_UNNAMED.isdisjoint(code.words[item.first : item.body or item.last])
         for declared in ("",) if is_unnamed else item.names:
             providers[declared].append(item)
-    # The compiler knows macros that we do not, so it may take a branch that we left out.
-    pending, needed = ["", name, *code.inactive_words - {"main"}], set[Item]()
+    pending, needed, named = ["", name, *_left_standing(code, items, dormant)], set[Item](), set[str]()
     while pending:
-        for item in providers.pop(pending.pop(), ()):
+        if (word := pending.pop()) in named:
+            continue
+        named.add(word)
+        pending += (used for each in dormant if each.name == word for used in WORD.findall(code.text, *each.span))
+        pending += code.macros[word].body if word in code.macros else ()
+        for item in providers.get(word, ()):
             needed.add(item)
             pending += code.words[item.first : item.last + 1]
             pending += WORD.findall(code.text, *_span(code, item)) if code.directives_in(_span(code, item)) else ()
-    return needed
+    return needed, named
+
+
+def _left_standing(code: Code, items: list[Item], dormant: list[_Dormant]) -> set[str]:
+    """The words of branches that we left out and do not blank. The compiler knows macros that we do not."""
+    functions = [item for item in items if item.shape is Shape.FUNCTION and code.is_own(item.first)]
+    spans, names = [each.span for each in dormant], {item.names[0] for item in functions}
+    words = set[str]()
+    for branch in (each for each in code.skipped if each.tokens and not _is_inside(each, functions)):
+        found = {each.text for each in branch.tokens if not _is_in(each.start, spans)}
+        words |= found if _is_own(code, branch) else found - names  # a header only declares the file's functions
+    return words - {"main"}
+
+
+def _is_inside(branch: Skipped, items: list[Item]) -> bool:
+    return any(item.first < branch.after <= item.last for item in items)
+
+
+def _is_own(code: Code, branch: Skipped) -> bool:
+    return not code.headers or branch.tokens[0].start < code.headers[0].span.start
+
+
+def _is_in(offset: int, spans: list[Span]) -> bool:
+    return any(start <= offset < end for start, end in spans)
 
 
 def _span(code: Code, item: Item) -> Span:

@@ -23,6 +23,8 @@ from modelblaster.targets.rvv.truncation import for_emulator
 _MOST_ATTEMPTS = 24
 _FOR_HARDWARE = "for hardware"  # among the symbols: where in the binary a second program starts
 _DIAGNOSTICS = ("-w", "-ferror-limit=0", "-fmacro-backtrace-limit=0", "-fno-caret-diagnostics")
+# A project's assertions end in a function of another file, for which the C library's will do.
+_STOPPING = re.compile(r"undefined symbol: (\w*(?:abort|panic|fatal|assert_fail)\w*)$", re.MULTILINE)
 _VECTOR_SPILL = re.compile(r"^\s*vs(\d)r\.v\b.*Spill", re.MULTILINE)
 
 
@@ -54,7 +56,10 @@ class Clang:
         (folder / "splitting.s").write_text(splitting_copy(assembly))
         (folder / "harness.o").write_bytes(self._harness)
         linking = ("-static", f"--ld-path={self._llvm.linker}", "-Wl,--gc-sections,--threads=1")
-        if log := self._errors([*linking, "kernel.s", "splitting.s", "harness.o", "-lm", "-o", "program"], folder):
+        options = [*linking, "kernel.s", "splitting.s", "harness.o", "-lm", "-o", "program"]
+        if stopping := _STOPPING.findall(log := self._errors(options, folder)):
+            log = self._errors([*options, *(f"-Wl,--defsym={name}=abort" for name in stopping)], folder)
+        if log:
             raise _link_error(log)
         return (folder / "program").read_bytes()
 

@@ -23,6 +23,8 @@ _GIVES_MASK = re.compile(r"vm[sf](eq|ne|[lg][te]u?|[bio]f)")
 
 def definitions(name: str) -> list[str]:
     """Macros that may stand for the name, the likeliest first. Some files keep today's arguments under old names."""
+    if (bare := name.removeprefix("__riscv_")) != name:  # version 0.11 had the prefix, and no tuples yet
+        return [f"#define {name}{form}\n" for form in _old_forms(bare.partition("_")[0], bare)]
     old_operation, *rest = name.split("_")
     operation = _RENAMED.get(old_operation, old_operation)
     current = "_".join([operation, *rest])

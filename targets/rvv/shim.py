@@ -4,7 +4,10 @@ import re
 
 from modelblaster.targets.rvv.old_names import definitions
 
-_UNDECLARED = re.compile(r"error: (?:call to undeclared function|use of undeclared identifier) '(v[a-z][a-z0-9_]+)'")
+_UNDECLARED = re.compile(
+    r"error: (?:call to undeclared function|use of undeclared identifier) "
+    r"'(v[a-z][a-z0-9_]+|__riscv_v[ls]s?seg\de\d+_v_[fiu]\d+mf?\d)'"
+)
 _NO_TYPE = re.compile(r"error: (?:unknown type name|use of undeclared identifier) '(float(?:16|32|64)_t)'")
 _NO_HEADER = re.compile(r"fatal error: '([\w+./-]+)' file not found")
 _ERROR = re.compile(r"^\S+: error: ", re.MULTILINE)
