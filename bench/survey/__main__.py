@@ -74,7 +74,8 @@ async def _survey_file(surveyor: Surveyor, job: Job, journal: Journal, only: re.
     with attempt(*job.records):
         file = open_input(job.path, lenient=True)
         unit = read_kernels(file, with_sites=surveyor.until != "found")
-        kernels = {kernel.name: kernel for kernel in reversed(unit.kernels)}
+        for kernel in reversed(unit.kernels):  # the census knows one by the macro that names it
+            kernels[next((each for each in unit.names_of(kernel) if each in job.known), kernel.name)] = kernel
     place = str(job.root), _name(job.root, job.path)
     uncounted = [Record(*place, name, counted=False) for name in reversed(kernels) if name not in job.known]
     for record in [*(each for each in uncounted if each.matches(only)), *job.records]:

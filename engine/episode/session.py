@@ -170,16 +170,16 @@ class _File:
 
 def _dormant(unit: Unit, name: str | None, flags: tuple[str, ...]) -> list[Result]:
     """If all that is asked for is in branches that are not taken."""
-    if any(name in (None, each.name, each.qualified_name) for each in unit.kernels):
+    if any(name in (None, *unit.names_of(each)) for each in unit.kernels):
         return []
-    wanted = [each for each in with_dormant(unit, flags).kernels if name in (None, each.name, each.qualified_name)]
+    wanted = [each for each in with_dormant(unit, flags).kernels if name in (None, *unit.names_of(each))]
     return [_stopped(each, Status.NEEDS_INPUT, str(why := asleep(each)), why.lines) for each in wanted]
 
 
 def _select(unit: Unit, name: str | None) -> list[Kernel]:
     if not unit.kernels:
         raise InputError(f"{unit.path} holds no complete kernel")
-    wanted = [each for each in unit.kernels if name in (None, each.name, each.qualified_name)]
+    wanted = [each for each in unit.kernels if name in (None, *unit.names_of(each))]
     if not wanted:
         raise InputError(f"{unit.path} has no kernel `{name}`; it has {', '.join(each.name for each in unit.kernels)}")
     return wanted

@@ -21,7 +21,7 @@ def _divide(a: Any, b: Any) -> Any:
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
 
-_BINARY: dict[str, Callable[[Any, Any], Any]] = {
+BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
@@ -39,13 +39,13 @@ _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
     "!=": operator.ne,
 }
-_UNARY: dict[str, Callable[[Any], Any]] = {
+UNARY: dict[str, Callable[[Any], Any]] = {
     "+": operator.pos,
     "-": operator.neg,
     "!": operator.not_,
     "~": operator.invert,
 }
-_CALLS: dict[str | None, Callable[..., Any]] = {
+CALLS: dict[str | None, Callable[..., Any]] = {
     "min": min,
     "max": max,
     "abs": abs,
@@ -83,20 +83,20 @@ def _value(expr: Expr, scalars: Mapping[str, float]) -> float:
             result = scalars[f"{kind}.{dim}"]
         case Alias():
             result = _value(expand(expr), scalars)
-        case Unary(op, operand) if op in _UNARY:
-            result = _UNARY[op](_value(operand, scalars))
+        case Unary(op, operand) if op in UNARY:
+            result = UNARY[op](_value(operand, scalars))
         case Binary("&&", left, right):
             result = bool(_value(left, scalars) and _value(right, scalars))
         case Binary("||", left, right):
             result = bool(_value(left, scalars) or _value(right, scalars))
-        case Binary(op, left, right) if op in _BINARY:
-            result = _BINARY[op](_value(left, scalars), _value(right, scalars))
+        case Binary(op, left, right) if op in BINARY:
+            result = BINARY[op](_value(left, scalars), _value(right, scalars))
         case Select(condition, then, otherwise):
             result = _value(then if _value(condition, scalars) else otherwise, scalars)
         case Cast(operand) if expr.type.is_integer or expr.type.is_float:
             result = (int if expr.type.is_integer else float)(_value(operand, scalars))
-        case Call(_, args, op) if op in _CALLS:
-            result = _CALLS[op](*(_value(arg, scalars) for arg in args))
+        case Call(_, args, op) if op in CALLS:
+            result = CALLS[op](*(_value(arg, scalars) for arg in args))
         case _:
             raise UnknownValueError(f"`{expr.id}` has no value" if isinstance(expr, Name) else "not a constant")
     return result

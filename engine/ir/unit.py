@@ -170,6 +170,7 @@ class Unit:
     launchers: tuple[Launcher, ...] = ()  # empty unless the workspace was searched
     parts: tuple[Part, ...] = field(default=(), compare=False, repr=False)
     dormant: tuple[Dormant, ...] = ()
+    linked: frozenset[str] = frozenset()  # functions that it or its headers declare, and another file must define
 
     @property
     def texts(self) -> tuple[str, ...]:
@@ -182,3 +183,7 @@ class Unit:
 
     def sites_of(self, kernel: Kernel) -> tuple[LaunchSite, ...]:
         return tuple(site for site in self.sites if site.kernel == kernel.name)
+
+    def names_of(self, kernel: Kernel) -> tuple[str, ...]:
+        """What a user may call it. A macro may give it another name than is written."""
+        return kernel.name, kernel.qualified_name, self.text[slice(*kernel.name_span)]

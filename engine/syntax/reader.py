@@ -80,6 +80,7 @@ def read_unit(
         launchers=tuple(launchers),
         parts=parts_of(code, items),
         dormant=tuple(_dormant(each, code) for each in code.skipped if each.flags),
+        linked=frozenset(name for name, own in file.functions.items() if all(not each.body for each in own)),
     )
 
 

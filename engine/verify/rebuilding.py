@@ -1,4 +1,4 @@
-"""An edit is to the file, so it has to be right in every way that a captured program builds that file."""
+"""An edit is to the file, so it has to be right in every way that the file is built."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -26,10 +26,10 @@ async def in_other_builds(
         except (InputError, NeedsInputError, UnverifiableError):
             found = None
         if found is None:
-            untried = f"it is right when built with {build}, as the program also does: that was not checked"
+            untried = f"it is right when built with {build}, as the file may also be: that was not checked"
             passed = replace(passed, assumptions=(*passed.assumptions, untried))
         elif found.verdict is not Verdict.SAME:
-            return replace(found, reason=f"built with {build}, as the program also does: {found.reason}")
+            return replace(found, reason=f"built with {build}, as the file may also be: {found.reason}")
         else:
             assumptions = tuple(dict.fromkeys((*passed.assumptions, *found.assumptions)))
             passed = replace(passed, assumptions=assumptions, checks=(*passed.checks, f"the same, built with {build}"))

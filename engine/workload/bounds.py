@@ -14,7 +14,7 @@ from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Index, 
 from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.logic import conjuncts, negate
 from modelblaster.engine.ir.polynomial import Monomial, Poly
-from modelblaster.engine.ir.ranges import counted
+from modelblaster.engine.ir.ranges import Range, counted
 from modelblaster.engine.ir.scope import Scope
 from modelblaster.engine.ir.statements import Assign, Declare, For
 from modelblaster.engine.ir.types import INT
@@ -25,10 +25,15 @@ _MAX_RIVALS = 4  # in one `max`; past that, whichever is smallest for large scal
 _MAX_STEPS = 400  # for one index: facts may refer to one another
 
 
-def facts_at(access: Access) -> list[Poly]:
-    """Polynomials that are not negative where the access happens, guards first."""
+def facts_at(access: Access, spans: dict[int, Range | None]) -> list[Poly]:
+    """Polynomials that are not negative where the access happens, guards first.
+
+    `spans` keeps each loop's range by its `id`, as finding one reads the whole loop.
+    """
+    spans |= {id(loop): counted(loop) for loop in access.loops if id(loop) not in spans}
     facts = [fact for guard in access.guards for fact in _facts_of(guard, access.scope)]
-    return facts + [fact for loop in reversed(access.loops) for fact in _loop_facts(loop, access.scope)]
+    loops = reversed(access.loops)
+    return facts + [fact for loop in loops for fact in _loop_facts(loop, spans[id(loop)], access.scope)]
 
 
 def _facts_of(condition: Expr, scope: Scope) -> Iterator[Poly]:
@@ -42,8 +47,7 @@ def _facts_of(condition: Expr, scope: Scope) -> Iterator[Poly]:
                     yield room * -1 - int(op == ">")
 
 
-def _loop_facts(loop: For, scope: Scope) -> Iterator[Poly]:
-    span = counted(loop)
+def _loop_facts(loop: For, span: Range | None, scope: Scope) -> Iterator[Poly]:
     if span and not span.is_dense and scope.poly(span.start).constant == 0 and scope.poly(span.step).constant:
         yield scope.poly((span.stop - 1) // span.step * span.step) - span.name
     yield from _facts_of(loop.condition, scope)

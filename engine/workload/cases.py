@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 from modelblaster.engine.errors import NeedsInputError
 from modelblaster.engine.ir.addresses import is_raw
@@ -12,26 +12,28 @@ from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.types import Scalar
 from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.ir.walk import names_in, substitute_body
+from modelblaster.engine.vector.intrinsics import intrinsics_in
 from modelblaster.engine.workload.annotations import Annotations, Workload, parts_of
+from modelblaster.engine.workload.assertions import asserted, pinned
 from modelblaster.engine.workload.case import Buffer, Case, Origin, Spacing
 from modelblaster.engine.workload.contents import contents_of, is_plain
 from modelblaster.engine.workload.conventions import conventional
 from modelblaster.engine.workload.evidence import Evidence
 from modelblaster.engine.workload.extents import size_buffers, with_ranges
 from modelblaster.engine.workload.launches import LaunchGuesser
-from modelblaster.engine.workload.plain_view import plain_view
+from modelblaster.engine.workload.measuring import Measurer
+from modelblaster.engine.workload.plain_view import plain_view, with_dispatch_seen
 from modelblaster.engine.workload.reach import Reach, reaches
 from modelblaster.engine.workload.runs import Run
 from modelblaster.engine.workload.scalars import Shape, budget_for, checked, resolve
 from modelblaster.engine.workload.sightings import Sighting
 from modelblaster.engine.workload.spelling import spell, spell_launch
 from modelblaster.engine.workload.strides import Strides
+from modelblaster.engine.workload.unknown_types import refusal_of
 from modelblaster.engine.workload.validation import validate
 from modelblaster.engine.workload.variables import filling, limits_of
 from modelblaster.targets.device import DeviceKind
 from modelblaster.targets.language import Language
-
-_ONLY_NUMBERS = "only numbers, plain structs of them and pointers to either can be passed"
 
 
 @dataclass
@@ -64,7 +66,7 @@ class CaseMaker:
         names = [*types, *(name for name in formulas if name not in types)]
         launch, origin = (run.launch, run.origin) if run.launch else self._launch(workload, run, names, sight())
         names += sorted(names_in(parts_of(launch)).difference(names))
-        buffers = size_buffers(self.kernel, self._reaches(run), workload.buffers, names, launch, sight)
+        buffers = size_buffers(self.kernel, self._reaches(run), workload.buffers, names, launch, sight, self._measured)
         buffers = {name: replace(each, holds=held.get(name)) for name, each in buffers.items()}
         names += sorted(
             names_in(e for each in buffers.values() for e in (each.elements, *(each.bounds or ()))).difference(names)
@@ -74,6 +76,8 @@ class CaseMaker:
         strides = self._strides(run, names, launch, buffers)
         spacings = strides.spacings(names_in(each.elements for each in buffers.values()))
         formulas |= self._without_gaps({name: each for name, each in spacings.items() if name not in formulas}, sight)
+        formulas |= self._as_asserted(formulas)
+        requires += [each for each in self._asserted if not names_in(each) <= formulas.keys()]
         free = [name for name in names if name not in formulas]
         shape = Shape(formulas, types, buffers, launch, requires, self._reaches(run), strides.outer_sizes())
         seen = replace(sight(), values=filling(limits, free) | dict(sight().values)) if free else Sighting()
@@ -94,6 +98,31 @@ class CaseMaker:
         validate(replace(case, params=run.params), workload, self.annotations, settable & guessed.keys())
         self._note_sizes(buffers, workload)
         return case
+
+    @cached_property
+    def _asserted(self) -> list[Expr]:
+        return list(asserted(self.unit, self.kernel)) if self.unit.language is Language.RVV else []
+
+    def _as_asserted(self, given: Mapping[str, Expr]) -> dict[str, Expr]:
+        if found := {name: each for name, each in pinned(self._asserted).items() if name not in given}:
+            self.guesses.append("it asserts " + " ".join(f"{name}={spell(each)}" for name, each in found.items()))
+        return found
+
+    @cached_property
+    def _measurer(self) -> Measurer:
+        requires = [*(each.expr for each in self.annotations.requires), *self._asserted]
+        return Measurer(self.unit, with_dispatch_seen(self.unit, self.kernel), requires)
+
+    def _measured(self, buffer: str, read: Expr | None) -> Expr | None:
+        """What is read from intrinsics is rough, so it is checked too."""
+        if self.unit.language is not Language.RVV or (read and not intrinsics_in(self.kernel.body)):
+            return read
+        size = self._measurer.size(buffer, read)
+        if size is None and (linked := self._measurer.strangers(buffer) & self.unit.linked):
+            raise NeedsInputError(
+                f"it passes `{buffer}` to `{min(linked)}`, which another file defines, so it cannot be built on its own"
+            )
+        return size
 
     def _strides(self, run: Run, names: list[str], launch: Launch, buffers: Mapping[str, Buffer]) -> Strides:
         whole = {each.id: each.type for each in run.params if each.type.is_integer}
@@ -124,15 +153,8 @@ class CaseMaker:
     def _check_types(self, run: Run) -> None:
         for param in run.params:
             of = param.type
-            if (of.depth == 1 and (is_plain(of) or is_raw(of))) or (not of.depth and of.bytes and of.lanes == 1):
-                continue
-            written = self.unit.text[slice(*param.span)].removesuffix(param.id) if param.span else of.scalar
-            name = of.spelling or " ".join(written.removeprefix("const ").split())
-            is_macro = not of.bytes and name.isupper() and name not in self.kernel.template_params
-            lines = [f"// @build -D{name}=float"] * is_macro
-            fix = f"if the host defines it, add: {lines[0]}" if lines else _ONLY_NUMBERS
-            kind = "an array of pointers" if of.depth > 1 else f"of type `{name}`"
-            raise NeedsInputError(f"`{param.id}` is {kind}, for which no values can be made; {fix}", *lines)
+            if not (of.depth == 1 and (is_plain(of) or is_raw(of)) if of.depth else of.bytes and of.lanes == 1):
+                raise refusal_of(self.unit, self.kernel, param)
 
     def _launch(self, workload: Workload, run: Run, scalars: list[str], seen: Sighting) -> tuple[Launch, Origin]:
         known = self.annotations.known

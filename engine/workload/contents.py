@@ -36,9 +36,11 @@ def is_plain(of: Type) -> bool:
 
 
 def _views(types: Iterable[Type]) -> list[Type]:
-    """The distinct ones. Vectors count as their lanes."""
+    """The distinct ones. Vectors count as their lanes, and integers beside one struct as its fields."""
     plain = (of.element if of.bytes else of.value for of in types)
-    return list({(of.scalar, of.spelling): of for of in plain}.values())
+    views = list({(of.scalar, of.spelling): of for of in plain}.values())
+    others = [of for of in views if not of.is_integer]
+    return others if len(others) == 1 and others[0].record else views
 
 
 def _in_bytes(param: Name, views: list[Type]) -> Type:

@@ -31,8 +31,9 @@ def size_buffers(
     scalars: Collection[str],
     launch: Launch,
     sight: Callable[[], Sighting] = Sighting,
+    measure: Callable[[str, Expr | None], Expr | None] = lambda _, size: size,
 ) -> dict[str, Buffer]:
-    """What the kernel's indices leave open is taken from the host's allocations."""
+    """What the kernel's indices leave open is measured, or else taken from the host's allocations."""
     ranges: dict[str, tuple[Expr, Expr]] = {}
     declared = declared_buffers(kernel)
 
@@ -48,6 +49,7 @@ def size_buffers(
         ranges |= {name: sight().ranges[name] for name in seen}
     if steering:
         raise _ask_for_ranges(kernel, steering, sizes)
+    sizes |= {name: measure(name, size) for name, size in sizes.items() if not _stated(notes.get(name))}
     allocated = {name for name, size in sizes.items() if name not in declared and _defers(size, notes.get(name), sight)}
     allocated = {name for name in allocated if name in sight().sizes}
     sizes |= {name: sight().sizes[name] for name in allocated}

@@ -1,5 +1,6 @@
 """A C function with its intrinsics lifted and its loops counted, from which its buffers' sizes can be read."""
 
+import re
 from dataclasses import replace
 
 from modelblaster.engine.forms.declined import DeclinedError
@@ -8,21 +9,24 @@ from modelblaster.engine.forms.normalise.inline import inline_helpers
 from modelblaster.engine.ir.effects import declared, has_opaque
 from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Binary, Call, Expr, Literal, Name, as_expr
-from modelblaster.engine.ir.statements import Assign, Body, Declare, For, Stmt
+from modelblaster.engine.ir.statements import Assign, Body, Declare, Evaluate, For, Opaque, Stmt
 from modelblaster.engine.ir.types import SIZE
 from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.ir.walk import find, map_bodies, transform, transform_body
+from modelblaster.engine.syntax.conditionals import code_only
+from modelblaster.engine.syntax.tokens import WORD
 from modelblaster.engine.vector import mnemonics as ops
 from modelblaster.engine.vector.intrinsics import Intrinsic, decode, intrinsics_in
 from modelblaster.engine.vector.lift import lift
 from modelblaster.engine.vector.lifting.symbols import smaller_of
 from modelblaster.targets.language import Language
 
+_CALL = re.compile(r"(\w+)\s*\(([\w\s,]*)\)\s*;")
 _ONE = Literal(1, of=SIZE)
 
 
 def plain_view(unit: Unit, kernel: Kernel) -> Kernel:
-    if unit.language is not Language.RVV or has_opaque(kernel.body):
+    if unit.language is not Language.RVV or has_opaque((kernel := with_dispatch_seen(unit, kernel)).body):
         return kernel
     taken = set(unit.identifiers)
     try:
@@ -30,6 +34,26 @@ def plain_view(unit: Unit, kernel: Kernel) -> Kernel:
     except DeclinedError:
         kernel = replace(kernel, body=_one_lane(inline_helpers(unit, kernel, taken)))
     return replace(kernel, body=counted_body(unit, kernel, taken | declared(kernel.body))[0])
+
+
+def with_dispatch_seen(unit: Unit, kernel: Kernel) -> Kernel:
+    """A `switch` that only hands the parameters on to one helper or another, as a call to each in turn."""
+    params = {each.id: each for each in kernel.params}
+
+    def seen(statement: Stmt) -> Body:
+        if not isinstance(statement, Opaque) or not statement.text.startswith("switch"):
+            return (statement,)
+        rest, calls = code_only(statement.text), list[Stmt]()
+        for call in _CALL.finditer(rest):
+            names = WORD.findall(call[2])
+            if (helper := unit.functions.get(call[1])) and params.keys() >= set(names):
+                calls.append(Evaluate(Call(helper.name, tuple(map(params.__getitem__, names)), of=helper.returns)))
+                rest = rest.replace(call[0], "")
+        return (
+            (statement,) if any(params[each].type.depth for each in params.keys() & WORD.findall(rest)) else (*calls,)
+        )
+
+    return replace(kernel, body=tuple(each for statement in kernel.body for each in seen(statement)))
 
 
 def _one_lane(body: Body) -> Body:

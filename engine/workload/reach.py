@@ -11,7 +11,7 @@ from modelblaster.engine.ir.addresses import address_of, is_raw, step_of
 from modelblaster.engine.ir.effects import assigned, declared, reads_memory
 from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Index, Name, Thread, ThreadId
 from modelblaster.engine.ir.polynomial import Poly
-from modelblaster.engine.ir.ranges import counted, increment
+from modelblaster.engine.ir.ranges import Range, counted, increment
 from modelblaster.engine.ir.scope import Scope
 from modelblaster.engine.ir.statements import Assign, Block, Body, Break, Continue, Declare, For, If, Return, Stmt
 from modelblaster.engine.ir.types import UNKNOWN, Type
@@ -57,9 +57,10 @@ def _reaches(body: Body, helpers: Mapping[str, Function], outer: list[Poly], dep
     body = transform_body(body, partial(_formula, helpers, _MAX_CALL_DEPTH)) if helpers else body
     origins = _origins(body)
     entered: set[int] = set()
+    spans: dict[int, Range | None] = {}
     positions = _positions(body)
     for access in accesses_in(body, Scope(limit=_MAX_NODES)):
-        facts, call = facts_at(access) + outer, access.node
+        facts, call = facts_at(access, spans) + outer, access.node
         facts += [access.scope.poly(stop) - name - 1 for name, stop in positions.items()]
         helper = helpers.get(call.name) if isinstance(call, Call) and access.use is Use.ESCAPE and depth else None
         if helper is None or not isinstance(call, Call) or len(call.args) != len(helper.params):

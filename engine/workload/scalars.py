@@ -8,7 +8,7 @@ from itertools import cycle
 from typing import NamedTuple
 
 from modelblaster.engine.ir.evaluate import UnknownValueError, evaluate, try_evaluate
-from modelblaster.engine.ir.expressions import Binary, Call, Expr
+from modelblaster.engine.ir.expressions import Binary, Call, Expr, Name
 from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import counted
@@ -179,7 +179,7 @@ class Shape:
     @cached_property
     def _sized(self) -> set[str]:
         sized = names_in([*(each.elements for each in self.buffers.values()), *parts_of(self.launch)])
-        sized |= ceilings(self.reaches, self._bounds)
+        sized |= ceilings(self.reaches, self._bounds) | self._counts
         sized |= names_in(each for name, each in self.formulas.items() if name in sized)
         return sized | names_in(self.requires)
 
@@ -197,7 +197,14 @@ class Shape:
         sliding = windows(self.reaches, self._bounds, is_called) - names_in(self.launch.size)
         few |= dict.fromkeys((positions(self.reaches, self._bounds) - stated) | sliding, FEW)
         few |= strided_windows([*self.launch.size, *(atom for each in polys for atom in each.atoms)], self._bounds)
-        return few | {name: each for name, each in conventional(self.types).items() if name not in fixed}
+        few |= {name: each for name, each in conventional(self.types).items() if name not in fixed}
+        return {name: each for name, each in few.items() if name not in self._counts}
+
+    @cached_property
+    def _counts(self) -> set[str]:
+        """Scalars that are named like offsets, but say how often an outermost loop goes round."""
+        trips = [nest[0][0].expr() for nest in self._loops if nest and nest[0][0]]
+        return {each.id for each in trips if isinstance(each, Name) and conventional(self.types).get(each.id) == 0}
 
     def _launch_divisors(self) -> set[str]:
         """Host variables that split the work, such as a number of streams."""

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from modelblaster.engine.capture.builds import other_builds
 from modelblaster.engine.capture.finding import captured_for
 from modelblaster.engine.errors import RECORD, InputError, NeedsInputError
 from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.project.companions import companions
 from modelblaster.engine.syntax.reader import read_unit
 from modelblaster.engine.workload.annotations import Annotations, read_annotations
+from modelblaster.engine.workload.builds import builds_besides, missing_switch
 from modelblaster.engine.workload.candidate import with_cases_of
 from modelblaster.engine.workload.case import Subject
 from modelblaster.engine.workload.cases import CaseMaker
@@ -65,7 +65,7 @@ def _inferred(evidence: Evidence, kind: DeviceKind, annotations: Annotations, ru
     cases = [maker.make(workload, run) for workload in annotations.workloads for run in runs]
     distinct = tuple(case for at, case in enumerate(cases) if case not in cases[:at])
     requires = (*(each.expr for each in annotations.requires), *dict.fromkeys(maker.limits))
-    guesses, others = tuple(dict.fromkeys(maker.guesses)), other_builds(unit.path, unit.text, flags)
+    guesses, others = tuple(dict.fromkeys(maker.guesses)), builds_besides(unit, kernel, evidence.workspace, flags)
     return Subject(unit, kernel, distinct, requires, flags, guesses, evidence.workspace, other_builds=others)
 
 
@@ -100,6 +100,11 @@ def _instantiated(run: Run, evidence: Evidence, guesses: list[str]) -> list[Run]
     if seen := evidence.instantiated(run):
         guesses.append(f"the template is used as {', '.join(each.entry for each in seen)}")
         return seen
+    if evidence.unit.language is Language.RVV:
+        raise NeedsInputError(
+            f"`{kernel.name}` is a template, which RVV devices cannot run; "
+            f"optimise a copy with {', '.join(kernel.template_params)} written out"
+        )
     raise NeedsInputError(
         f"no host code in reach says what {', '.join(kernel.template_params)} of `{kernel.name}` should be; "
         f"add a host function that launches it: {kernel.name}<..><<<grid, block>>>(..)"
@@ -129,6 +134,10 @@ def _ask_for_macros(unit: Unit, kernel: Kernel, evidence: Evidence) -> None:
         fact = f"it uses names that {' and '.join(files)} {'defines' if len(files) == 1 else 'define'}"
         line = shlex.join(["build", *(word for each in files for word in ("-include", each))])
         raise NeedsInputError.asking(fact, kernel.name, line)
+    if unit.language is Language.RVV and (found := missing_switch(unit, kernel, tuple(evidence.flags))):
+        name, (first, *others) = found
+        fact = f"`{name}` is defined only if the build sets a macro such as {' or '.join([first, *others[:2]])}"
+        raise NeedsInputError.asking(fact, kernel.name, f"build -D{first}")
     if missing and not _OWN_HEADER.search(unit.text):
         fact = f"{', '.join(missing)} {'comes' if len(missing) == 1 else 'come'} from the host, not from this file"
         line = _build_line(dict.fromkeys(missing, "VALUE") | _unset(evidence))

@@ -69,7 +69,7 @@ def naming(path: Path) -> Iterator[None]:
 
 
 def named(unit: Unit, name: str | None) -> list[Kernel]:
-    return [each for each in unit.kernels if name in (None, each.name, each.qualified_name)]
+    return [each for each in unit.kernels if name in (None, *unit.names_of(each))]
 
 
 def kernel_files(folder: Path) -> Iterator[Path]:

@@ -159,4 +159,4 @@ async def test_a_variant_has_to_pass_in_each_build_of_the_program(recorder, laun
 
     candidate = make_candidate(subject, KERNELS.replace("/= 2", "*= 0.5f"))
     found = await in_other_builds(Confirmation(Verdict.SAME), subject, candidate, DeviceKind.CPU, confirm)
-    assert found == Confirmation(Verdict.DIFFERS, "built with -DREAL=double, as the program also does: x[0] is wrong")
+    assert found == Confirmation(Verdict.DIFFERS, "built with -DREAL=double, as the file may also be: x[0] is wrong")

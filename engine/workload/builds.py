@@ -1,0 +1,89 @@
+"""The other ways in which a file is built, and the macros without which it cannot be."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from modelblaster.engine.capture.builds import differences, other_builds
+from modelblaster.engine.ir.expressions import Call
+from modelblaster.engine.ir.unit import Kernel, Unit
+from modelblaster.engine.ir.walk import find
+from modelblaster.engine.project.database import recorded_builds
+from modelblaster.engine.syntax.conditionals import choosers_of, code_only, groups_in
+from modelblaster.engine.syntax.reader import read_unit
+from modelblaster.engine.syntax.tokens import WORD
+from modelblaster.engine.vector.intrinsics import intrinsics_in
+from modelblaster.engine.workload.flags import defines_of
+from modelblaster.targets.language import Language
+
+Flags = tuple[str, ...]
+
+_MOST_READINGS = 4
+
+
+def builds_besides(unit: Unit, kernel: Kernel, workspace: Path | None, flags: Flags) -> tuple[Flags, ...]:
+    """For each, the flags to add. A capture knows best, then `compile_commands.json`, then the file's own `#if`."""
+    found = other_builds(unit.path, unit.text, flags)
+    if found or unit.language is not Language.RVV:
+        return found
+    recorded = recorded_builds(unit.path, workspace) if unit.path and workspace else ()
+    if len(recorded) < 2:
+        return tuple(_with_other_elements(unit, kernel, flags))
+    heeded = _heeded(unit, kernel)
+    changes = (tuple(flag for flag in each if _macro(flag) in heeded) for each in differences(recorded, flags))
+    return _most_unlike_first(list(dict.fromkeys(filter(None, changes))))
+
+
+def _macro(flag: str) -> str:
+    return flag[2:].partition("=")[0]
+
+
+def _heeded(unit: Unit, kernel: Kernel) -> set[str]:
+    """The macros that may change what the kernel does, unlike one that only gives it its name."""
+    own = code_only(unit.text[: kernel.name_span.start] + " " + unit.text[kernel.name_span.end :])
+    words = set(WORD.findall(own))
+    while more := {word for name in words & unit.macros.keys() for word in unit.macros[name].body} - words:
+        words |= more
+    return words.union(*(each.tested for _, text in unit.headers for each in groups_in(text)))
+
+
+def _most_unlike_first(builds: Sequence[Flags]) -> tuple[Flags, ...]:
+    """Only a few are checked, and those should try each macro once."""
+    left, done = list(builds), list[Flags]()
+    while left:
+        done.append(max(left, key=lambda each: len(set(each).difference(*done))))
+        left.remove(done[-1])
+    return tuple(done)
+
+
+def _with_other_elements(unit: Unit, kernel: Kernel, flags: Flags) -> Iterator[Flags]:
+    """Intrinsics that follow an `#ifdef DOUBLE` are edited in both branches, so both have to be checked."""
+    tested = {word for each in groups_in(code_only(unit.text)) for word in each.tested}
+    if not tested or not intrinsics_in(kernel.body):
+        return
+    types = {each.type.spelling for each in kernel.params if each.type.depth and each.type.spelling}
+    texts = [code_only(text) for text in (unit.text, *(text for _, text in unit.headers)) if _defines_any(text, types)]
+    chosen = {word for name in types for text in texts for word in choosers_of(name, text)}
+    for name in sorted(chosen & tested):
+        if name not in unit.macros or name in defines_of(flags):
+            yield (f"-U{name}" if name in unit.macros else f"-D{name}",)
+
+
+def _defines_any(text: str, names: set[str]) -> bool:
+    return any(re.search(rf"define[ \t]+{re.escape(name)}\b|\b{re.escape(name)}\s*;", text) for name in names)
+
+
+def missing_switch(unit: Unit, kernel: Kernel, flags: Flags) -> tuple[str, list[str]] | None:
+    """A name that the kernel needs and only branches that are not taken define, with the macros that choose one.
+
+    The first of those is known to define it.
+    """
+    code = code_only(unit.text)
+    used = {*kernel.undefined, *(each.name for each in find(kernel.body, Call) if each.op is None)}
+    for name in sorted(used.intersection(re.findall(r"#[ \t]*define[ \t]+(\w+)", code)) - unit.macros.keys()):
+        switches = [each for each in choosers_of(name, code) if each not in unit.macros]
+        for at, switch in enumerate(switches[:_MOST_READINGS]):
+            defines = defines_of([*flags, f"-D{switch}"])
+            if name in read_unit(unit.text, unit.language, unit.path, defines, flags).macros:
+                return name, switches[at:]
+    return None
