@@ -142,6 +142,8 @@ def _argument(build: Build, trial: Trial, param: Name, name: str, buffers: Mappi
     if of.depth:
         return Value(bytes(POINTER_BYTES)) if name in trial.nulls else buffers[name]
     number = float(storage.encode("f32", trial.scalars[name])) if widened else trial.scalars[name]
+    if build.wide and (spacing := build.original.cases[trial.case].spacings.get(name)):
+        number *= spacing.growth or 1
     return Value(storage.value("f64" if widened else of.scalar, number).raw * lanes_of(of))
 
 

@@ -128,7 +128,7 @@ class Oracle:
     async def _widened(self) -> Build | None:
         subject, device, source = self.build.subject, self.worker.device, self.build.program.source
         wide = widen(source, device.language, frozenset(subject.unit.functions))
-        if any(case.counts_bytes for case in subject.cases):
+        if any(each.growth is None for case in subject.cases for each in case.spacings.values()):
             return None
         if wide is None or not (device.language is Language.CUDA or "fp64" in device.features):
             return None

@@ -48,6 +48,7 @@ class Spacing:
     least: Expr | None  # over the other scalars; it leaves no gap. None if the buffers' sizes do not follow it
     unit: int = 1  # what it is a multiple of, to keep elements aligned
     in_output: bool = False  # so a smaller one would make threads race
+    growth: int | None = 1  # how many times as large it is if every float is made a double; None if that is not known
 
 
 @dataclass(frozen=True)

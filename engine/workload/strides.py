@@ -13,7 +13,7 @@ from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Binary, Expr, Name, Thread, as_expr
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import counted
-from modelblaster.engine.ir.types import INT
+from modelblaster.engine.ir.types import INT, Scalar
 from modelblaster.engine.ir.walk import names_in
 from modelblaster.engine.workload.bounds import Bounds, larger, with_remainders
 from modelblaster.engine.workload.case import Spacing
@@ -72,6 +72,7 @@ class Strides:
         found = {name: Spacing(as_expr(0), unit) for name, unit in self._units.items() if name not in order}
         for at, name in enumerate(order):
             found[name] = Spacing(self._least(name, order[:at]), self._units[name], name in written)
+        found = {name: replace(each, growth=self._growth(name)) for name, each in found.items()}
         kept = {name: each for name, each in found.items() if name in sizing or each.unit > 1}
         return {name: each if name in sizing else replace(each, least=None) for name, each in kept.items()}
 
@@ -85,6 +86,14 @@ class Strides:
                 adding = Poly(frozenset(term for term in last.terms if term[1] > 0))
                 (inner if at < _LONG_AXES else outer).update(adding.names)
         return outer - inner
+
+    def _growth(self, name: str) -> int | None:
+        if self._units[name] == 1:
+            return 1
+        own = [each.reach for each in self._layouts if name in each.offsets or any(a.stride == name for a in each.axes)]
+        is_divided = any(each.address and _name(name) not in with_remainders(each.address).atoms for each in own)
+        factors = {2 if each.view.scalar is Scalar.F32 else 1 if each.view.bytes else None for each in own}
+        return factors.pop() if len(factors) == 1 and not is_divided else None
 
     def _least(self, stride: str, earlier: Collection[str]) -> Expr:
         unit = self._units[stride]
@@ -141,15 +150,19 @@ def _name(name: str) -> Name:
     return Name(name, of=INT)
 
 
+def _is_product(poly: Poly) -> bool:
+    return any(all(atom in monomial for monomial, _ in poly.terms) for atom in poly.atoms if isinstance(atom, Name))
+
+
 def _undivided(address: Poly) -> Poly:
     """`4 * (i * stride / 4)`, from an index in floats and a stride in bytes, as `i * stride`."""
     total = Poly()
     for monomial, factor in address.terms:
         term = Poly.of(1)
         for atom in monomial:
-            is_quotient = isinstance(atom, Binary) and atom.op == "/" and len(Poly.of(atom.left).terms) == 1
+            is_quotient = isinstance(atom, Binary) and atom.op == "/" and _is_product(Poly.of(atom.left))
             divisor = Poly.of(atom.right).constant if isinstance(atom, Binary) and is_quotient else None
-            if isinstance(atom, Binary) and divisor and factor == divisor and names_in(atom.left):
+            if isinstance(atom, Binary) and divisor and factor == divisor:
                 term, factor = term * atom.left, 1
             else:
                 term *= atom

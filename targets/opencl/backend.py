@@ -17,6 +17,7 @@ from modelblaster.targets.device import Device, DeviceKind
 from modelblaster.targets.errors import BuildError, DeviceError, LaunchError, WorkerCrashError, WorkerMemoryError
 from modelblaster.targets.headers import write_headers
 from modelblaster.targets.opencl.devices import find_handles
+from modelblaster.targets.opencl.extensions import lacking
 from modelblaster.targets.opencl.images import image_over
 from modelblaster.targets.opencl.memory import Memory, on_device, on_host
 from modelblaster.targets.opencl.pinning import pinning
@@ -150,7 +151,10 @@ class OpenclBackend:
                 built.build(options + includes)
             except cl.Error as error:
                 summary, _, log = str(error).partition("\n")
-                raise build_error(log, summary) from error
+                failure = build_error(log, summary)
+                if extension := lacking(source.text, str(failure), self._handle.extensions.split()):
+                    failure = BuildError(f"{failure} ({self.device.id} lacks {extension})", log)
+                raise failure from error
         return built
 
     def _report(self, built: cl.Program, kernel: cl.Kernel) -> Report:

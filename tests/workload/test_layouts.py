@@ -5,10 +5,14 @@ import random
 import pytest
 
 from modelblaster.engine.errors import NeedsInputError
+from modelblaster.engine.ir.access import accesses
+from modelblaster.engine.ir.printer import show
 from modelblaster.engine.ir.types import Scalar
+from modelblaster.engine.rewrite.cpu.byte_steps import in_elements
 from modelblaster.engine.verify.arguments import arrays_for
 from modelblaster.engine.verify.shapes import PRIMES, Shapes
 from modelblaster.engine.verify.values import SIGNED
+from modelblaster.targets.opencl.extensions import lacking
 from tests.workload.subjects import sizes, subject_of
 
 PLANES = """
@@ -89,3 +93,31 @@ def test_a_block_for_each_row_is_launched_once_for_each():
         for (int c = get_local_id(0); c < n; c += get_local_size(0)) y[row * n + c] = c;"""
     (case,) = kernel("global float *y, int m", body).cases
     assert case.launch.threads({**case.scalars, "m": 7})[0] == 7 * case.launch.block_shape(case.scalars)[0]
+
+
+def test_only_steps_through_floats_grow_in_the_double_precision_build():
+    spacings = subject_of(PLANES).cases[0].spacings
+    assert (spacings["in_row"].growth, spacings["out_row"].growth) == (1, 2)
+    (divided,) = kernel("global float *y, int step", "if (i < n) y[i * step / 4] = 1;").cases
+    assert divided.spacings["step"].growth is None
+
+
+def test_a_cpu_schedule_tests_the_strides_that_it_counts_on():
+    subject, conditions = in_elements(subject_of(PLANES))
+    assert {show(each) for each in conditions} == {
+        "in_step == 2",
+        *(f"{name} % 2 == 0" for name in ("skip", "in_row", "in_plane")),
+        *(f"{name} % 4 == 0" for name in ("out_row", "out_plane")),
+    }
+    read, written = accesses(subject.kernel)
+    scalars = {"skip": 6, "in_row": 20, "in_plane": 200, "out_row": 48, "out_plane": 480}
+    scalars |= {f"local.{dim}": dim + 1 for dim in range(3)} | {f"group.{dim}": 0 for dim in range(3)}
+    scalars |= {f"local_size.{dim}": 4 for dim in range(3)}
+    assert (read.index.value(scalars), written.index.value(scalars)) == (3 + 300 + 20 + 1, 360 + 24 + 1)
+
+
+def test_a_failed_build_names_the_extension_that_the_device_lacks():
+    text, error = "kernel void k(global half *x) { x[0] = exp(x[0]); }", "call to 'exp' is ambiguous"
+    assert lacking(text, error, ["cl_khr_fp64"]) == "cl_khr_fp16"
+    assert lacking(text, error, ["cl_khr_fp16"]) is None
+    assert lacking(text, "expected ';'", []) is None

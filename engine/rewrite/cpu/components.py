@@ -11,6 +11,7 @@ from modelblaster.engine.ir.build import fresh_name, number
 from modelblaster.engine.ir.effects import is_pure, root_of
 from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Index, Member, Name
 from modelblaster.engine.ir.printer import show
+from modelblaster.engine.ir.scope import Scope
 from modelblaster.engine.ir.statements import Assign, Body, Declare, For, If, Stmt
 from modelblaster.engine.ir.types import Scalar, Space, Type
 from modelblaster.engine.ir.walk import children, expand, find, map_bodies, names_in, transform, transform_body
@@ -23,11 +24,25 @@ def in_components(nest: Nest) -> Nest:
     """The same nest over scalars. A buffer of vectors keeps its name, and is read as a buffer of their parts."""
     if not any(each.type.lanes > 1 for each in find(nest.body, Expr)):
         return nest
+    nest = _from_buffers(nest)
     splitter = _Splitter(set(nest.names) | names_in(nest.body))
     body = drop_unused(splitter.body(nest.body))
     lengths = any(each.op in ("length", "distance", "normalize") for each in find(nest.body, Call))
     assumptions = nest.assumptions + (_NO_OVERFLOW,) * lengths
     return replace(nest, body=body, names=frozenset(splitter.taken), assumptions=assumptions)
+
+
+def _from_buffers(nest: Nest) -> Nest:
+    """Without the variables that point to vectors: only a buffer itself can be passed as one of their parts."""
+    scope, kept = Scope(), list[Stmt]()
+    for each in nest.uniform:
+        if each.name.type.depth and each.name.type.lanes > 1:
+            if each.name.id not in (scope := scope.declaring(each)).values:
+                raise _declined(each.name)
+        else:
+            kept += transform_body((each,), scope.inline)
+    uniform = tuple(each for each in kept if isinstance(each, Declare))
+    return replace(nest, uniform=uniform, body=transform_body(nest.body, scope.inline)) if scope.values else nest
 
 
 def _declined(expr: Expr) -> DeclinedError:

@@ -105,7 +105,8 @@ class Layout:
     def outgrows_cache(self, buffer: Name) -> bool:
         case = self.context.subject.cases[0]
         elements = buffer.id in case.buffers and try_evaluate(case.buffers[buffer.id].elements, case.scalars)
-        return (elements or 0) * buffer.type.bytes > _CACHE_PER_CORE * self.context.device.compute_units
+        each = 1 if elements and case.buffers[buffer.id].holds else buffer.type.bytes
+        return (elements or 0) * each > _CACHE_PER_CORE * self.context.device.compute_units
 
     @property
     def streamable(self) -> frozenset[str]:

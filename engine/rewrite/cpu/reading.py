@@ -19,6 +19,7 @@ from modelblaster.engine.ir.statements import Declare, If
 from modelblaster.engine.ir.types import LONG
 from modelblaster.engine.ir.walk import substitute
 from modelblaster.engine.rewrite.cpu.builtins import without_sincos
+from modelblaster.engine.rewrite.cpu.byte_steps import in_elements
 from modelblaster.engine.rewrite.cpu.components import in_components
 from modelblaster.engine.rewrite.cpu.flags import with_fields_counted, with_flags_settled
 from modelblaster.engine.rewrite.cpu.float_atomics import with_float_atomics
@@ -39,11 +40,12 @@ def cpu_nest(context: Context, split: bool = True) -> Nest:
 @lru_cache(maxsize=4)  # every schedule asks again for each setting, and this is most of what a setting costs
 def _read(key: Keyed[Context], split: bool) -> Nest:
     context = key.value
-    subject = with_float_atomics(context.subject)
+    subject, aligned = in_elements(context.subject)
+    subject = with_float_atomics(subject)
     subject = replace(subject, kernel=replace(subject.kernel, body=without_sincos(subject.kernel.body)))
     subject, conditions = with_flags_settled(subject)
     nest = _clipped(context, find_nest(subject, same_launch=True, split=split))
-    conditions += (*nest.conditions, *_within_rows(context, nest))
+    conditions += (*aligned, *nest.conditions, *_within_rows(context, nest))
     nest = _in_whole_rows(context, replace(nest, conditions=conditions))
     return in_components(in_fields(with_fields_counted(subject, nest)))
 

@@ -13,6 +13,7 @@ from dataclasses import replace
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.forms.nest import Nest
 from modelblaster.engine.forms.normalise.declarations import drop_unused
+from modelblaster.engine.ir.addresses import is_raw
 from modelblaster.engine.ir.build import Builder
 from modelblaster.engine.ir.effects import declared
 from modelblaster.engine.ir.expressions import Alias, Binary, Call, Cast, Expr, Name, Span, Thread, ThreadId, as_expr
@@ -34,8 +35,9 @@ FOR_A_CPU = "it runs on a CPU: on a GPU it is still right, but slow"
 
 
 def _is_taken_apart(param: Name, used: Name) -> bool:
-    """Whether a buffer of vectors or structs is read as one of numbers."""
-    return (used.type.lanes, used.type.record) != (param.type.lanes, param.type.record)
+    """Whether a buffer of vectors, structs or bytes is read as one of numbers."""
+    is_cast = is_raw(param.type) and not is_raw(used.type)
+    return is_cast or (used.type.lanes, used.type.record) != (param.type.lanes, param.type.record)
 
 
 class Share:
