@@ -11,6 +11,7 @@ from modelblaster.engine.model.graph import Role, Tensor
 from modelblaster.engine.model.problem import NotExportableError, Problem
 from modelblaster.engine.model.pytorch.exporting import export
 from modelblaster.engine.model.pytorch.subject import Subject
+from modelblaster.engine.model.pytorch.watching import Watch
 from tests.model.interpreter import run_graph
 
 MODEL = """
@@ -154,3 +155,10 @@ def test_beside_a_library_recurrent_layers_stay_whole():
     assert not any(each.is_random for each in layers)
     assert [graph.tensors[each.name].shape for each in graph.outputs] == [each.shape for each in wanted]
     torch.testing.assert_close(found, wanted)
+
+
+def test_a_storage_is_not_spelt_out():
+    weights = torch.ones(100)
+    with Watch() as watch:
+        weights.new_empty(0).set_(weights.untyped_storage())
+    assert watch.story[-1] == "aten.set_.source_Storage(('%2', 'storage'), {}, '%2')"

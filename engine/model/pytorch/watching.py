@@ -44,7 +44,7 @@ class Watch(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        self.story.append(f"{func}{pytree.tree_map_only(torch.Tensor, self._number, (args, kwargs, result))}")
+        self.story.append(f"{func}{pytree.tree_map(self._told, (args, kwargs, result))}")
         if isinstance(func, torch._ops.OpOverload):
             self.longest_sum = max(self.longest_sum, terms(func, args, result))
             indexes = (
@@ -56,8 +56,12 @@ class Watch(TorchDispatchMode):
             self.is_fussy |= indexes or func._opname in _ASSERTING
         return result
 
-    def _number(self, tensor: torch.Tensor) -> str:
-        if tensor not in self._numbers:
+    def _told(self, value: Any) -> Any:
+        if torch.is_storage(value):  # as cuDNN's recurrent layers pass. Printing one reads it a byte at a time
+            return "storage"
+        if not isinstance(value, torch.Tensor):
+            return value
+        if value not in self._numbers:
             self._count += 1
-            self._numbers[tensor] = f"%{self._count}"
-        return str(self._numbers[tensor])
+            self._numbers[value] = f"%{self._count}"
+        return self._numbers[value]
