@@ -108,6 +108,13 @@ CASES = {
         ("M*N",),
         thorough=True,
     ),
+    "pooling into another layout": Case(
+        "tile-transpose",
+        f"{CELL} if (r < M - 1 && r + c > 2) {{ float s = 0; {loop('s += x[(r + j) * N + c];', stop='2')} "
+        "y[c * M + r] = s; y[c * M + r] *= w[c]; if (s > 0) k[c * M + r] = r; }",
+        {"read": 32, "write": 8, "threads": 64},
+        GRID,
+    ),
     "more bins than the workload has": Case(
         "private-atomics",
         "int i = ID0; if (i >= M * N) return; atomic_add(&k[x[i] > 0 ? i / 2 : M * N - 1], 2);",

@@ -3,18 +3,19 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from math import inf, prod
 
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.forms.find_nest import find_nest
 from modelblaster.engine.forms.inner_axes import with_inner_axes
 from modelblaster.engine.forms.normalise.declarations import drop_unused
-from modelblaster.engine.ir.access import Use, scope_for
+from modelblaster.engine.ir.access import Access, Use, scope_for
 from modelblaster.engine.ir.build import Builder
 from modelblaster.engine.ir.effects import declared, is_pure, reads_memory
 from modelblaster.engine.ir.evaluate import evaluate
 from modelblaster.engine.ir.expressions import Expr, Name, Thread
 from modelblaster.engine.ir.logic import all_of
-from modelblaster.engine.ir.ranges import Range
+from modelblaster.engine.ir.ranges import Range, counted
 from modelblaster.engine.ir.statements import Declare, If
 from modelblaster.engine.ir.types import Space
 from modelblaster.engine.ir.walk import names_in
@@ -36,12 +37,14 @@ _SHAPES = (
     (128, 32, 256),
 )
 _NEAR = 4  # elements between neighbours that still count as running along memory
+_LARGEST_WINDOW = 64  # reads of one operand for each point; longer loops call for other schedules
 
 
 class TileTranspose(Technique):
     """Transposes and permutes, with any formula applied on the way.
 
     A tile spans `read` points along the axis on which the input is contiguous, and `write` along the output's.
+    It holds the input, or the results if a point reads a window of the input, as in pooling.
     """
 
     name = "tile-transpose"
@@ -79,8 +82,8 @@ class _Turn:
     layout: Layout
     write: Range  # the axis along which the output lies
     read: Range
-    streams: list[Stream]  # the reads that lie along the other one
-    guard: Expr | None  # holds wherever they are read
+    streams: list[Stream]  # that go through tiles: reads along `read`, or else writes along `write`
+    guard: Expr | None  # holds wherever they are read or written
 
     def bytes(self, params: Params) -> int:
         return sum(each.buffer.type.bytes for each in self.streams) * (params["read"] + 4) * params["write"]
@@ -95,15 +98,33 @@ def _find_turn(context: Context) -> _Turn:
         raise DeclinedError("it stores nothing but by atomics")
     write = min(nest.axes, key=lambda axis: layout.waste(axis.name, stores))
     for read in (axis for axis in layout.axes if axis is not write):
-        turned = {
-            each.node
-            for each in nest.accesses
-            if 0 < (layout.step(each, read.name) or 0) < min(layout.step(each, write.name) or 0, _NEAR + 1)
-        }
-        found = find_streams(guarded.nest.body, guarded.nest.accesses, read.name, 1)
-        if streams := [each for each in found if not each.stored and turned & set(each.offsets)]:
+        inputs = [each for each in _along(guarded, read, write) if not each.stored]
+        if streams := _results(guarded, write, read) or inputs:
             return _Turn(layout, write, read, streams, guard)
     raise DeclinedError("it reads along the same axis as it writes")
+
+
+def _lying(layout: Layout, along: Range, across: Range) -> list[Access]:
+    return [
+        each
+        for each in layout.nest.accesses
+        if 0 < (layout.step(each, along.name) or 0) < min(layout.step(each, across.name) or 0, _NEAR + 1)
+    ]
+
+
+def _along(layout: Layout, along: Range, across: Range) -> list[Stream]:
+    nodes = {each.node for each in _lying(layout, along, across)}
+    found = find_streams(layout.nest.body, layout.nest.accesses, along.name, 1)
+    return [each for each in found if nodes & set(each.offsets)]
+
+
+def _results(layout: Layout, write: Range, read: Range) -> list[Stream]:
+    """Where reads are in short loops, which no tile of the input could stand for."""
+    windows = [[counted(loop) for loop in each.loops] for each in _lying(layout, read, write) if each.loops]
+    sizes = [prod(layout.extent(span) if span else inf for span in each) for each in windows]
+    if not sizes or max(sizes) > _LARGEST_WINDOW:
+        return []
+    return [each for each in _along(layout, write, read) if each.stored and not each.loaded]
 
 
 def _guard(layout: Layout) -> tuple[Expr | None, Layout]:
@@ -143,15 +164,16 @@ class _Writer:
         tiles = [(each, self._declare_tile(each)) for each in turn.streams]
         lane = code.let("lane", code.thread(Thread.LOCAL))
         self._place()
+        holds_results = turn.streams[0].stored
         code.comment(f"Read with neighbouring threads along {turn.read.name.id}.")
-        with self._each_point(lane, self._read, self._write) as (along_read, along_write), code.when(turn.guard):
-            for stream, tile in tiles:
-                code.assign(tile[along_write][along_read], stream.at(turn.read.name))
+        with self._each_point(lane, self._read, self._write) as (along_read, along_write):
+            step = self._compute if holds_results else self._copy
+            step([(stream, tile[along_write][along_read]) for stream, tile in tiles])
         code.barrier()
         code.comment(f"Write with them along {turn.write.name.id}.")
         with self._each_point(lane, self._write, self._read) as (along_write, along_read):
-            values = {node: tile[along_write][along_read] for stream, tile in tiles for node in stream.offsets}
-            code.add(*replacing(nest.body, values))
+            step = self._copy if holds_results else self._compute
+            step([(stream, tile[along_write][along_read]) for stream, tile in tiles])
         names = " and ".join(dict.fromkeys(f"`{each.buffer.id}`" for each in turn.streams))
         return Rewrite(
             f"A tile of {names} is turned in shared memory, so that reads and writes both run along memory.",
@@ -161,6 +183,19 @@ class _Writer:
             constants=code.constants,
             assumptions=nest.assumptions,
         )
+
+    def _compute(self, slots: list[tuple[Stream, Expr]]) -> None:
+        values = {node: slot for stream, slot in slots for node in stream.offsets}
+        self._code.add(*replacing(self._turn.layout.nest.body, values))
+
+    def _copy(self, slots: list[tuple[Stream, Expr]]) -> None:
+        code, turn = self._code, self._turn
+        with code.when(turn.guard):
+            for stream, slot in slots:
+                if stream.stored:
+                    code.assign(stream.at(turn.write.name), slot)
+                else:
+                    code.assign(slot, stream.at(turn.read.name))
 
     def _declare_tile(self, stream: Stream) -> Name:
         of = stream.buffer.type
