@@ -18,6 +18,7 @@ class Unfuse(Change):
                 users = [each for each in graph.users[node.name] if each in step.nodes]
                 if users and node.name not in (*context.program.storages, *context.plan.strategy.stored):
                     is_seam = any(_rereads(each) for each in (node, *users) if each.name not in library)
+                    is_seam |= node.name not in library and any("_norm" in each.origin for each in users)
                     sites[node.name] = Site(node.name, frozenset(each.name for each in step.nodes), is_seam)
         return list(sites.values()) if context.plan.strategy.fuse else []
 
