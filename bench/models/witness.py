@@ -86,7 +86,9 @@ class Rivals:
                     if len(taken) >= _LEAST_ROUNDS and time.monotonic() > ends:
                         break
                     ends = ends or time.monotonic() + _TIMING_SECONDS
-                seconds = dict(zip(sides, map(statistics.median, zip(*taken, strict=True)), strict=True))
+                # The lower quartile, as other problems compile and warm up without the lock.
+                quartiles = (statistics.quantiles(each)[0] for each in zip(*taken, strict=True))
+                seconds = dict(zip(sides, quartiles, strict=True))
                 if subject.problem.path.suffix == ".json":
                     seconds["light"] = speed_of_light.seconds(subject.model, call, subject.device)
                 return seconds
