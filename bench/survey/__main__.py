@@ -8,6 +8,7 @@ What the results file already holds is not done again. Nothing in a checkout is 
 
 import argparse
 import asyncio
+import gc
 import multiprocessing
 import re
 import tempfile
@@ -25,6 +26,7 @@ from bench.survey.records import STAGES, Journal, Record
 from bench.survey.stages import Surveyor, attempt, read_kernels
 from bench.survey.tables import print_causes, print_table
 from modelblaster.server.cli.inputs import open_input
+from modelblaster.server.cli.main import ALLOCATIONS
 
 _PASSED_ON = ("budget", "max_evals", "precision")
 
@@ -126,6 +128,7 @@ def main() -> None:
     for name in ("device", *_PASSED_ON):
         parser.add_argument(f"--{name.replace('_', '-')}", help="as for `modelblaster optimize`")
     options = parser.parse_args()
+    gc.set_threshold(ALLOCATIONS)
     if missing := [each for each in options.checkouts if not each.exists()]:
         parser.error(f"there is no {missing[0]}")
     with tempfile.TemporaryDirectory() as scratch:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 COMPILERS_OWN = re.compile(r"defined$|_|cl_|CL_|FP_FAST")  # the reader only guesses at these
 NOT_CODE = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])*'""", re.DOTALL)
@@ -20,6 +21,7 @@ class Group:
     end: int = 0
 
 
+@lru_cache(maxsize=64)
 def code_only(text: str) -> str:
     """With comments and strings blanked, offset for offset."""
     return NOT_CODE.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), text)
@@ -38,10 +40,11 @@ def groups_in(code: str) -> Iterator[Group]:
             nested[-1].tested += words
 
 
-def defined_in(code: str) -> list[str]:
+@lru_cache(maxsize=4096)
+def defined_in(code: str) -> tuple[str, ...]:
     """Macros, types and functions."""
     names = ("".join(each) for each in _DEFINITION.findall(code))
-    return [name for name in names if name not in ("if", "for", "while", "switch", "defined")]
+    return tuple(name for name in names if name not in ("if", "for", "while", "switch", "defined"))
 
 
 def choosers_of(name: str, code: str) -> list[str]:

@@ -5,22 +5,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from modelblaster.engine.ir.expressions import Span
-from modelblaster.engine.syntax.tokens import Token, is_word
+from modelblaster.engine.syntax.runs import Run
+from modelblaster.engine.syntax.tokens import is_word
 
 _MOST_REPEATS = 16
-
-Runs = Sequence[list[Token]]  # each directive, and each stretch of code between two
 
 
 @dataclass
 class Inclusions:
-    _read: dict[Path, tuple[Span, Runs]] = field(default_factory=dict)
+    _read: dict[Path, tuple[Span, Sequence[Run]]] = field(default_factory=dict)
     _repeats: int = 0
 
-    def note(self, path: Path, span: Span, runs: Runs) -> None:
+    def note(self, path: Path, span: Span, runs: Sequence[Run]) -> None:
         self._read[path] = span, runs
 
-    def again(self, path: Path, macros: Container[str]) -> tuple[Span, Runs] | None:
+    def again(self, path: Path, macros: Container[str]) -> tuple[Span, Sequence[Run]] | None:
         """Where its text is, and what it holds. None if a second reading would give nothing."""
         if path not in self._read or self._repeats >= _MOST_REPEATS or _is_spent(self._read[path][1], macros):
             return None
@@ -28,16 +27,15 @@ class Inclusions:
         return self._read[path]
 
 
-def _is_spent(runs: Runs, macros: Container[str]) -> bool:
+def _is_spent(runs: Sequence[Run], macros: Container[str]) -> bool:
     """Whether it has `#pragma once`, or all of it is under one test that a macro is not yet defined."""
-    directives = [[each.text for each in run[1:5]] for run in runs if run[0].text == "#"]
-    if not runs or ["pragma", "once"] in directives:
+    if not runs or any((run.directive, run.words) == ("pragma", ("once",)) for run in runs):
         return True
-    first = [each.text for each in runs[0]]
+    first = [each.text for each in runs[0].tokens]
     if first[:2] != ["#", "ifndef"] and first[:4] != ["#", "if", "!", "defined"]:
         return False
     depth = 0
-    for kind, *_ in filter(None, directives[:-1]):
+    for kind in [run.directive for run in runs if run.directive][:-1]:
         depth += kind.startswith("if") - (kind == "endif")
         if not depth:
             return False

@@ -17,12 +17,13 @@ from modelblaster.engine.ir.unit import Launcher
 from modelblaster.engine.limits import MAX_NESTING, MAX_TREE_DEPTH
 from modelblaster.engine.syntax.code import Code, Directive, Header, Skipped
 from modelblaster.engine.syntax.headers import Headers
-from modelblaster.engine.syntax.inclusions import Inclusions, Runs
+from modelblaster.engine.syntax.inclusions import Inclusions
 from modelblaster.engine.syntax.keywords import KERNEL
-from modelblaster.engine.syntax.macros import Expander, Macro, Piece, parse_definition
+from modelblaster.engine.syntax.macros import Expander, Macro, Piece
 from modelblaster.engine.syntax.numbers import read_number
 from modelblaster.engine.syntax.quoted import unquoted
-from modelblaster.engine.syntax.tokens import CLOSERS, OPENERS, Token, is_comment, is_word, join, tokenize
+from modelblaster.engine.syntax.runs import Run, cut, cut_header
+from modelblaster.engine.syntax.tokens import CLOSERS, OPENERS, Token, is_word, join, tokenize
 from modelblaster.engine.syntax.tree import parse_text, part
 from modelblaster.targets.cuda import torch
 from modelblaster.targets.language import Language
@@ -78,8 +79,9 @@ def preprocess(
 ) -> Code:
     """Of `flags`, which have passed the allow-list, only the headers and their folders are used."""
     code = Code(unquoted(text) if language is Language.OPENCL else text, language)
-    tokens = tokenize(code.text)
-    comments = (token.text.removesuffix("*/") for token in tokens if is_comment(token.text) and "@build" in token.text)
+    own = cut(code.text)
+    code.comments += own.comments
+    comments = (each.removesuffix("*/") for span in own.comments if "@build" in (each := code.text[slice(*span)]))
     stated = " ".join(found[1] for each in comments for line in each.split("\n") if (found := _BUILD_LINE.match(line)))
     built = {flag[1]: "1" if flag[2] is None else flag[2].strip("\"'") for flag in _DEFINE_FLAG.finditer(stated)}
     lead = next((each for each in launchers if each.leads), None)
@@ -100,7 +102,7 @@ def preprocess(
     ]
     for name in [*forced, *([str(lead.path)] if lead else [])]:
         reader.force(name)
-    reader.read(reader.split(tokens))
+    reader.read(own.runs, 0)
     code.comments.sort()
     code.macros = reader.expander.macros
     code.directives.sort(key=lambda directive: directive.span)
@@ -109,27 +111,7 @@ def preprocess(
 
 @cache
 def _torch_macros() -> dict[str, Macro]:
-    macros = (parse_definition(run[2:]) for run in _runs(tokenize(torch.MACROS)))
-    return {macro.name: macro for macro in macros if macro}
-
-
-def _runs(tokens: Sequence[Token]) -> Iterator[list[Token]]:
-    """Each directive, and each stretch of code between two, without comments."""
-    run: list[Token] = []
-    line_start, in_directive = True, False
-    for token in tokens:
-        if token.text == "\n":
-            if in_directive:
-                yield run
-                run = []
-            line_start, in_directive = True, False
-        elif not is_comment(token.text):
-            if line_start and token.text == "#":
-                yield run
-                run, in_directive = [], True
-            run.append(token)
-            line_start = False
-    yield run
+    return {run.macro.name: run.macro for run in cut(torch.MACROS).runs if run.macro}
 
 
 class _Preprocessor:
@@ -154,23 +136,20 @@ class _Preprocessor:
         """Whether the innermost conditional is what makes the code inactive."""
         return not self.active and all(each.active for each in self.branches[:-1])
 
-    def split(self, tokens: Sequence[Token]) -> Runs:
-        self.code.comments += [Span(token.start, token.end) for token in tokens if is_comment(token.text)]
-        return list(filter(None, _runs(tokens)))
-
-    def read(self, runs: Runs) -> None:
+    def read(self, runs: Sequence[Run], start: int) -> None:
+        """Their text is at `start` in the code's."""
         for run in runs:
             if self._cut is not None:
                 return
-            if run[0].text == "#":
-                self._directive(run)
+            if run.directive is not None:
+                self._directive(run, start)
             elif self.active:
                 before, self.expander.is_in_header = len(self.code.words), bool(self.including)
-                self.code.extend(self._without_pragmas(self.expander.expand(run)))
+                self.code.extend(self._without_pragmas(self.expander.expand(run.tokens_from(start))))
                 self._count_brackets(before)
             else:
-                self.code.inactive_words.update(token.text for token in run)
-                self.code.skipped[-1].tokens.extend(run)
+                self.code.inactive_words.update(token.text for token in run.tokens)
+                self.code.skipped[-1].tokens.extend(run.tokens_from(start))
 
     def _count_brackets(self, first: int) -> None:
         """What `extern "C" {` holds is still at the top level, and may include headers."""
@@ -196,10 +175,9 @@ class _Preprocessor:
     def _pragma(self, text: str) -> None:
         self.code.pragmas.setdefault(len(self.code.tokens), []).append(text)
 
-    def _directive(self, run: list[Token]) -> None:
-        name, rest = run[1].text if len(run) > 1 else "", run[2:]
-        words = tuple(token.text for token in rest)
-        span = Span(run[0].start, run[-1].end)
+    def _directive(self, run: Run, start: int) -> None:
+        name, words, rest = run.directive or "", run.words, run.tokens[2:]
+        span = Span(start + run.tokens[0].start, start + run.tokens[-1].end)
         self.code.directives.append(Directive(name, words, span, self.active))
         if name in ("if", "ifdef", "ifndef", "elif", "elifdef", "elifndef", "else", "endif"):
             if name.startswith("e") and self._is_skipping:
@@ -209,12 +187,12 @@ class _Preprocessor:
                 self.code.skipped.append(Skipped(len(self.code.tokens), [], []))
         elif not self.active or not rest:
             return
-        elif name == "define" and (macro := parse_definition(rest)):
-            self.expander.macros[macro.name] = macro
+        elif run.macro:
+            self.expander.macros[run.macro.name] = run.macro
         elif name == "undef":
             self.expander.macros.pop(words[0], None)
         elif name == "pragma" and words != ("once",):
-            text = self.code.text[rest[0].start : rest[-1].end]
+            text = self.code.text[start + rest[0].start : span.end]
             self._pragma(join(words) if "\n" in text else text)
         elif name == "include" and self.open_brackets <= 0 and len(self.including) < _MAX_INCLUDE_DEPTH:
             is_read = self._include("".join(words)[1:-1], span)
@@ -242,7 +220,7 @@ class _Preprocessor:
         code.headers.append(Header(known or name, span, directive, path))
         outer, self.branches, linkages = self.branches, [], self._linkages
         self.including.append((path, directive))
-        self.read(runs)
+        self.read(runs, span.start)
         self.including.pop()
         if self._cut is not None:
             tail = "\n}" * (self._linkages - linkages) + "\n#endif" * len(self.branches) + "\n"
@@ -252,14 +230,17 @@ class _Preprocessor:
         self.branches = outer
         return True
 
-    def _contents(self, path: Path, text: str) -> tuple[Span, Runs]:
+    def _contents(self, path: Path, text: str) -> tuple[Span, Sequence[Run]]:
         """`text` is empty for a header that has been read."""
         code, start = self.code, len(self.code.text) + 1
         if not text:
             is_open = any(path == each for each, _ in self.including)
             return (not is_open and self._inclusions.again(path, self.expander.macros)) or (Span(start, start), ())
-        code.text += f"\n{unquoted(text) if code.language is Language.OPENCL else text}"
-        found = Span(start, start + len(text)), self.split(tokenize(code.text, start))
+        text = unquoted(text) if code.language is Language.OPENCL else text
+        code.text += f"\n{text}"
+        runs, comments = cut_header(text)
+        code.comments += (Span(start + each.start, start + each.end) for each in comments)
+        found = Span(start, start + len(text)), runs
         self._inclusions.note(path, *found)
         return found
 

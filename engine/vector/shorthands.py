@@ -41,16 +41,26 @@ class Shorthands:
         expander = Expander()
         expander.macros = {name: Macro(name, *definition) for name, definition in unit.macros.items()}
         named, pasting = [], []
+        telling = _telling(unit)
         for macro in expander.macros.values():
             if macro.name in later or len(macro.body) > _LONGEST or macro.name.startswith(("v", PREFIX)):
                 continue
-            if shorthand := _shorthand(macro, expander):
+            if macro.name in telling and (shorthand := _shorthand(macro, expander)):
                 named.append(shorthand)
             elif len(macro.params or ()) == 1:
                 pasted = _expanded(f"{macro.name}({_PROBE})", expander)
                 pasting += [(macro.name, pasted != [_PROBE])] * (pasted in ([_PROBE], [PREFIX + _PROBE]))
         named += [each for each in _in_use(unit, kernel, expander) if each.macro not in dict(pasting)]
         return Shorthands(tuple(dict.fromkeys(named)), tuple(pasting))
+
+
+def _telling(unit: Unit) -> set[str]:
+    """The macros that lead to the start of a vector's name. A library's headers have thousands that do not."""
+    bodies = {name: each.body for name, each in unit.macros.items()}
+    found = {word for word in set().union(*bodies.values()) if word.startswith(("v", "__riscv"))}
+    while more := {name for name, body in bodies.items() if not found.isdisjoint(body)} - found:
+        found |= more
+    return found
 
 
 def _in_use(unit: Unit, kernel: Kernel, expander: Expander) -> Iterator[Shorthand]:

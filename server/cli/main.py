@@ -1,5 +1,6 @@
 """The `modelblaster` command. Each subcommand is a module with a `run`, imported only when it is asked for."""
 
+import gc
 import importlib
 import logging
 import os
@@ -16,12 +17,14 @@ from modelblaster.server.cli.output import complain
 from modelblaster.targets.errors import DeviceError
 
 _TROUBLE = 2  # never 1, which from `verify` means that the kernels differ
+ALLOCATIONS = 20_000  # between collections: at Python's 700, reading large headers spends 40% of its time in them
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # the caller closed it, as daemons do
             setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
+    gc.set_threshold(ALLOCATIONS)
     try:
         arguments = parse(argv)
         if arguments.command != "serve" and not os.environ.get(DEBUG):

@@ -8,8 +8,6 @@ from argparse import Namespace
 
 from modelblaster.server.lsp.handshake import Handshake
 
-_ALLOCATIONS = 20_000  # between collections: at Python's 700, reading a file spends a tenth of its time in them
-
 
 def run(_: Namespace) -> int:
     outgoing = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
@@ -20,7 +18,6 @@ def run(_: Namespace) -> int:
     from modelblaster.server.lsp.server import serve
 
     gc.freeze()
-    gc.set_threshold(_ALLOCATIONS)
     gc.enable()
     serve(handshake, outgoing)
     return 0
