@@ -60,10 +60,13 @@ def value_test(unit: Unit, name: str) -> Test | None:
     return Test(f"{name} == {value}", f"{name} != {value}") if _INTEGER.fullmatch(value) else None
 
 
-def switches_of(unit: Unit, kernel: Kernel, guarded: Collection[str] = ()) -> list[Test]:
+def switches_of(
+    unit: Unit, kernel: Kernel, guarded: Collection[str] = (), verified: Collection[str] = ()
+) -> list[Test]:
     """The conditions under which its macros, types and helpers have the definitions that were read.
 
-    A branch that defines one of the names in `guarded` is looked after in another way.
+    A branch that defines one of the names in `guarded` is looked after in another way. A variant is also checked
+    with the other setting of each macro in `verified`.
     """
     used = _words_of(unit, kernel)
     texts = [code_only(text) for text in (unit.text, *(text for _, text in unit.headers))]
@@ -77,7 +80,7 @@ def switches_of(unit: Unit, kernel: Kernel, guarded: Collection[str] = ()) -> li
             is_inside = not at and any(start < group.start < end for start, end in helpers)
             is_round = not at and group.start < kernel.span.start < group.end
             if (is_inside or (chooses and not is_round)) and names.isdisjoint(guarded):
-                tested |= dict.fromkeys(each for each in group.tested if each not in names)
+                tested |= dict.fromkeys(each for each in group.tested if each not in names and each not in verified)
     return [test for name in tested if not COMPILERS_OWN.match(name) for test in _as_now(unit, name)]
 
 

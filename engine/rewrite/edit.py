@@ -122,7 +122,7 @@ def _edit(subject: Subject, rewrite: Rewrite) -> Subject:
     if (text, launchers) == (unit.text, unit.launchers):
         raise DeclinedError("it changes nothing")
     edited, new, flags = _read_back(replace(subject, unit=replace(unit, launchers=launchers)), text)
-    if unit.language is Language.RVV and (kept := with_macros_kept(unit, kernel, edited, new)) != edited.text:
+    if unit.language is Language.RVV and (kept := with_macros_kept(subject, edited, new)) != edited.text:
         meant = [call.op for call in find(new.body, Call)]
         edited, new, flags = _read_back(subject, kept)
         if [call.op for call in find(new.body, Call)] != meant:

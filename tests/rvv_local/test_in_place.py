@@ -1,5 +1,6 @@
 import re
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -166,5 +167,14 @@ def test_a_fallback_branch_is_left_as_it_is():
 def test_no_float_is_written_into_a_function_that_also_builds_for_doubles():
     subject = subject_in((DRAFTS / "shared.c").read_text(), "inner")
     narrow = Rewrite("", patches=(insertion(subject.kernel.body_span.start + 1, " float part;"),))
+    assert " REAL part;" in apply_rewrite(subject, narrow).unit.text
     with pytest.raises(DeclinedError, match="its `float` would not suit"):
-        apply_rewrite(subject, narrow)
+        apply_rewrite(replace(subject, other_builds=()), narrow)
+
+
+def test_a_schedule_does_not_stop_a_build_in_which_it_is_verified():
+    head, _, rest = (DRAFTS / "shared.c").read_text().replace("#define REAL", "// REAL").partition("#ifndef")
+    chosen = "#ifdef WIDE\n#define REAL double\n#else\n#define REAL float\n#endif\n"
+    subject = subject_in(f"{head}{chosen}#ifndef{rest}", "copy")
+    assert "#error" not in step(subject, "rvv-vectorise").unit.text
+    assert "#error" in step(replace(subject, other_builds=()), "rvv-vectorise").unit.text

@@ -71,7 +71,8 @@ def guarded(subject: Subject, rewrite: Rewrite, not_knowing: Callable[[Constants
         for name, each in fixed.items()
     }
     own = {each.macro for each in Shorthands.of(unit, kernel).named}  # these follow the file's other builds
-    switches = switches_of(unit, kernel, guarded=own)
+    verified = {flag[2:].partition("=")[0] for build in subject.other_builds for flag in build}
+    switches = switches_of(unit, kernel, guarded=own, verified=verified)
     first, *rest = rewrite.body
     if untested := [fact for name, fact in facts.items() if not value_test(unit, name)]:
         first = replace(first, comments=(f"// Right only while {' and '.join(untested)}.", *first.comments))

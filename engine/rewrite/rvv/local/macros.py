@@ -29,14 +29,17 @@ from modelblaster.engine.rewrite.technique import Patch
 from modelblaster.engine.vector.intrinsics import PREFIX
 from modelblaster.engine.vector.naming import Naming
 from modelblaster.engine.vector.shorthands import VECTOR_TYPE, Shorthand, Shorthands
+from modelblaster.engine.workload.case import Subject
 
 # Scalar code that would still compile in a build with other elements, but lose digits.
 _ONE_WIDTH = re.compile(r"\b(?:float|_Float16|u?int(?:8|16|32)_t|(?:f(?:abs|ma[x]?|min)|sqrt)f|FLT_\w+)\b")
+_FLOAT = re.compile(r"\bfloat\b")
 _LMUL_IN_NAME = re.compile(r"(?i)(?<![a-z])mf?[1248](?!\d)")
 
 
-def with_macros_kept(unit: Unit, kernel: Kernel, edited: Unit, new: Kernel) -> str:
+def with_macros_kept(subject: Subject, edited: Unit, new: Kernel) -> str:
     """The edited file's text."""
+    unit, kernel = subject.unit, subject.kernel
     shorthands = Shorthands.of(unit, kernel)
     before = Vocabulary(unit, shorthands)
     helpers = before.private_helpers(kernel) if shorthands.named else {}
@@ -48,10 +51,21 @@ def with_macros_kept(unit: Unit, kernel: Kernel, edited: Unit, new: Kernel) -> s
     spans = [new.span, *(span for name, span in after.helpers(new).items() if name in helpers)]
     fixed = Counter(_ONE_WIDTH.findall(after.code, *new.span)) - Counter(_ONE_WIDTH.findall(before.code, *kernel.span))
     if fixed and serves_other_elements(unit, kernel):
-        raise DeclinedError(f"its `{min(fixed)}` would not suit the other elements that the file's macros can have")
+        if (real := _real_type(subject, before.code)) and fixed.pop("float", 0):
+            checks += (Patch(Span(*each.span()), real) for each in _FLOAT.finditer(after.code, *new.span))
+        if fixed:
+            raise DeclinedError(f"its `{min(fixed)}` would not suit the other elements that the file's macros can have")
     keeper = _Keeper(after, spans, old, Naming.of(unit, kernel).plain)
     patches = [*keeper.follow(), *keeper.other_builds(bool(edited.functions.keys() - unit.functions.keys()))]
     return patched(edited.text, [*patches, *checks])
+
+
+def _real_type(subject: Subject, code: str) -> str | None:
+    """The author's name for all of the function's reals, if a build in which it means another type is verified."""
+    kernel = subject.kernel
+    names = {each.type.spelling for each in kernel.params if each.type.value.is_float}
+    is_only = len(names) == 1 and not re.search(r"\b(float|double)\b", code[slice(*kernel.span)])
+    return names.pop() if is_only and subject.other_builds else None
 
 
 def serves_other_elements(unit: Unit, kernel: Kernel) -> bool:
@@ -147,7 +161,7 @@ class _Keeper:
             name = self._fresh(_macro_name(meaning, lmul_in(self._meanings[anchor])))
             for span, bits in branches:
                 other = _with_bits(meaning, _bits(anchor.meaning), bits)
-                yield self._below(span, f"#define {name} {self._spelled(other)}")
+                yield self._below(span, _defined_like(self._text[slice(*span)], name, self._spelled(other)))
             yield from self._respell(meaning, name, is_call=False)
         for each in self._loose:
             if each.via:
@@ -180,6 +194,13 @@ def _branches(words: Vocabulary, used: Iterable[Shorthand]) -> tuple[Shorthand |
         if len({bits for _, bits in branches}) > 1:
             return macro, branches
     return None, []
+
+
+def _defined_like(neighbour: str, name: str, value: str) -> str:
+    """A `#define` with its value in the neighbour's column, if that one is set out in a table."""
+    if head := re.match(r"(#\s*define +)\w+ {2,}", neighbour):
+        return f"{head[1]}{name} ".ljust(head.end()) + value
+    return f"#define {name} {value}"
 
 
 def _bits(word: str) -> str:
