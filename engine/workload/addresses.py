@@ -193,8 +193,9 @@ class Addresses:
         ratio = call.type.ratio
         asked = self.value(call.vl if call.vl is not None else as_expr(2**31))
         length = _lifted(lambda count: min(count % 2**64, self.vlen // ratio), asked)
-        if call.is_setvl:
-            return length
+        if call.is_setvl or (call.op, call.form) == ("vcpop", "m"):  # at most, every lane is counted
+            inner = self.effects(call.operands)
+            return (lambda: inner() or length()) if inner else length
         at = next((n for n, each in enumerate(call.operands) if each.type.depth and not each.type.lmul), None)
         if call.pure or at is None or call.op in ops.INDEXED or call.op.endswith(("ff", "m")):
             return self.effects(each for each in call.args if each is not call.vl)

@@ -25,6 +25,7 @@ Terms = dict[tuple[str, ...], Fraction]  # the coefficient of each product of sc
 
 _VLENS = (256, 128, 512)
 _SAMPLES = 18
+_LONG = 131
 _LARGEST = 2049
 _MOST_SCALARS = 7  # that one size depends on
 _WHOLE, _FAR_APART = (8, 16), (2, 66)  # two values for each scalar
@@ -68,7 +69,14 @@ class Measurer:
             if not self._run(point, vlen := _VLENS[turn % len(_VLENS)]):
                 break
             samples += [(point, vlen)] * all(try_evaluate(each, point) != 0 for each in self._requires)
-        return samples
+        return samples + list(self._long_along_one() if samples else ())
+
+    def _long_along_one(self) -> Iterator[tuple[Point, int]]:
+        """A formula that grows too slowly shows only far out."""
+        for name in self._names[:_MOST_SCALARS]:
+            point = {each: self._allowed(each, _LONG if each == name else 2) for each in self._names}
+            if all(try_evaluate(each, point) != 0 for each in self._requires):
+                yield point, _VLENS[0]
 
     def _allowed(self, name: str, wanted: int) -> int:
         """The nearest value that the requirements on this scalar alone allow. One that counts blocks is scaled up."""
@@ -102,12 +110,17 @@ class Measurer:
         return any(self._at(buffer, moved(each)) not in (None, self._at(buffer, each)) for each in points)
 
     def _fitted(self, buffer: str, names: Sequence[str]) -> Iterator[Expr]:
-        """The polynomial through the corners of a box, if it has whole coefficients or counts whole blocks."""
+        """The polynomial through the corners of a box, with squares, if it counts elements, triangles or blocks."""
         low, high = self._box(*_WHOLE)
         if terms := self._differences(buffer, names, low, high, 3):
+            steps = [high[name] - low[name] for name in names]
+            for name, step in zip(names, steps, strict=True):
+                if step and (far := self._at(buffer, {**low, name: high[name] + step})):
+                    terms[name, name] = (far - terms[()] - 2 * step * terms[name,]) / (2 * step * step)
+                    terms[name,] -= terms[name, name] * step
             below = math.lcm(*(each.denominator for each in terms.values()))
             whole = _polynomial({each: factor * below for each, factor in terms.items()}, {n: -low[n] for n in names})
-            if below == 1 or any(below == high[name] - low[name] > _WHOLE[0] for name in names):
+            if below <= 2 or any(each > _WHOLE[0] and not each % below for each in steps):
                 yield whole.expr() // below
 
     def _ample(self, buffer: str, names: Sequence[str], samples: Samples) -> Iterator[Expr]:

@@ -32,6 +32,7 @@ class Budget(NamedTuple):
     steps: int  # of the innermost loop
     depth: int  # those of one thread
     leeway: float = 4  # how many times all that a host's own sizes may take
+    widest: float = math.inf  # a struct of more bytes than this counts as several elements
 
 
 # Guessed sizes grow until they reach one of these: past the caches, yet quick enough to time many times.
@@ -39,7 +40,7 @@ _BUDGETS = {
     DeviceKind.CPU: Budget(2**23 + 2**21, 2**27, 2**27),
     DeviceKind.GPU: Budget(2**27 + 2**25, 2**34, 2**20, leeway=1.5),
 }
-_EMULATED = Budget(3 * 2**12, 2**18, 2**18)  # every instruction is traced and replayed
+_EMULATED = Budget(3 * 2**12, 2**18, 2**18, widest=8)  # every instruction is traced and replayed
 _REALS = (0.5, 0.75, 1.25, 1.5, 2.5)  # unequal and never 0 or 1, which would hide mistakes
 _PARTS = 8
 _OUTER = 4
@@ -197,7 +198,9 @@ class Shape:
         sliding = windows(self.reaches, self._bounds, is_called) - names_in(self.launch.size)
         few |= dict.fromkeys((positions(self.reaches, self._bounds) - stated) | sliding, FEW)
         few |= strided_windows([*self.launch.size, *(atom for each in polys for atom in each.atoms)], self._bounds)
-        few |= {name: each for name, each in conventional(self.types).items() if name not in fixed}
+        named = {name: each for name, each in conventional(self.types).items() if name not in fixed}
+        is_nothing_left = is_called and self._sized <= {*few, *named}  # so the loops were misread
+        few = named if is_nothing_left else few | named
         return {name: each for name, each in few.items() if name not in self._counts}
 
     @cached_property
@@ -249,7 +252,8 @@ class Shape:
 
     def _cost(self, values: Mapping[str, float], budget: Budget) -> float:
         """As a share of what a guessed workload may cost."""
-        sizes = (abs(try_evaluate(each.elements, values) or 0) // each.width for each in self.buffers.values())
+        buffers = self.buffers.values()
+        sizes = (abs(try_evaluate(each.elements, values) or 0) // min(each.width, budget.widest) for each in buffers)
         elements = sum(min(each, _VAST) for each in sizes)
         try:
             threads = math.prod(self.launch.threads(values))

@@ -16,7 +16,7 @@ from modelblaster.targets.plan import Program, Source
 from modelblaster.targets.rvv.cores import EXTENSIONS
 from modelblaster.targets.rvv.shim import STAND_IN, Shim
 from modelblaster.targets.rvv.splitting import splitting_copy
-from modelblaster.targets.rvv.thunks import CPLUSPLUS, thunks
+from modelblaster.targets.rvv.thunks import COMPLEX, CPLUSPLUS, thunks
 from modelblaster.targets.rvv.toolchain import TRIPLE, Llvm, is_riscv_host, llvm_labelled
 from modelblaster.targets.rvv.truncation import for_emulator
 
@@ -107,7 +107,7 @@ def for_hardware(program: Program) -> bytes:
 def _compile_error(logs: Sequence[str], shim: Shim) -> BuildError:
     """From the attempt that came nearest. One that stopped at a missing header saw too little to count."""
     log = min(reversed(logs), key=lambda each: ("fatal error: " in each, each.count(": error: ")))
-    return BuildError(f"{build_error(log, log)}{shim.remark}", log)
+    return BuildError(COMPLEX if COMPLEX in log else f"{build_error(log, log)}{shim.remark}", log)
 
 
 def _link_error(log: str) -> BuildError:

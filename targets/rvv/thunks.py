@@ -43,6 +43,9 @@ _PLACE = """
     *(long *){result} = modelblaster_which ? modelblaster_which * 1000000000L + (modelblaster_at - modelblaster_base)
                                            : modelblaster_at != 0;
 """
+# C would drop the imaginary part without a word, and a wrong one would pass.
+COMPLEX = "it returns a complex number, which cannot be compared; return the parts through a pointer"
+_NOT_COMPLEX = f'_Static_assert(__builtin_classify_type({{}}) != 9, "{COMPLEX}");'
 _NEARER = """if ((const char *){0} <= modelblaster_at && (const char *){0} > modelblaster_base)
         modelblaster_base = (const char *){0}, modelblaster_which = {1};"""
 
@@ -76,8 +79,10 @@ def _thunk(number: int, entry: str) -> str:
     if returns == POINTER:
         tests = (_NEARER.format(slot, at + 1) for at, slot in enumerate(slots) if params[at] == POINTER)
         body = _PLACE.format(call=call, tests="\n    ".join(tests), result=result)
+    elif returns:
+        body = f"{_NOT_COMPLEX.format(call)}\n    *({returns} *){result} = {call};"
     else:
-        body = f"*({returns} *){result} = {call};" if returns else f"{call};"
+        body = f"{call};"
     # The volatile pointer keeps the function whole, and the `asm` makes it return here, where its trace ends.
     return (
         f"void {THUNK}{number}(void **modelblaster_slots) {{\n"

@@ -51,6 +51,9 @@ async def test_old_names_halves_and_truncation_run_and_are_estimated():
         assert (await worker.read(halves)).view(np.float16).tolist() == [2, 7.5, -0.5]
         with pytest.raises(BuildError, match="it needs `elsewhere`, which neither"):
             await worker.build(Source("void elsewhere(void); void f(void) { elsewhere(); }", ("f()",)))
+        with pytest.raises(BuildError, match=r"^it returns a complex number"):
+            await worker.build(Source("float _Complex f(void) { return 1; }", ("f() -> float",)))
+        assert await worker.build(Source("void on_panic(void); void f(void) { on_panic(); }", ("f()",)))
 
 
 async def test_an_emulator_that_spins_ends_with_its_worker(monkeypatch):

@@ -169,3 +169,32 @@ def test_a_prefixed_segment_load_from_before_tuples_is_supplied():
     shim = Shim()
     assert shim.learn("k.c:1:1: error: call to undeclared function '__riscv_vlseg2e32_v_f32m1'")
     assert "__riscv_vlseg2e32_v_f32m1x2(base, vl)" in shim.text
+
+
+def test_blocks_behind_a_void_pointer_are_counted_whole_and_kept_few(infer):
+    subject = infer(
+        HEAD
+        + """typedef struct { float scale; float values[64]; } block;
+        void first(int n, const void *raw, float *y) {
+            const block *at = raw;
+            for (int left = n / 64; left; left--, at++) { asm(""); STORE(y, LOAD(at->values, 1), 1); }
+        }"""
+    )
+    assert sizes(subject.cases[0], n=640) == {"raw": 2600, "y": 1}
+    assert 1024 <= subject.cases[0].scalars["n"] <= 16384
+
+
+def test_a_triangle_and_a_count_of_lanes_are_measured(infer):
+    subject = infer(
+        HEAD
+        + """void rising(int n, const float *x, float *y) {
+            for (int row = 1; row <= n; row++)
+                for (int left = row, vl; left; left -= vl, x += vl) {
+                    vl = TAKE(left);
+                    size_t kept = __riscv_vcpop(__riscv_vmfgt(LOAD(x, vl), 0.f, vl), vl);
+                    STORE(y, LOAD(x, vl), kept);
+                    y += kept;
+                }
+        }"""
+    )
+    assert sizes(subject.cases[0], n=1000) == {"x": 500_500, "y": 500_500}
