@@ -27,7 +27,7 @@ class Case:
         buffers = (f"const {self.real} *x", f"const {self.real} *w", f"{self.real} *y", "int *k")
         params = ", ".join([*(space + each for each in buffers), "int M", "int N"])
         head = "typedef float real;\n// @workload M=21 N=136 x[M*N] w[M*N] y[M*N] k[M*N]\n"
-        body = self.body.replace("; ", ";\n    ")
+        body = self.body.replace("; ", ";\n    ").replace("SPACE ", space)
         if language is Language.OPENCL:
             body = re.sub(r"ID(\d)", r"get_global_id(\1)", body)
             launch = f"global=({','.join(self.threads)}) local=({','.join('4' for _ in self.threads)})"
@@ -114,6 +114,14 @@ CASES = {
         "y[c * M + r] = s; y[c * M + r] *= w[c]; if (s > 0) k[c * M + r] = r; }",
         {"read": 32, "write": 8, "threads": 64},
         GRID,
+    ),
+    "filter with a state": Case(
+        "tile-recurrences",
+        f"{ROW} const SPACE float *in = x + r * N; float s = in[0] + k[r]; y[r * N] = s; "
+        + loop(f"s = s * 0.5f + in[j] * w[j]; y{AT} = s + y{AT};", 1)
+        + " k[r] = s > 0;",
+        {"rows": 8, "steps": 32, "threads": 64},
+        thorough=True,
     ),
     "more bins than the workload has": Case(
         "private-atomics",

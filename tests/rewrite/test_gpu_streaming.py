@@ -120,6 +120,8 @@ def test_a_template_is_copied_whatever_its_size():
         (Case("share-rows", f"{ROW} {loop(f'y[r] += x{AT};', stop='3')}"), "too short"),
         (Case("split-columns", f"{ROW} {loop(f'y[r] += x{AT};')}"), "along memory"),
         (Case("tile-transpose", f"{CELL} y[r * N + c] = x[r * N + c];", threads=GRID), "same axis"),
+        (Case("tile-recurrences", f"{ROW} {loop(f'y[r] += x{AT};')}"), "no loop that carries"),
+        (Case("tile-recurrences", f"{ROW} float s = 0; {loop(f's += x{AT}; y{AT} = s;', stop='r')}"), "same length"),
         (Case("private-atomics", f"{ROW} y[atomic_add(k, 1)] = x[r];"), "result goes unused"),
         (Case("coalesce", f"{CELL} y[r * N + c] += y[r * N];", threads=GRID), "another thread may write"),
     ],

@@ -54,6 +54,7 @@ RULE = Rule(
     techniques=(
         "coalesce",
         "tile-transpose",
+        "tile-recurrences",
         "share-rows",
         "subgroup-rows",
         "register-tiles",

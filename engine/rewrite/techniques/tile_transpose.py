@@ -1,7 +1,6 @@
 """Turns data through a tile in shared memory, so that reads and writes both run along memory."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf, prod
 
@@ -12,17 +11,15 @@ from modelblaster.engine.forms.normalise.declarations import drop_unused
 from modelblaster.engine.ir.access import Access, Use, scope_for
 from modelblaster.engine.ir.build import Builder
 from modelblaster.engine.ir.effects import declared, is_pure, reads_memory
-from modelblaster.engine.ir.evaluate import evaluate
 from modelblaster.engine.ir.expressions import Expr, Name, Thread
-from modelblaster.engine.ir.logic import all_of
 from modelblaster.engine.ir.ranges import Range, counted
 from modelblaster.engine.ir.statements import Declare, If
-from modelblaster.engine.ir.types import Space
 from modelblaster.engine.ir.walk import names_in
 from modelblaster.engine.rewrite.gpu.grid import Grid, Tiled, declare, return_unless
 from modelblaster.engine.rewrite.gpu.layout import Layout, power_of_two
 from modelblaster.engine.rewrite.gpu.staging import replacing
 from modelblaster.engine.rewrite.gpu.streams import Stream, find_streams
+from modelblaster.engine.rewrite.gpu.tiles import TileWalk, declare_tiles, tile_bytes
 from modelblaster.engine.rewrite.technique import Context, Params, Rewrite, Stage, Technique
 from modelblaster.targets.device import DeviceKind
 
@@ -86,7 +83,7 @@ class _Turn:
     guard: Expr | None  # holds wherever they are read or written
 
     def bytes(self, params: Params) -> int:
-        return sum(each.buffer.type.bytes for each in self.streams) * (params["read"] + 4) * params["write"]
+        return tile_bytes(self.streams, params["write"], params["read"])
 
 
 def _find_turn(context: Context) -> _Turn:
@@ -145,7 +142,7 @@ def _guard(layout: Layout) -> tuple[Expr | None, Layout]:
 
 class _Writer:
     def __init__(self, turn: _Turn, params: Params) -> None:
-        self._turn, self._params = turn, params
+        self._turn = turn
         subject, nest = turn.layout.context.subject, turn.layout.nest
         self._code = code = Builder.for_unit(subject.unit, nest.names)
         self._threads = code.launch_constant(subject.kernel.name, "THREADS", params["threads"])
@@ -160,18 +157,17 @@ class _Writer:
     def rewrite(self) -> Rewrite:
         code, turn, nest = self._code, self._turn, self._turn.layout.nest
         code.add(*nest.uniform)
-        code.comment("The padding puts each element of a tile's column in another bank.", blank=False)
-        tiles = [(each, self._declare_tile(each)) for each in turn.streams]
-        lane = code.let("lane", code.thread(Thread.LOCAL))
+        tiles = declare_tiles(code, turn.streams, self._write, self._read)
+        walk = TileWalk(code, code.let("lane", code.thread(Thread.LOCAL)), self._threads, self._firsts)
         self._place()
         holds_results = turn.streams[0].stored
         code.comment(f"Read with neighbouring threads along {turn.read.name.id}.")
-        with self._each_point(lane, self._read, self._write) as (along_read, along_write):
+        with walk.each_point(self._read, self._write) as (along_read, along_write):
             step = self._compute if holds_results else self._copy
             step([(stream, tile[along_write][along_read]) for stream, tile in tiles])
         code.barrier()
         code.comment(f"Write with them along {turn.write.name.id}.")
-        with self._each_point(lane, self._write, self._read) as (along_write, along_read):
+        with walk.each_point(self._write, self._read) as (along_write, along_read):
             step = self._copy if holds_results else self._compute
             step([(stream, tile[along_write][along_read]) for stream, tile in tiles])
         names = " and ".join(dict.fromkeys(f"`{each.buffer.id}`" for each in turn.streams))
@@ -197,11 +193,6 @@ class _Writer:
                 else:
                     code.assign(slot, stream.at(turn.read.name))
 
-    def _declare_tile(self, stream: Stream) -> Name:
-        of = stream.buffer.type
-        shape = self._write.size, self._read.size + max(4 // of.bytes, 1)
-        return self._code.array(f"{stream.buffer.id}_tile", of, *shape, space=Space.LOCAL)
-
     def _place(self) -> None:
         code = self._code
         corners = self._grid.corners(code)
@@ -210,23 +201,6 @@ class _Writer:
         for tile in self._others:
             declare(code, tile.axis.name, corners[tile.axis.name.id])
         return_unless(code, self._grid.has_work({tile: tile.axis.name for tile in self._others}))
-
-    @contextmanager
-    def _each_point(self, lane: Expr, fast: Tiled, slow: Tiled) -> Iterator[tuple[Expr, Expr]]:
-        """Gives a point's place in the tile, along the axis on which threads are neighbours and along the other."""
-        code, threads = self._code, self._threads
-        with code.loop("k", 0, fast.size * slow.size // threads, unroll=True) as k:
-            if self._params["threads"] % evaluate(fast.size, {}) == 0:
-                steps = lane % fast.size, lane // fast.size + k * (threads // fast.size)
-            else:
-                steps = (k * threads + lane) % fast.size, (k * threads + lane) // fast.size
-            places = [
-                code.let(f"{tile.axis.name.id}_in_tile", step) for tile, step in zip((fast, slow), steps, strict=True)
-            ]
-            for tile, place in zip((fast, slow), places, strict=True):
-                declare(code, tile.axis.name, self._firsts[tile] + place)
-            with code.when(all_of(test for tile in (slow, fast) for test in tile.holds(tile.axis.name))):
-                yield places[0], places[1]
 
 
 TECHNIQUE = TileTranspose()
