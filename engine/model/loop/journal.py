@@ -5,8 +5,8 @@ import sys
 import time
 import traceback
 
+from modelblaster.engine.episode import workshop
 from modelblaster.engine.errors import DEBUG
-from modelblaster.engine.llm.framing import one_line
 
 _STARTED = time.monotonic()
 
@@ -19,4 +19,4 @@ def note(message: str) -> None:
 def our_fault(error: Exception) -> str:
     """Of an exception that should cost one candidate, and not the run."""
     note("".join(traceback.format_exception(error)))
-    return one_line(f"a fault of ours ({type(error).__name__}: {error})")
+    return workshop.our_fault(error)
