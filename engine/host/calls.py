@@ -3,30 +3,34 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 
 from tree_sitter import Node as Syntax
 
+from modelblaster.engine.host.classes import constructor_of, fields_of, parameter_types
 from modelblaster.engine.host.library import Library
 from modelblaster.engine.host.objects import constructed
 from modelblaster.engine.host.program import Definition
-from modelblaster.engine.host.state import Frame, State, TemplateArgument
+from modelblaster.engine.host.state import Frame, State
 from modelblaster.engine.host.statements import Statements
 from modelblaster.engine.host.values import (
     Cell,
     KernelHandle,
     Memory,
     Number,
+    Pack,
     Pointer,
     Record,
     Routine,
+    TemplateArgument,
     Value,
     target_of,
 )
 from modelblaster.engine.ir.expressions import Expr
-from modelblaster.engine.ir.types import UNKNOWN, Type
+from modelblaster.engine.ir.types import UNKNOWN, Scalar, Type
 from modelblaster.engine.syntax.dispatch import dispatches_in
 from modelblaster.engine.syntax.functions import template_params
 from modelblaster.engine.syntax.tokens import closing_angle, split_at_commas
@@ -57,6 +61,10 @@ class Function(Statements):
                 self.frame.scope.bind(name, given)
             else:
                 self.frame.cells[name] = Cell(name, value=given)
+        for param in template_params(definition.file, definition.item)[len(template_args) :]:
+            if param.default and param.value_type:
+                with suppress(MisreadError):
+                    self.frame.cells[param.name] = Cell(param.name, value=self.tokens(param.default))
         with suppress(MisreadError):
             self._run_body(self.tree.root.children[0], args, names[len(template_args) :])
         return self.frame.returned
@@ -73,6 +81,10 @@ class Function(Statements):
         args = self._told_apart(args)
         for at, node in enumerate(part(head, "parameters").named_children if head else ()):
             given = args[at] if at < len(args) else None
+            if node.type == "variadic_parameter_declaration":
+                name = self.words[self.tree.range(node)[1]]
+                self.frame.cells[name] = Cell(name, value=Pack(tuple(args[at:])))
+                break
             for param in read_declaration(self.frame.scope, self.tree, node)[1]:
                 held = given.value if given else None
                 if param.type.spelling in deduced and param.type.depth and isinstance(held, Pointer):
@@ -117,9 +129,9 @@ class Function(Statements):
     def call(self, node: Syntax) -> Value:
         callee, nodes = part(node, "function"), part(node, "arguments").named_children
         if callee.type == "call_expression" and self.tree.word(part(callee, "arguments")) != "(":
-            self._launch(callee, [self.value(each) for each in nodes])
+            self._launch(callee, [cell.value for each in nodes for cell in self._arguments(each)])
             return None
-        args = [self._argument(each) for each in nodes]
+        args = [cell for each in nodes for cell in self._arguments(each)]
         values = [each.value for each in args]
         if callee.type == "field_expression":
             return self._method(callee, values)
@@ -131,13 +143,52 @@ class Function(Statements):
         if held and isinstance(held.value, Routine):
             return self._invoke(held.value, args, template_args)
         if name in self.state.program.functions:
+            if self._is_own(callee):
+                self.state.outside = self._place(callee)
             return self._invoke(Routine(name), args, template_args)
         to = template_args[0] if name.endswith("_cast") and template_args else self.frame.scope.find(name)
         if isinstance(to, Type) and len(args) == 1 and name != "dim3":
             return self.cast(values[0], to)
         for routine in (each for each in values if isinstance(each, Routine) and each.closure):
             self._call_back(routine, node)
-        return constructed(name, values, UNKNOWN) or self._library(callee).call(name, values)
+        return self.construct(name, values) or self._library(callee).call(name, values)
+
+    def instance(self, node: Syntax) -> Value:
+        """A function with its template arguments, as a value."""
+        name, template_args = self._named(node)
+        return self._routine(name, template_args)
+
+    def _routine(self, name: str, given: TemplateArgs) -> Routine | None:
+        """A kernel's template arguments are made up with their defaults."""
+        if (kernel := self.state.program.kernels.get(name)) is None:
+            return Routine(name, arguments=tuple(given)) if name in self.state.program.functions else None
+        left = template_params(kernel.file, kernel.item)[len(given) :]
+        rest = takewhile(lambda each: each.default and each.value_type, left)
+        home = Function.of(self.state, kernel, self.callers)
+        defaults = (home.tokens(each.default or range(0)) for each in rest)
+        return Routine(name, arguments=(*given, *(each if isinstance(each, Number) else None for each in defaults)))
+
+    def constant(self, kind: Syntax) -> Value:
+        name, template_args = self._named(kind)
+        last = template_args[-1] if name in ("integral_constant", "bool_constant") and template_args else None
+        return last if isinstance(last, Number) else None
+
+    def construct(self, kind: str, args: Sequence[Value], element: Type = UNKNOWN) -> Value:
+        struct = self.state.program.types.get(kind)
+        if struct is None or len(args) < 2:  # one argument is most often copied
+            return constructed(kind, args, element)
+        if (constructor := constructor_of(struct, len(args))) is None:
+            return Record(_cells(fields_of(struct), args))
+        inner = Function.of(self.state, struct, self.callers)
+        inner.frame.cells.update(_cells(constructor.params, args))
+        return Record(_cells(constructor.fields, map(inner.tokens, constructor.fields.values())))
+
+    def hand_out(self, routine: Routine) -> None:
+        """A function that is returned will be called, with the types that the pointer to it has."""
+        item, program = self.frame.definition.item, self.state.program
+        if routine.name in program.launching and (types := parameter_types(program, self.words[item.name_at - 1])):
+            args = [Cell("argument", value=Pointer(Memory(), of.subscripted()) if of.depth else None) for of in types]
+            self._invoke(routine, args, ())
 
     def _call_back(self, routine: Routine, call: Syntax) -> None:
         """A lambda that is handed to a library runs once, or for each type of a dispatch on types."""
@@ -147,6 +198,13 @@ class Function(Statements):
             if dispatch and of:
                 self.frame.scope.bind(dispatch.name, of)
             self._invoke(routine, [], ())
+
+    def _arguments(self, node: Syntax) -> Sequence[Cell]:
+        if node.type != "parameter_pack_expansion":
+            return [self._argument(node)]
+        first, last = self.tree.range(node)
+        held = (cell.value for word in self.words[first:last] if (cell := self.frame.cells.get(word)))
+        return next((each.cells for each in held if isinstance(each, Pack)), ())
 
     def _argument(self, node: Syntax) -> Cell:
         """The caller's own variable, if a reference could be bound to it."""
@@ -169,6 +227,12 @@ class Function(Statements):
     def _template_argument(self, tokens: range) -> TemplateArgument:
         if self.words[tokens[0]] in self.frame.scope or self.words[tokens[0]] == "const":
             return self.type_of(tokens[0], tokens[-1])
+        first, *rest = self.words[tokens.start : tokens.stop]
+        if first in self.state.program.types and not rest:
+            return Type(Scalar.UNKNOWN, spelling=first)
+        if first in self.state.program.functions and rest[:1] == ["<"]:  # its last `>` may be half of a `>>`
+            inner = split_at_commas(self.words, tokens.start + 2, tokens.stop - (rest[-1] == ">"))
+            return self._routine(first, [self._template_argument(each) for each in inner])
         return value if isinstance(value := self.tokens(tokens), Number | Routine) else None
 
     def _invoke(self, routine: Routine, args: Sequence[Cell], template_args: TemplateArgs) -> Value:
@@ -184,7 +248,7 @@ class Function(Statements):
             return None
         here = self.frame.definition.file
         nearest = min(namesakes, key=lambda each: (_arity(each) != len(args), each.file is not here))
-        return Function.of(self.state, nearest, self.callers).enter(args, template_args)
+        return Function.of(self.state, nearest, self.callers).enter(args, template_args or routine.arguments)
 
     def _method(self, callee: Syntax, args: Sequence[Value]) -> Value:
         base, name = part(callee, "argument"), self.tree.word(part(callee, "field"))
@@ -208,17 +272,30 @@ class Function(Statements):
         return None
 
     def _library(self, node: Syntax) -> Library:
+        where, offset = self._place(node) if self._is_own(node) else self.state.outside or self._place(node)
+        return Library(self.state, where, offset, self.frame.cells)
+
+    def _is_own(self, node: Syntax) -> bool:
+        return self.tree.code.is_own(self.tree.range(node)[0])
+
+    def _place(self, node: Syntax) -> tuple[str, int]:
         code, path = self.tree.code, self.frame.definition.path
         offset = code.in_file(code.span(*self.tree.range(node))).start
         line = code.text.count("\n", 0, offset) + 1
-        return Library(self.state, f"{path.name}:{line}" if path else f"line {line}", offset, self.frame.cells)
+        return f"{path.name}:{line}" if path else f"line {line}", offset
 
     def _launch(self, head: Syntax, args: Sequence[Value]) -> None:
         name, template_args = self._named(part(head, "function"))
         if (held := self.frame.cells.get(name)) and isinstance(held.value, Routine):
-            name = held.value.name
+            name, template_args = held.value.name, template_args or held.value.arguments
+        elif routine := self._routine(name, template_args):
+            template_args = routine.arguments
         config = [self.value(each) for each in part(head, "arguments").named_children]
         self._library(head).launch(name, config, args, template_args)
+
+
+def _cells(names: Iterable[str], values: Iterable[Value]) -> dict[str, Cell]:
+    return {name: Cell(name, value=each) for name, each in zip(names, values, strict=False)}
 
 
 def _suffix(args: Sequence[Value]) -> str:

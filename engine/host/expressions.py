@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from tree_sitter import Node as Syntax
@@ -41,6 +41,16 @@ class Expressions:
         self.tree, self.words = frame.tree, frame.tree.words
 
     def call(self, node: Syntax) -> Value:
+        raise NotImplementedError
+
+    def instance(self, node: Syntax) -> Value:
+        raise NotImplementedError
+
+    def constant(self, kind: Syntax) -> Value:
+        """What a type such as `std::integral_constant<int, 4>` stands for."""
+        raise NotImplementedError
+
+    def construct(self, kind: str, args: Sequence[Value], element: Type = UNKNOWN) -> Value:
         raise NotImplementedError
 
     def global_cell(self, name: str) -> Cell | None:
@@ -84,11 +94,19 @@ class Expressions:
             case "pointer_expression" if self.tree.word(node) == "*":
                 return self._element(self.value(part(node, "argument")), 0)
             case "subscript_expression" if indices := part(node, "indices").named_children:
-                return self._element(self.value(part(node, "argument")), self.number(indices[0]).value)
+                return self._element(self._subscripted(part(node, "argument")), self.number(indices[0]).value)
             case "field_expression":
                 owner = self.owner(node)
                 return owner.cell(self.tree.word(part(node, "field"))) if isinstance(owner, Record) else None
         return None
+
+    def _subscripted(self, base: Syntax) -> Value:
+        """A field of which nothing is known turns out to be an array."""
+        if base.type != "field_expression" or (cell := self.place(base)) is None:
+            return self.value(base)
+        if not is_known(cell.value):
+            cell.value = Pointer(Memory())
+        return cell.value
 
     def owner(self, node: Syntax) -> Value:
         """What stands before the dot or the arrow. A variable of which nothing is known turns out to be a struct."""
@@ -120,10 +138,15 @@ class Expressions:
         word = self.words[last]
         if literal := read_number("".join(self.words[first : last + 1])):
             return number(literal.value)
+        is_constant = (self.words[first], word) == ("decltype", "value")
+        if is_constant and (held := self.frame.cells.get(self.words[first + 2])):
+            return held.value
         if cell := self.place(node):
             return self.state.read(cell)
         if word in _CONSTANTS:
             return number(_CONSTANTS[word])
+        if word == ">":
+            return self.instance(node)
         if word in self.state.program.functions or word in self.state.program.kernels:
             return Routine(word)
         meaning = self.frame.scope.find(word)
@@ -212,6 +235,8 @@ class Expressions:
     def cast(self, value: Value, to: Type) -> Value:
         if isinstance(value, Pointer) and to.depth and to.bytes:
             return replace(value, of=to.subscripted())
+        if isinstance(value, Number) and value.value is None and to.depth == 1 and to.bytes:  # as from `void *data`
+            return Pointer(self.state.pointed_to.setdefault(value.expr, Memory()), to.subscripted())
         return converted(value, to) if isinstance(value, Number) else value
 
     def _cast(self, node: Syntax) -> Value:
@@ -237,6 +262,13 @@ class Expressions:
         for at, item in enumerate(items):
             self._stored(self._element(array, at), "", item)
         return array
+
+    def _literal(self, node: Syntax) -> Value:
+        """`T{a, b}`."""
+        kind, items = self.words[self.tree.range(part(node, "type"))[1]], part(node, "value")
+        if kind not in self.state.program.types:
+            return self.constant(part(node, "type")) or self.value(items)
+        return self.construct(kind, [self.value(each) for each in items.named_children])
 
     def _lambda(self, node: Syntax) -> Value:
         return Routine("", (node, self.frame, self.frame.cells))
@@ -264,7 +296,8 @@ _READERS: dict[str, Callable[[Expressions, Syntax], Value]] = {
     "assignment_expression": Expressions._assignment,
     "update_expression": Expressions._update,
     "cast_expression": Expressions._cast,
-    "compound_literal_expression": lambda self, node: self.value(part(node, "value")),
+    "compound_literal_expression": Expressions._literal,
+    "template_function": lambda self, node: self.instance(node),
     "sizeof_expression": Expressions._sizeof,
     "new_expression": Expressions._new,
     "initializer_list": Expressions._braces,

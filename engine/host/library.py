@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from modelblaster.engine.host.arithmetic import binary, converted, function, number, real_function
 from modelblaster.engine.host.objects import constructed, extents_of, filled
-from modelblaster.engine.host.state import Argument, SeenLaunch, State, TemplateArgument
+from modelblaster.engine.host.state import Argument, SeenLaunch, State
 from modelblaster.engine.host.values import (
     Cell,
     KernelHandle,
@@ -15,6 +15,7 @@ from modelblaster.engine.host.values import (
     Pointer,
     Record,
     Routine,
+    TemplateArgument,
     Value,
     target_of,
     text_of,
@@ -27,6 +28,7 @@ _REAL_MATHS = re.compile(r"(pow|exp|log2|log10|log|sin|cos)f?")
 _CONVERSION = re.compile(r"%[-+ #\d.]*[hlzj]*[a-zA-Z]")
 _READ_ONLY = re.compile(r"print|puts|strlen|strcmp|free|Free|Release|clEnqueue|Synchronize|fwrite|assert")
 _SUCCESS = number(0)
+_EX_FIELDS = ("gridDim", "blockDim", "dynamicSmemBytes")
 _MAX_NESTING = 3  # of structs
 # What a launch may be fitted to. These are an H100's, and as good a guess as any.
 _DEVICE = {"multiProcessorCount": 132, "maxThreadsPerMultiProcessor": 2048, "maxThreadsPerBlock": 1024, "warpSize": 32}
@@ -160,13 +162,17 @@ class Library:
             case "cuModuleGetFunction", [out, _, kernel] if cell := target_of(out):
                 self.state.write(cell, Routine(text_of(kernel)))
             case "cudaLaunchKernel" | "cudaLaunchCooperativeKernel", [
-                Routine(kernel),
+                Routine(kernel) as routine,
                 grid,
                 block,
                 Pointer() as given,
                 *rest,
             ]:
-                self.launch(kernel, [grid, block, *rest], self._pointed_to(given))
+                self.launch(kernel, [grid, block, *rest], self._pointed_to(given), routine.arguments)
+            case "cudaLaunchKernelEx", [config, Routine(kernel) as routine, *given]:
+                held = cell.value if (cell := target_of(config)) else None
+                fields = [held.cell(each).value for each in _EX_FIELDS] if isinstance(held, Record) else []
+                self.launch(kernel, fields, given, routine.arguments)
             case "cuLaunchKernel", [Routine(kernel), *shape, shared, _, Pointer() as given, _] if len(shape) == 6:
                 grid, block = (constructed("dim3", each, UNKNOWN) for each in (shape[:3], shape[3:]))
                 self.launch(kernel, [grid, block, shared], self._pointed_to(given))

@@ -15,7 +15,9 @@ from modelblaster.engine.syntax.tree import Tree
 from modelblaster.engine.workload.flags import defines_of
 from modelblaster.targets.language import Language
 
-_LAUNCHING = frozenset({"<<<", "cuLaunchKernel", "clEnqueueNDRangeKernel", "enqueueNDRangeKernel"})
+_LAUNCHING = frozenset(
+    {"<<<", "cuLaunchKernel", "cudaLaunchKernelEx", "clEnqueueNDRangeKernel", "enqueueNDRangeKernel"}
+)
 _TYPE_WORDS = frozenset({"typedef", "using", "enum"})
 _OPENCL_TYPES = {f"cl_{name}": of for name, of in builtin_types(Language.OPENCL).items()}
 
@@ -61,7 +63,8 @@ class Program:
     def __init__(self, texts: Sequence[tuple[Path | None, str]], flags: Sequence[str]) -> None:
         self.functions: dict[str, list[Definition]] = {}
         self.variables: dict[str, Definition] = {}
-        self.kernels: set[str] = set()
+        self.types: dict[str, Definition] = {}  # structs and aliases
+        self.kernels: dict[str, Definition] = {}
         self.instances: list[Definition] = []  # `template void run<float>(...);`
         for path, text in texts:
             for each in _definitions(path, text, tuple(flags)):
@@ -70,13 +73,17 @@ class Program:
     def _add(self, definition: Definition) -> None:
         item, code = definition.item, definition.file.code
         if item.shape is Shape.FUNCTION and is_kernel(code, item):
-            self.kernels.add(item.names[0])
+            self.kernels[item.names[0]] = definition
         elif item.shape is Shape.FUNCTION:
             self.functions.setdefault(item.names[0], []).append(definition)
         elif code.words[item.first] == "template" and not item.is_template:
             self.instances.append(definition)
+        elif item.shape is Shape.DECLARATION and item.head & {"typedef", "using"}:
+            self.types |= dict.fromkeys(item.names, definition)
         elif item.shape is Shape.DECLARATION and not item.head & {*_TYPE_WORDS, "extern"}:
             self.variables |= dict.fromkeys(item.names, definition)
+            if item.names and code.words[item.start] in ("struct", "class") and "{" in item.head:
+                self.types[item.names[0]] = definition
 
     @cached_property
     def _named(self) -> dict[str, set[str]]:

@@ -15,6 +15,7 @@ _MAX_FILES = 4
 _MAX_LENGTH = 300_000  # of one
 _MAX_CALLER = 50_000
 _MAIN = re.compile(r"\bmain\s*\(")
+_CALLED = re.compile(r"\b(\w+)\s*[(<]")
 _DEFINED = re.compile(r"^(?![ \t#/])[^\n(){};]*?\b(\w+)\s*\([^{};]{0,2000}\)\s*\{", re.MULTILINE)
 
 Source = tuple[Path | None, str]
@@ -23,7 +24,9 @@ Source = tuple[Path | None, str]
 def host_sources(unit: Unit, kernel: str, workspace: Path | None) -> tuple[Source, ...]:
     """The nearest file that launches the kernel, then those that lead to it from a `main`."""
     is_cuda = unit.language is Language.CUDA
-    launching = re.compile(rf'"{kernel}"' + rf"|\b{kernel}\s*(<[^;]*)?<< ?<|Kernel\s*\([^;,]*\b{kernel}\b" * is_cuda)
+    handed = rf"[(,=]\s*&?{kernel}\s*[<,);]"  # to a function or a variable that launches it
+    in_cuda = rf"|\b{kernel}\s*(<[^;]*)?<< ?<|Kernel\s*\([^;,]*\b{kernel}\b|{handed}"
+    launching = re.compile(rf'"{kernel}"' + in_cuda * is_cuda)
     is_own = is_cuda and launching.search(unit.text)
     is_whole = is_cuda and _MAIN.search(unit.text)
     if unit.path is None or workspace is None or is_whole:
@@ -60,13 +63,15 @@ def _serves_another(host: str, kernels: Path, kernel: str) -> bool:
 
 def _caller(files: list[Path], texts: Mapping[Path, str]) -> Path | None:
     defined = frozenset[str]().union(*(_defined(texts[each]) for each in files))
-    calling = re.compile(rf"\b({'|'.join(sorted(defined))})\s*[(<]")
     near = (each for each in texts if each not in files and each.is_relative_to(files[0].parent.parent))
-    others = (
-        each for each in near if defined and each.suffix in _SUFFIXES and any(name in texts[each] for name in defined)
-    )
-    callers = nearest(files[0], [each for each in others if set(calling.findall(texts[each])) - _defined(texts[each])])
+    calls = {each: defined & _called(texts[each]) for each in near if each.suffix in _SUFFIXES}
+    callers = nearest(files[0], [each for each, names in calls.items() if names and names - _defined(texts[each])])
     return max(callers, key=lambda each: bool(_MAIN.search(texts[each])), default=None)
+
+
+@lru_cache(maxsize=1024)
+def _called(text: str) -> frozenset[str]:
+    return frozenset(_CALLED.findall(text))
 
 
 @lru_cache(maxsize=256)

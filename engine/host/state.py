@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from modelblaster.engine.host.arithmetic import binary, converted, number
 from modelblaster.engine.host.program import Definition, Program
-from modelblaster.engine.host.values import Cell, Memory, Number, Pointer, Record, Routine, Value
-from modelblaster.engine.ir.expressions import Name
+from modelblaster.engine.host.values import Cell, Memory, Number, Pointer, Record, TemplateArgument, Value
+from modelblaster.engine.ir.expressions import Expr, Name
 from modelblaster.engine.ir.types import DOUBLE, INT, Type
 from modelblaster.engine.ir.walk import names_in, walk
 from modelblaster.engine.syntax.scope import Scope
@@ -22,8 +22,6 @@ _MAX_STEPS = 60_000  # expressions and statements, for a whole program
 _MAX_FORMULA = 80  # nodes; a longer one becomes a quantity of its own
 _MAX_LAUNCHES = 400
 _NAMELESS = ("element", "value", "argument", "extent")
-
-TemplateArgument = Type | Number | Routine | None
 
 
 class ExhaustedError(Exception):
@@ -93,8 +91,10 @@ class State:
         self.build_options: list[str] = []
         self.globals: dict[str, Cell] = {}
         self.symbols = Record()
+        self.pointed_to: dict[Expr, Memory] = {}  # by the unknown values that were cast to pointers
         self.loops = 0  # skimmed ones that are under way
         self.detours = 0
+        self.outside: tuple[str, int] | None = None  # where the program's own file called into the header in hand
         self._steps = 0
         self._writes: list[tuple[Cell, Value]] = []
 

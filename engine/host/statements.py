@@ -10,8 +10,7 @@ from tree_sitter import Node as Syntax
 
 from modelblaster.engine.host.arithmetic import binary, number
 from modelblaster.engine.host.expressions import Expressions, allocation
-from modelblaster.engine.host.objects import constructed
-from modelblaster.engine.host.values import Cell, Number, Pointer, Value, is_known
+from modelblaster.engine.host.values import Cell, Number, Pointer, Routine, Value, is_known
 from modelblaster.engine.ir.types import UNKNOWN, Type
 from modelblaster.engine.syntax.tokens import split_at_commas
 from modelblaster.engine.syntax.tree import MisreadError, part
@@ -64,6 +63,8 @@ class Statements(Expressions):
 
     def _return(self, node: Syntax) -> Jump:
         value = self._last(node)
+        if isinstance(value, Routine):
+            self.hand_out(value)
         if not is_known(self.frame.returned) or is_known(value):
             self.frame.returned = value
         return Jump.RETURN
@@ -210,7 +211,7 @@ class Statements(Expressions):
             is_list = node.type == "argument_list" or (node.type == "initializer_list" and "vector" not in head)
             args = [self.value(each) for each in (node.named_children if is_list else [node])]
         kind = (head[: head.index("<")] if "<" in head else head or [""])[-1]
-        value = None if declarator.type.depth else constructed(kind, args, element)
+        value = None if declarator.type.depth else self.construct(kind, args, element)
         cell.value = self.state.fitted(cell, value or (args[0] if len(args) == 1 else None))
         return cell
 
@@ -219,6 +220,9 @@ class Statements(Expressions):
         if declarator.first == declarator.last or self.words[declarator.first + 1] != "(":
             return []
         return [self.tokens(each) for each in split_at_commas(self.words, declarator.first + 2, declarator.last)]
+
+    def hand_out(self, routine: Routine) -> None:
+        raise NotImplementedError
 
     def tokens(self, tokens: range) -> Value:
         raise NotImplementedError

@@ -59,6 +59,14 @@ class Routine:
 
     name: str
     closure: object = None
+    arguments: tuple[TemplateArgument, ...] = ()
+
+
+@dataclass(frozen=True)
+class Pack:
+    """What `Args... args` stands for."""
+
+    cells: tuple[Cell, ...]
 
 
 @dataclass(eq=False)
@@ -68,7 +76,8 @@ class KernelHandle(Record):
     name: str = ""
 
 
-Value = Number | Pointer | Record | Routine | str | None
+Value = Number | Pointer | Record | Routine | Pack | str | None
+TemplateArgument = Type | Number | Routine | None
 
 
 def address_of(cell: Cell) -> Pointer:

@@ -170,6 +170,8 @@ class Unit:
     launchers: tuple[Launcher, ...] = ()  # empty unless the workspace was searched
     parts: tuple[Part, ...] = field(default=(), compare=False, repr=False)
     dormant: tuple[Dormant, ...] = ()
+    # The helpers in its headers that it calls. They may be followed, but not edited.
+    borrowed: Mapping[str, Function] = field(default_factory=dict, compare=False, repr=False)
     linked: frozenset[str] = frozenset()  # functions that it or its headers declare, and another file must define
 
     @property

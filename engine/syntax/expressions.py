@@ -238,7 +238,9 @@ class ExpressionReader:
             is_scalar = len(args) == 1 and meaning.bytes and meaning.lanes == 1
             return self._conversion(to_type, args[0], to_type.spelling) if is_scalar else None
         if meaning is not None:
-            return None
+            head = self.code.words[self.scope.item.first : self.scope.item.start]
+            is_passed = isinstance(meaning, ir.Name) and name in head  # a function, as a template's argument
+            return ir.Call(name, args) if is_passed and not template and not _may_bind(args) else None
         if name.rpartition("::")[2] in self.file.functions:
             template_args = [self.template_argument(tokens) for tokens in template]
             call = self.file.read_call(self.scope, name, template_args, args)
@@ -263,8 +265,7 @@ class ExpressionReader:
     def _library_call(self, name: str, args: tuple[Expr, ...]) -> Expr | None:
         if (builtin := builtin_call(name, args, self.code.language)) is not None:
             return builtin
-        may_bind = any(isinstance(expand(arg), ir.Name | ir.Index | ir.Member | ir.VectorAt) for arg in args)
-        if self.code.language is Language.CUDA and may_bind and not name.startswith(_BY_VALUE):
+        if self.code.language is Language.CUDA and _may_bind(args) and not name.startswith(_BY_VALUE):
             return None  # it may take a reference, and change what looks like a value
         return ir.Call(name, args)
 
@@ -297,6 +298,10 @@ _READERS: dict[str, Callable[[ExpressionReader, Syntax], Expr | None]] = {
     "compound_literal_expression": ExpressionReader._braced,
     "update_expression": ExpressionReader._update,
 }
+
+
+def _may_bind(args: tuple[Expr, ...]) -> bool:
+    return any(isinstance(expand(arg), ir.Name | ir.Index | ir.Member | ir.VectorAt) for arg in args)
 
 
 def commas(node: Syntax) -> list[Syntax]:

@@ -36,6 +36,8 @@ def template_params(file: File, item: Item) -> list[TemplateParam]:
         end = next((at for at in tokens if words[at] == "="), tokens.stop)
         is_type = bool(tokens) and words[tokens[0]] in ("typename", "class") and end - tokens.start <= 2
         name = words[end - 1] if is_word(words[end - 1]) else ""
+        if words[end - 1] == ")":  # a pointer to a function
+            name = next((words[at + 1] for at in tokens if words[at] == "*" and words[at - 1] == "("), "")
         default = range(end + 1, tokens.stop) or None
         params.append(TemplateParam(name, None if is_type else range(tokens.start, end - 1), default))
     return params

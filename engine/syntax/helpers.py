@@ -65,6 +65,11 @@ class Helpers:
         )
         return {helper.function.name: helper.function for helper in first if helper}
 
+    def borrowed(self) -> dict[str, Function]:
+        """Those that were called, and are not the file's own."""
+        others = (each for item, own in self._instances.items() if item not in self._listed for each in own.values())
+        return {helper.function.name: helper.function for helper in reversed(list(others)) if helper}
+
     def _read(self, item: Item, bindings: Bindings) -> Helper | None:
         if (signature := read_signature(self.file, item, bindings)) is None:
             return None

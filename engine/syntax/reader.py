@@ -68,6 +68,7 @@ def read_unit(
         path,
         kernels=tuple(kernel for kernel, _ in read),
         functions=helpers.functions(),
+        borrowed={} if language is Language.RVV else helpers.borrowed(),
         sites=tuple(sites),
         escaping=_escaping(file, launches) | others.escaping,
         device_text=for_device[: len(text)],

@@ -22,6 +22,14 @@ from modelblaster.engine.ir.walk import expand, find, names_in
 
 _LARGE = 1024
 _MAX_RIVALS = 4  # in one `max`; past that, whichever is smallest for large scalars is left out
+# The most that each can be, as the share of a block and what is taken off that. The device chooses the real size.
+SUB_GROUPS = {
+    "get_sub_group_local_id": (1, 1),
+    "get_sub_group_size": (1, 0),
+    "get_max_sub_group_size": (1, 0),
+    "get_sub_group_id": (8, 1),
+    "get_num_sub_groups": (8, 0),
+}
 _MAX_STEPS = 400  # for one index: facts may refer to one another
 
 
@@ -118,6 +126,7 @@ class Bounds:
 
     def _is_fixed(self, atom: Expr) -> bool:
         varies = reads_memory(atom) or has_opaque(atom) or any(True for _ in find(atom, ThreadId))
+        varies = varies or any(not each.args for each in find(atom, Call))
         return not varies and names_in(atom) <= set(self.scalars)
 
     def _upper(self, poly: Poly, facts: list[Poly]) -> Poly | None:
@@ -173,6 +182,10 @@ class Bounds:
         match atom:
             case ThreadId(kind, dim):
                 return self._thread(kind, dim)
+            case Call(name) if name in SUB_GROUPS and self.launch and self.launch.block:
+                share, less = SUB_GROUPS[name]
+                threads = reduce(lambda a, b: a * b, self.launch.block)
+                return Poly.of((threads + (share - 1)) // share) - less
             case Binary("/" | ">>" as op, left, right):
                 return self._quotient(upper(left), Poly.of(right if op == "/" else Binary("<<", _ONE, right)))
             case Binary("%", _, right):
@@ -195,6 +208,8 @@ class Bounds:
     @staticmethod
     def _narrow(atom: Expr, bound: Poly | None) -> Poly | None:
         of = atom.type
+        if bound is not None and any(each.type.is_float for each in bound.atoms):  # no count of elements
+            bound = None
         if bound is None and (of.scalar == "bool" or (of.is_unsigned and of.bytes == 1)):
             return Poly.of(255 if of.is_unsigned else 1)
         return bound

@@ -11,7 +11,7 @@ from modelblaster.engine.ir.expressions import Expr, as_expr
 from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.types import Scalar
 from modelblaster.engine.ir.unit import Kernel, Unit
-from modelblaster.engine.ir.walk import names_in, substitute_body
+from modelblaster.engine.ir.walk import names_in
 from modelblaster.engine.vector.intrinsics import intrinsics_in
 from modelblaster.engine.workload.annotations import Annotations, Workload, parts_of
 from modelblaster.engine.workload.assertions import asserted, pinned
@@ -24,7 +24,7 @@ from modelblaster.engine.workload.launches import LaunchGuesser
 from modelblaster.engine.workload.measuring import Measurer
 from modelblaster.engine.workload.plain_view import plain_view, with_dispatch_seen
 from modelblaster.engine.workload.reach import Reach, reaches
-from modelblaster.engine.workload.runs import Run
+from modelblaster.engine.workload.runs import Run, body_of
 from modelblaster.engine.workload.scalars import Shape, budget_for, checked, resolve
 from modelblaster.engine.workload.sightings import Sighting
 from modelblaster.engine.workload.spelling import spell, spell_launch
@@ -45,14 +45,13 @@ class CaseMaker:
     guesses: list[str] = field(default_factory=list)
     evidence: Evidence | None = None
     limits: list[Expr] = field(default_factory=list)  # on the scalars, from the sizes of the file's arrays
-    _reached: dict[tuple[tuple[str, Expr], ...], list[Reach]] = field(default_factory=dict)
+    _reached: dict[str, list[Reach]] = field(default_factory=dict)
 
     def _reaches(self, run: Run) -> list[Reach]:
-        if (key := tuple(run.constants.items())) not in self._reached:
+        if run.entry not in self._reached:
             view = plain_view(self.unit, self.kernel)
-            body = substitute_body(view.body, run.constants) if key else view.body
-            self._reached[key] = reaches(self.unit, replace(view, body=body))
-        return self._reached[key]
+            self._reached[run.entry] = reaches(self.unit, replace(view, body=body_of(view, run)))
+        return self._reached[run.entry]
 
     def make(self, workload: Workload, run: Run) -> Case:
         params, run = run.params, replace(run, params=run.params + self.kernel.globals)

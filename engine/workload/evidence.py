@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 from modelblaster.engine.host.dry_run import Findings, dry_run
-from modelblaster.engine.host.state import SeenLaunch, TemplateArgument
-from modelblaster.engine.host.values import Number, Routine
+from modelblaster.engine.host.state import SeenLaunch
+from modelblaster.engine.host.values import Number, Routine, TemplateArgument
 from modelblaster.engine.ir.expression_printer import ExpressionPrinter
 from modelblaster.engine.ir.expressions import Expr, Name, as_expr
 from modelblaster.engine.ir.types import Type
@@ -41,7 +41,7 @@ class Evidence:
         count = len(self.kernel.formals)
         fitting = [each for each in self._findings.launches if all(at < count for at in each.args)]
         own = [each for each in fitting if any(start <= each.offset < end for start, end in spans)]
-        return sorted(own or fitting, key=lambda each: (-_known(each), each.detours))
+        return sorted(own or fitting, key=lambda each: (-_known(each), not each.size, each.detours))
 
     def _seen(self, run: Run) -> SeenLaunch | None:
         launches = self._launches(run)
@@ -101,22 +101,36 @@ class Evidence:
             for param in params
             if param.type.depth and (arg := seen.args.get(self.kernel.position_of(param)))
         }
-        given |= dict(zip(names, seen.template_args, strict=False))
+        given |= (explicit := dict(zip(names, seen.template_args, strict=False)))
         texts, types, constants = list[str](), dict[str, Type](), dict[str, Expr]()
         for name in names:
             match given.get(name):
                 case Type() as of if of.bytes:
                     types[name] = replace(of.value, spelling=None)
                     texts.append(ExpressionPrinter(CUDA).type(types[name]))
+                case Type(spelling=str(spelling)) as of if name in explicit and spelling not in names:
+                    types[name] = of
+                    texts.append(spelling)
                 case Number(value=int(value)):
                     constants[name] = as_expr(value)
                     texts.append(str(value))
-                case Routine(function) if function:
-                    texts.append(function)
+                case Routine() as function if text := _spelled(function):
+                    texts.append(text)
                 case _:
                     return None
         params = tuple(_typed(each, types.get(each.type.spelling or "")) for each in params)
         return replace(run, entry=f"{entry_of(self.kernel)}<{', '.join(texts)}>", params=params, constants=constants)
+
+
+def _spelled(argument: TemplateArgument) -> str | None:
+    match argument:
+        case Type() if argument.bytes:
+            return ExpressionPrinter(CUDA).type(replace(argument.value, spelling=None))
+        case Number(value=int(value)):
+            return str(value)
+        case Routine(name, _, inner) if name and all(texts := [_spelled(each) or "" for each in inner]):
+            return name + f"<{', '.join(texts)}>" * bool(texts)
+    return None
 
 
 def _known(seen: SeenLaunch) -> int:
@@ -129,4 +143,4 @@ def _named(seen: SeenLaunch, names: Sequence[str]) -> dict[str, float]:
 
 
 def _typed(param: Name, of: Type | None) -> Name:
-    return replace(param, of=replace(param.type, scalar=of.scalar, lanes=of.lanes)) if of else param
+    return replace(param, of=replace(param.type, scalar=of.scalar, lanes=of.lanes, record=of.record)) if of else param

@@ -105,10 +105,11 @@ class LaunchGuesser:
     def _code(self) -> Body:
         """The kernel's statements, and those of the helpers that it calls."""
         code, met = list(self.kernel.body), set[str]()
+        helpers = {**self.unit.borrowed, **self.unit.functions}
         for statement in code:
-            for name in sorted({each.name for each in find(statement, Call)} & self.unit.functions.keys() - met):
+            for name in sorted({each.name for each in find(statement, Call)} & helpers.keys() - met):
                 met.add(name)
-                code += self.unit.functions[name].body
+                code += helpers[name].body
         return tuple(code)
 
     @cached_property

@@ -14,10 +14,10 @@ from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import Range, counted, increment
 from modelblaster.engine.ir.scope import Scope
 from modelblaster.engine.ir.statements import Assign, Block, Body, Break, Continue, Declare, For, If, Return, Stmt
-from modelblaster.engine.ir.types import UNKNOWN, Type
+from modelblaster.engine.ir.types import INT, UNKNOWN, Type
 from modelblaster.engine.ir.unit import Function, Kernel, Unit
 from modelblaster.engine.ir.walk import find, names_in, substitute, substitute_body, transform, transform_body
-from modelblaster.engine.workload.bounds import facts_at
+from modelblaster.engine.workload.bounds import SUB_GROUPS, facts_at
 
 _MAX_CALL_DEPTH = 3
 _MAX_MOVES = 24  # in one block; each rewrites the rest of it
@@ -49,13 +49,17 @@ class Reach:
 
 def reaches(unit: Unit, kernel: Kernel) -> list[Reach]:
     body = _without_moves(kernel.body, [each.id for each in kernel.params])
-    found = _reaches(body, unit.functions, [], _MAX_CALL_DEPTH)
+    found = _reaches(body, {**unit.borrowed, **unit.functions}, [], {}, _MAX_CALL_DEPTH)
     return [reach for reach, _ in zip(found, range(_MAX_ACCESSES), strict=False)]
 
 
-def _reaches(body: Body, helpers: Mapping[str, Function], outer: list[Poly], depth: int) -> Iterator[Reach]:
+def _reaches(
+    body: Body, helpers: Mapping[str, Function], outer: list[Poly], callers: Mapping[str, Expr], depth: int
+) -> Iterator[Reach]:
+    """`outer` and `callers` are the facts and the local pointers at the call, if this is a helper's body."""
     body = transform_body(body, partial(_formula, helpers, _MAX_CALL_DEPTH)) if helpers else body
-    origins = _origins(body)
+    body = transform_body(body, partial(_steady, helpers))
+    origins = {**callers, **_origins(body)}
     entered: set[int] = set()
     spans: dict[int, Range | None] = {}
     positions = _positions(body)
@@ -76,7 +80,17 @@ def _reaches(body: Body, helpers: Mapping[str, Function], outer: list[Poly], dep
                 for param, arg in zip(helper.params, call.args, strict=True)
             ]
             inlined = _without_moves((*passed, *substitute_body(helper.body, own)), ())
-            yield from _reaches(inlined, helpers, facts, depth - 1)
+            yield from _reaches(inlined, helpers, facts, origins, depth - 1)
+
+
+def _steady(helpers: Mapping[str, Function], call: Expr) -> Expr | None:
+    """Lets variables be seen through that are passed to a helper, or that hold a place in a sub-group."""
+    if not isinstance(call, Call) or call.pure:
+        return None
+    if call.name in helpers:  # one that takes references is never read as a call
+        copies = (Cast(each, of=each.type) if each.type.is_integer else each for each in call.args)
+        return replace(call, args=tuple(transform(each, partial(_steady, helpers)) for each in copies))
+    return replace(call, pure=True, of=INT) if call.name in SUB_GROUPS else None
 
 
 def _formula(helpers: Mapping[str, Function], depth: int, call: Expr) -> Expr | None:

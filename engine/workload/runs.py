@@ -3,9 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from modelblaster.engine.ir.expressions import Expr, Name, as_expr
+from modelblaster.engine.ir.expressions import Cast, Expr, Name, as_expr
 from modelblaster.engine.ir.launch import Launch
+from modelblaster.engine.ir.statements import Body
+from modelblaster.engine.ir.types import Type
 from modelblaster.engine.ir.unit import Kernel, LaunchSite, Unit
+from modelblaster.engine.ir.walk import substitute_body, transform, transform_body
+from modelblaster.engine.syntax.builtin_types import INTEGER_WORDS, builtin_types, integer_type
+from modelblaster.engine.syntax.tokens import split_at_commas, tokenize
 from modelblaster.engine.workload.case import Origin
 from modelblaster.targets.language import Language
 
@@ -26,6 +31,28 @@ class Run:
 def entry_of(kernel: Kernel, site: LaunchSite | None = None) -> str:
     arguments = f"<{', '.join(site.template_args)}>" if site and site.template_args else ""
     return (kernel.qualified_name or kernel.name) + arguments
+
+
+def body_of(kernel: Kernel, run: Run) -> Body:
+    """With the constants and types of this instantiation, which need not be the one that it was read as."""
+    texts = [each.text for each in tokenize(run.entry.partition("<")[2][:-1])]
+    given = zip(kernel.template_params, split_at_commas(texts, 0, len(texts)), strict=False)
+    types = {name: of for name, tokens in given if (of := _builtin(texts[tokens.start : tokens.stop]))}
+
+    def typed(expr: Expr) -> Expr | None:
+        if not isinstance(expr, Name | Cast) or (of := types.get(expr.type.spelling or "")) is None:
+            return None
+        expr = replace(expr, of=replace(expr.type, scalar=of.scalar, lanes=of.lanes))
+        return replace(expr, operand=transform(expr.operand, typed)) if isinstance(expr, Cast) else expr
+
+    body = substitute_body(kernel.body, run.constants) if run.constants else kernel.body
+    return transform_body(body, typed) if types else body
+
+
+def _builtin(words: list[str]) -> Type | None:
+    if words and INTEGER_WORDS.issuperset(words):
+        return integer_type(words, Language.CUDA)
+    return builtin_types(Language.CUDA).get("".join(words))
 
 
 def runs_of(unit: Unit, kernel: Kernel, annotated: Launch | None) -> list[Run]:

@@ -134,7 +134,7 @@ def _ask_for_macros(unit: Unit, kernel: Kernel, evidence: Evidence) -> None:
         fact = f"it uses names that {' and '.join(files)} {'defines' if len(files) == 1 else 'define'}"
         line = shlex.join(["build", *(word for each in files for word in ("-include", each))])
         raise NeedsInputError.asking(fact, kernel.name, line)
-    if unit.language is Language.RVV and (found := missing_switch(unit, kernel, tuple(evidence.flags))):
+    if unit.language is not Language.CUDA and (found := missing_switch(unit, kernel, tuple(evidence.flags))):
         name, (first, *others) = found
         fact = f"`{name}` is defined only if the build sets a macro such as {' or '.join([first, *others[:2]])}"
         raise NeedsInputError.asking(fact, kernel.name, f"build -D{first}")
