@@ -41,8 +41,11 @@ def _rebuilt(
 ) -> tuple[Subject, Subject] | None:
     """None if the kernel is not in that build, or a `@build` line overrules it."""
     unit, effective = read_beside(replace(original, build_flags=(*original.build_flags, *flags)), original.unit.text)
-    kernel = next((each for each in unit.kernels if each.qualified_name == original.kernel.qualified_name), None)
+    own = original.kernel
+    same = (each for each in unit.kernels if each.qualified_name == own.qualified_name or each.span == own.span)
+    kernel = next(same, None)  # a macro may give it another name there
     if kernel is None or defines_of(effective) == defines_of(original.build_flags):
         return None
     subject = replace(make_subject(unit, kernel, kind, original.workspace, effective), other_builds=())
-    return subject, make_candidate(subject, candidate.unit.text, candidate.kernel.name)
+    entry = kernel.name if candidate.kernel.name == own.name else candidate.kernel.name
+    return subject, make_candidate(subject, candidate.unit.text, entry)

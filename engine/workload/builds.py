@@ -29,9 +29,13 @@ def builds_besides(unit: Unit, kernel: Kernel, workspace: Path | None, flags: Fl
     recorded = recorded_builds(unit.path, workspace) if unit.path and workspace else ()
     if len(recorded) < 2:
         return tuple(_with_other_elements(unit, kernel, flags))
-    heeded = _heeded(unit, kernel)
-    changes = (tuple(flag for flag in each if _macro(flag) in heeded) for each in differences(recorded, flags))
-    return _most_unlike_first(list(dict.fromkeys(filter(None, changes))))
+    heeded, naming = _heeded(unit, kernel), unit.text[slice(*kernel.name_span)]
+    distinct: dict[Flags, Flags] = {}
+    for build in differences(recorded, flags):
+        if changes := tuple(flag for flag in build if _macro(flag) in heeded):
+            # A header may declare the function by each of its names, so the name has to follow.
+            distinct.setdefault(changes, (*changes, *(flag for flag in build if _macro(flag) == naming)))
+    return tuple(distinct[each] for each in _most_unlike_first(list(distinct)))
 
 
 def _macro(flag: str) -> str:

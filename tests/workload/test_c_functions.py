@@ -5,6 +5,8 @@ import json
 import pytest
 
 from modelblaster.engine.errors import NeedsInputError
+from modelblaster.engine.verify.rebuilding import in_other_builds
+from modelblaster.engine.verify.results import Confirmation, Verdict
 from modelblaster.engine.verify.sources import source_of
 from modelblaster.server.cli.inputs import named, open_input
 from modelblaster.targets.device import DeviceKind
@@ -155,13 +157,20 @@ def test_the_files_own_switch_of_elements_is_another_build(infer):
     assert infer(GENERIC).other_builds == (("-DWIDE",),)
 
 
-def test_wrappers_give_a_source_its_macros_and_its_other_builds(tmp_path):
+async def test_wrappers_give_a_source_its_macros_and_its_other_builds(tmp_path):
     wrappers = {"build/s.c": "#define ENTRY s_copy\n", "build/d.c": "#define ENTRY d_copy /* wide */\n#define WIDE\n"}
     files = {"k.c": GENERIC} | {name: f'{text}#include "../k.c"' for name, text in wrappers.items()}
     entries = [{"directory": str(tmp_path), "file": name, "command": "cc -DFAST"} for name in wrappers]
     files["build/compile_commands.json"] = json.dumps(entries)
     subject = subject_in(tmp_path, files, kind=DeviceKind.CPU)
-    assert (subject.build_flags, subject.other_builds) == (("-DFAST", "-DENTRY=s_copy"), (("-DWIDE=",),))
+    assert subject.build_flags == ("-DFAST", "-DENTRY=s_copy")
+    assert subject.other_builds == (("-DWIDE=", "-DENTRY=d_copy"),)
+
+    async def confirm(*pair):
+        return Confirmation(Verdict.DIFFERS, " ".join(each.kernel.name for each in pair))
+
+    found = await in_other_builds(Confirmation(Verdict.SAME), subject, subject, DeviceKind.CPU, confirm)
+    assert found.reason.endswith("d_copy d_copy")
     assert [each.name for each in named(open_input(lay_out(tmp_path, files)).read(), "ENTRY")] == ["s_copy"]
 
 
