@@ -10,6 +10,7 @@ from functools import reduce
 from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import (
     Binary,
+    Call,
     Cast,
     Expr,
     Literal,
@@ -71,6 +72,8 @@ class Poly:
                 return Poly.of(operand) * (1 if op == "+" else -1)
             case Binary() if expr.type.is_integer:
                 return _binary(expr)
+            case Call() if (product := written_out(expr)) is not None:
+                return Poly.of(product)
         return Poly._atom(expand_all(expr))
 
     def __add__(self, other: Poly | Expr | int) -> Poly:
@@ -141,6 +144,13 @@ class Poly:
     def value(self, scalars: Mapping[str, float]) -> int | None:
         found = try_evaluate(self.expr(), scalars)
         return None if found is None else int(found)
+
+
+def written_out(call: Call) -> Expr | None:
+    """`mad24` and `mul24` are defined only where they are the plain product."""
+    if call.op not in ("mad24", "mul24") or call.type.lanes > 1 or len(call.args) != 2 + (call.op == "mad24"):
+        return None
+    return reduce(lambda a, b: Binary("+", a, b), call.args[2:], Binary("*", *call.args[:2]))
 
 
 def _mentions(expr: Expr, atom: Expr) -> bool:

@@ -7,7 +7,7 @@ from tree_sitter import Node as Syntax
 
 from modelblaster.engine.ir.effects import is_pure
 from modelblaster.engine.ir.evaluate import try_evaluate
-from modelblaster.engine.ir.expressions import Alias, Construct, Expr, Name, OpaqueExpr, as_expr
+from modelblaster.engine.ir.expressions import Alias, Cast, Construct, Expr, Name, OpaqueExpr, as_expr
 from modelblaster.engine.ir.records import fills
 from modelblaster.engine.ir.statements import DYNAMIC, Declare
 from modelblaster.engine.ir.types import INT, UNKNOWN, Scalar, Space, Type
@@ -59,7 +59,8 @@ def _local(reader: ExpressionReader, specifiers: Specifiers, declarator: Declara
     if is_shared and persists and declarator.extents == (None,) and _is_only_extern(scope):
         shape, persists = (DYNAMIC,), False
     odd_pointer = is_pointer and (is_shared or (shape and of.space is not Space.GLOBAL))
-    unnamed = of.scalar is Scalar.UNKNOWN and (not of.spelling or "auto" in specifiers.words)
+    is_deduced = "auto" in specifiers.words and not isinstance(value, Cast)
+    unnamed = of.scalar is Scalar.UNKNOWN and (not of.spelling or is_deduced)
     if shape is None or align == 0 or persists or odd_pointer or unnamed or (declarator.value and value is None):
         return None
     return Declare(name, value, shape, align, constant="constexpr" in specifiers.words)

@@ -68,6 +68,7 @@ def test_strides_in_elements_nest():
         ("global void *y, int at", "if (i < n) ((global pair *)y)[i].parts[at] = 1;", 12 * 10),
         ("global char *y, int at", "if (i < n) vstore4((float4)(1), i, (global float *)(y + at));", 160 + 8),
         ("global int *y, int at", "global int *p; if (at) p = y + at; else p = y; if (i < n) p[i] = 1;", 18),
+        ("global char *y, int at", "if (i < n) *(global int *)(y + mad24(i, 4, at)) = 1;", 40 + 8),
         ("global int *y, int at", "if (i < n) y[i - i / at * at] = 1;", 8),
     ],
 )

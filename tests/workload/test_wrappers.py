@@ -13,7 +13,8 @@ template <typename T, int WIDTH> __device__ float padded(float v) { return v + W
 template <typename T, float (*map)(float), int STEP = 2>
 __global__ void fill(const char *x, T *y, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i < n) y[i * STEP] = map((float)((const T *)x)[i]);
+    auto *from = reinterpret_cast<const T *>(x);
+    if (i < n) y[i * STEP] = map((float)from[i]);
 }
 struct Plan {
     dim3 blocks, threads;

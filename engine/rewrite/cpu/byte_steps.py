@@ -10,7 +10,8 @@ from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.ir.addresses import is_raw, step_of
 from modelblaster.engine.ir.effects import assigned, declared, has_opaque, is_pure, reads_memory, root_of
 from modelblaster.engine.ir.evaluate import try_evaluate
-from modelblaster.engine.ir.expressions import Binary, Cast, Expr, Index, Literal, Name, Node, Unary, as_expr
+from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Index, Literal, Name, Node, Unary, as_expr
+from modelblaster.engine.ir.polynomial import written_out
 from modelblaster.engine.ir.statements import Assign, Body, Declare, Stmt
 from modelblaster.engine.ir.types import Scalar, Space, Type
 from modelblaster.engine.ir.walk import expand, find, names_in, rebuild, transform, walk
@@ -133,7 +134,10 @@ class _Retyper:
                 return Binary(op, left, _without_one(right) if left.type.bytes == 8 else right)
             case Binary("*", left, right):
                 wide, other = (left, right) if self._has_bytes(left, size) else (right, left)
-                return Binary("*", transform(other, self._rule), self._divided(wide, size))
+                product = Binary("*", transform(other, self._rule), self._divided(wide, size))
+                return _without_one(product) if product.type == other.type.value else product
+            case Call() if (product := written_out(count)) is not None:
+                return self._divided(product, size)
             case Cast(inner) if _is_wide(count.type) and _is_wide(inner.type):
                 return replace(count, operand=self._divided(inner, size))
             case Name(name) if name in self._steady and name in self._in_bytes:
@@ -153,7 +157,13 @@ class _Retyper:
     def _value(self, name: Name) -> Expr | None:
         """Of a local that means the same wherever it is read."""
         value = self._values.get(name.id)
-        is_plain = value is not None and is_pure(value) and not reads_memory(value) and _is_wide(name.type)
+        is_plain = (
+            value is not None
+            and is_pure(value)
+            and not reads_memory(value)
+            and _is_wide(name.type)
+            and _is_wide(value.type)
+        )
         return value if value is not None and is_plain and not names_in(value) & (self._changing | {name.id}) else None
 
 
