@@ -136,8 +136,8 @@ class _Retyper:
                 wide, other = (left, right) if self._has_bytes(left, size) else (right, left)
                 product = Binary("*", transform(other, self._rule), self._divided(wide, size))
                 return _without_one(product) if product.type == other.type.value else product
-            case Call() if (product := written_out(count)) is not None:
-                return self._divided(product, size)
+            case Call() if (meaning := written_out(count)) is not None:
+                return self._divided(meaning, size)
             case Cast(inner) if _is_wide(count.type) and _is_wide(inner.type):
                 return replace(count, operand=self._divided(inner, size))
             case Name(name) if name in self._steady and name in self._in_bytes:
@@ -156,15 +156,10 @@ class _Retyper:
 
     def _value(self, name: Name) -> Expr | None:
         """Of a local that means the same wherever it is read."""
-        value = self._values.get(name.id)
-        is_plain = (
-            value is not None
-            and is_pure(value)
-            and not reads_memory(value)
-            and _is_wide(name.type)
-            and _is_wide(value.type)
-        )
-        return value if value is not None and is_plain and not names_in(value) & (self._changing | {name.id}) else None
+        if (value := self._values.get(name.id)) is None or not (_is_wide(name.type) and _is_wide(value.type)):
+            return None
+        is_steady = is_pure(value) and not reads_memory(value) and not names_in(value) & (self._changing | {name.id})
+        return value if is_steady else None
 
 
 def _without_one(product: Expr) -> Expr:
