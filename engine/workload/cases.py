@@ -78,7 +78,7 @@ class CaseMaker:
         formulas |= self._as_asserted(formulas)
         requires += [each for each in self._asserted if not names_in(each) <= formulas.keys()]
         free = [name for name in names if name not in formulas]
-        shape = Shape(formulas, types, buffers, launch, requires, self._reaches(run), strides.outer_sizes())
+        shape = Shape(formulas, types, buffers, launch, requires, self._reaches(run), strides.outer_sizes(), spacings)
         seen = replace(sight(), values=filling(limits, free) | dict(sight().values)) if free else Sighting()
         guessed = self._guess_scalars(shape, free, seen) if free else {}
         values = resolve(formulas, guessed, types)

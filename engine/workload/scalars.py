@@ -106,6 +106,7 @@ class Shape:
     requires: Sequence[Expr]
     reaches: list[Reach]
     outer: Collection[str] = ()  # the lengths of a tensor's slow axes
+    strides: Collection[str] = ()  # their formulas follow the sizes, and say nothing of them
 
     def guess(
         self, free: Sequence[str], budget: Budget, seen: Mapping[str, float], relations: Mapping[str, Expr]
@@ -188,7 +189,7 @@ class Shape:
         """Small values for the scalars that look like sizes and are none."""
         polys = [poly for reach in self.reaches for poly in (reach.last, *reach.facts) if poly]
         fixed = names_in([*self.requires, *(self.launch.block or ())])
-        stated = fixed | names_in(self.formulas.values())
+        stated = fixed | names_in(each for name, each in self.formulas.items() if name not in self.strides)
         stated |= names_in(each.elements for each in self.buffers.values() if each.origin is not Origin.GUESS)
         stated |= {name for name in names_in(self.launch.size) if self._widens(name)}
         few: dict[str, float] = dict.fromkeys(divisors(polys, self._bounds) - names_in(self.requires), _PARTS)

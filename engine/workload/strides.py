@@ -4,17 +4,17 @@ Any values will not do for these. An element must stay aligned, and the axes of 
 """
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import zip_longest
 
 from modelblaster.engine.ir.evaluate import try_evaluate
-from modelblaster.engine.ir.expressions import Binary, Expr, Name, Thread, as_expr
+from modelblaster.engine.ir.expressions import Binary, Expr, Index, Name, Thread, as_expr
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import counted
 from modelblaster.engine.ir.types import INT, Scalar
-from modelblaster.engine.ir.walk import names_in
+from modelblaster.engine.ir.walk import names_in, transform
 from modelblaster.engine.workload.bounds import Bounds, larger, with_remainders
 from modelblaster.engine.workload.case import Spacing
 from modelblaster.engine.workload.reach import Reach
@@ -47,10 +47,11 @@ class Strides:
         """Finds them among `names`. Unless `in_elements`, only those that count bytes."""
         self._bounds = bounds
         addresses = [(each, _undivided(with_remainders(each.address))) for each in reaches if each.address is not None]
-        limiting = {name for each in reaches for fact in each.facts for name in fact.names}
-        inside = names_in(atom for _, poly in addresses for atom in poly.atoms if not isinstance(atom, Name))
+        limiting = _computed_from(atom for each in reaches for fact in each.facts for atom in fact.atoms)
+        inside = _computed_from(atom for _, poly in addresses for atom in poly.atoms if not isinstance(atom, Name))
         free = set(names) - limiting - inside
-        free -= {name for _, poly in addresses for name in free & poly.names if not self._spaces(poly, name)}
+        used = ((poly, name) for _, poly in addresses for name in free if _name(name) in poly.atoms)
+        free = free - {name for poly, name in used if not self._spaces(poly, name)}
         layouts = [self._layout(reach, poly, free) for reach, poly in addresses]
         self._units: dict[str, int] = {}
         for each in layouts:
@@ -116,15 +117,14 @@ class Strides:
 
     def _spaces(self, address: Poly, name: str) -> bool:
         """Whether it is added or steps along an axis, and is not one factor of a size."""
-        if (factor := address.coefficient(_name(name))) is None:
-            return False
-        parts = self._bounds.split(factor)
-        return any(each.constant for each in parts.values()) and (factor.constant or 1) > 0
+        factor = _factor(address, name)
+        is_alone = any(each.constant for each in self._bounds.split(factor).values())
+        return is_alone and _name(name) not in factor.atoms and (factor.constant or 1) > 0
 
     def _layout(self, reach: Reach, address: Poly, names: Collection[str]) -> _Layout:
         axes, offsets, rest = [], {}, address
-        for name in (each for each in self._bounds.scalars if each in names and each in address.names):
-            factor = address.coefficient(_name(name)) or Poly()
+        for name in (each for each in self._bounds.scalars if each in names and _name(each) in address.atoms):
+            factor = _factor(address, name)
             rest -= factor * _name(name)
             size = math.gcd(*(each for _, each in factor.terms)) or 1
             if any(self._bounds.split(factor)):
@@ -135,19 +135,30 @@ class Strides:
         return _Layout(reach, tuple(axes), offsets, rest - self._bounds.split(rest).get((), Poly()))
 
     def _slowness(self, place: Poly, reach: Reach) -> float:
-        """How far the loops and then the threads go on before it changes. One that never does starts a row."""
+        """The next thread may change it, or a loop, or only later threads. One that never does starts a row."""
         counters = [span.name.id for loop in reversed(reach.access.loops) if (span := counted(loop))]
         ids = [f"{kind}.{dim}" for dim in range(3) for kind in (Thread.LOCAL, Thread.GROUP)]
         sizes = [f"{kind}.{dim}" for dim in range(3) for kind in (Thread.LOCAL_SIZE, Thread.GROUP_COUNT)]
         start = dict.fromkeys([*place.names, *ids], 0) | dict.fromkeys([*self._bounds.scalars, *sizes], _SAMPLE)
         if (first := try_evaluate(expr := place.expr(), start)) is None:
             return len(counters) * len(_LEAPS) + 0.5  # from a buffer, so most likely a row's number
-        moves = ({name: leap} for name in (*counters, *ids) for leap in _LEAPS)
+        moves = [{ids[0]: 1}, *({name: leap} for name in (*counters, *ids) for leap in _LEAPS)]
         return next((at for at, move in enumerate(moves) if try_evaluate(expr, start | move) != first), -1)
 
 
 def _name(name: str) -> Name:
     return Name(name, of=INT)
+
+
+def _factor(address: Poly, name: str) -> Poly:
+    """What it is multiplied by. It may also help to find an index in another buffer."""
+    own = Poly(frozenset(term for term in address.terms if _name(name) in term[0]))
+    return own.divided_by(Poly.of(_name(name))) or Poly()
+
+
+def _computed_from(atoms: Iterable[Expr]) -> set[str]:
+    """Not counting the names that only say where a value is read."""
+    return names_in(transform(each, lambda e: as_expr(0) if isinstance(e, Index) else None) for each in atoms)
 
 
 def _is_product(poly: Poly) -> bool:

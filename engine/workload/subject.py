@@ -95,7 +95,9 @@ def launch_text(subject: Subject) -> str:
 
 def _instantiated(run: Run, evidence: Evidence, guesses: list[str]) -> list[Run]:
     kernel = evidence.kernel
-    if not kernel.template_params or (run.sites and not evidence.unit.sites_of(kernel)[run.sites[0]].is_generic):
+    is_typed = all(each.type.stored_bytes for each in run.params if each.type.spelling in kernel.template_params)
+    is_settled = run.sites and not evidence.unit.sites_of(kernel)[run.sites[0]].is_generic
+    if not kernel.template_params or (is_settled and (is_typed or not evidence.instantiated(run))):
         return [run]
     if seen := evidence.instantiated(run):
         guesses.append(f"the template is used as {', '.join(each.entry for each in seen)}")

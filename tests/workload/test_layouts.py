@@ -55,9 +55,9 @@ def test_trials_vary_the_layout_but_keep_it_aligned_and_outputs_apart():
 
 
 def test_strides_in_elements_nest():
-    body = "if (i < n) for (int r = 0; r < m; r++) for (int c = 0; c < w; c++) y[i * outer + r * inner + c] = c;"
+    body = "if (i < n) for (int r = 0; r < m; r++) for (int c = 0; c < w; c++) y[r * outer + c * inner + i] = c;"
     (case,) = kernel("global float *y, long outer, long inner, int m, int w", body).cases
-    assert (case.scalars["inner"], case.scalars["outer"]) == (case.scalars["w"], case.scalars["w"] * case.scalars["m"])
+    assert (case.scalars["inner"], case.scalars["outer"]) == (case.scalars["n"], case.scalars["n"] * case.scalars["w"])
 
 
 @pytest.mark.parametrize(
@@ -75,6 +75,22 @@ def test_strides_in_elements_nest():
 def test_sizes_are_followed_through_casts(params, body, size):
     (case,) = kernel(params, body, "typedef struct { int key; float parts[2]; } pair;").cases
     assert sizes(case, n=10, at=8) == {"y": size}
+
+
+def test_a_buffer_of_row_numbers_has_a_stride_of_its_own():
+    body = """int row = *(global int *)(rows + i * step);
+        if (i < n) for (int c = 0; c < w; c++) y[i * w + c] = ((global float *)(x + row * pitch))[c];"""
+    params = "global char *x, global char *rows, global float *y, long step, long pitch, int w"
+    (case,) = kernel(params, body, "// @workload rows=ints(0,50)").cases
+    assert (case.scalars["step"], case.scalars["pitch"]) == (4, 4 * case.scalars["w"])
+    assert sizes(case)["x"] == 50 * case.scalars["pitch"]
+
+
+def test_borders_leave_something_of_each_axis():
+    body = """for (int r = top; r < h; r++) if (i >= left && i < n)
+        *(global float *)(y + (r - top) * pitch + (i - left) * step) = 1;"""
+    (case,) = kernel("global char *y, long step, long pitch, int left, int top, int h", body).cases
+    assert case.scalars["pitch"] == 4 * (case.scalars["n"] - case.scalars["left"]) > 0
 
 
 def test_bytes_that_are_never_cast_stay_bytes():
