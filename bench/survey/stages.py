@@ -93,6 +93,7 @@ class Surveyor:
             await _build(compiler, subject)
             record.passed = 3
         if record.awaits(self.until):
+            signal.setitimer(signal.ITIMER_VIRTUAL, _MAX_CPU_SECONDS)
             scheduled = _apply_techniques(record, Context(subject, compiler.device))
             if scheduled and self.variants:
                 try:

@@ -91,3 +91,28 @@ def missing_switch(unit: Unit, kernel: Kernel, flags: Flags) -> tuple[str, list[
             if name in read_unit(unit.text, unit.language, unit.path, defines, flags).macros:
                 return name, switches[at:]
     return None
+
+
+def element_switch(unit: Unit, kernel: Kernel, flags: Flags) -> tuple[str, str] | None:
+    """A named type that is not what the intrinsics load or store through it, with a macro that makes it so."""
+    if (name := _misfit(kernel)) is None:
+        return None
+    texts = [code_only(text) for text in (unit.text, *(text for _, text in unit.headers)) if _defines_any(text, {name})]
+    switches = dict.fromkeys(word for text in texts for word in choosers_of(name, text) if word not in unit.macros)
+    working = {}
+    for switch in list(switches)[:_MOST_READINGS]:
+        other = read_unit(unit.text, unit.language, unit.path, defines_of([*flags, f"-D{switch}"]), flags)
+        same = (each for each in other.kernels if each.span == kernel.span)
+        if any(all(param.type.bytes for param in each.params) and not _misfit(each) for each in same):
+            # A type by way of another macro, as for extended precision, may differ from one machine to the next.
+            working[switch] = name in other.macros and not other.macros.keys().isdisjoint(other.macros[name].body)
+    return (name, min(working, key=working.__getitem__)) if working else None
+
+
+def _misfit(kernel: Kernel) -> str | None:
+    named = {each.type.spelling for each in kernel.params if each.type.depth and each.type.value.is_float}
+    for _, call in intrinsics_in(kernel.body):
+        pointers = (each.type for each in call.operands if each.type.depth and not each.type.lmul and not call.pure)
+        if of := next((each for each in pointers if each.spelling in named and each.scalar != call.element), None):
+            return of.spelling
+    return None

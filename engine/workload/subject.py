@@ -12,7 +12,7 @@ from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.project.companions import companions
 from modelblaster.engine.syntax.reader import read_unit
 from modelblaster.engine.workload.annotations import Annotations, read_annotations
-from modelblaster.engine.workload.builds import builds_besides, missing_switch
+from modelblaster.engine.workload.builds import builds_besides, element_switch, missing_switch
 from modelblaster.engine.workload.candidate import with_cases_of
 from modelblaster.engine.workload.case import Subject
 from modelblaster.engine.workload.cases import CaseMaker
@@ -140,6 +140,9 @@ def _ask_for_macros(unit: Unit, kernel: Kernel, evidence: Evidence) -> None:
         name, (first, *others) = found
         fact = f"`{name}` is defined only if the build sets a macro such as {' or '.join([first, *others[:2]])}"
         raise NeedsInputError.asking(fact, kernel.name, f"build -D{first}")
+    if unit.language is Language.RVV and (misfit := element_switch(unit, kernel, tuple(evidence.flags))):
+        fact = f"its intrinsics take other elements than `{misfit[0]}` is without {misfit[1]}"
+        raise NeedsInputError.asking(fact, kernel.name, f"build -D{misfit[1]}")
     if missing and not _OWN_HEADER.search(unit.text):
         fact = f"{', '.join(missing)} {'comes' if len(missing) == 1 else 'come'} from the host, not from this file"
         line = _build_line(dict.fromkeys(missing, "VALUE") | _unset(evidence))

@@ -207,3 +207,11 @@ def test_a_triangle_and_a_count_of_lanes_are_measured(infer):
         }"""
     )
     assert sizes(subject.cases[0], n=1000) == {"x": 500_500, "y": 500_500}
+
+
+def test_intrinsics_for_other_elements_ask_for_the_macro_that_gives_them(infer):
+    header = "#if HUGE\n#define REAL quad\n#elif WIDE\n#define REAL double\n#else\n#define REAL float\n#endif\n"
+    text = f'#include "real.h"\n{HEAD.replace("32", "64")}void k(long n, const REAL *x, REAL *y) {{ {COPY} }}'
+    with pytest.raises(NeedsInputError, match="other elements than `REAL`") as raised:
+        infer(text, **{"real.h": header})
+    assert raised.value.lines == ("// @build -DWIDE",)
