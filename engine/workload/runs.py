@@ -10,6 +10,7 @@ from modelblaster.engine.ir.types import Type
 from modelblaster.engine.ir.unit import Kernel, LaunchSite, Unit
 from modelblaster.engine.ir.walk import substitute_body, transform, transform_body
 from modelblaster.engine.syntax.builtin_types import INTEGER_WORDS, builtin_types, integer_type
+from modelblaster.engine.syntax.numbers import read_number
 from modelblaster.engine.syntax.tokens import split_at_commas, tokenize
 from modelblaster.engine.workload.case import Origin
 from modelblaster.targets.language import Language
@@ -36,8 +37,11 @@ def entry_of(kernel: Kernel, site: LaunchSite | None = None) -> str:
 def body_of(kernel: Kernel, run: Run) -> Body:
     """With the constants and types of this instantiation, which need not be the one that it was read as."""
     texts = [each.text for each in tokenize(run.entry.partition("<")[2][:-1])]
-    given = zip(kernel.template_params, split_at_commas(texts, 0, len(texts)), strict=False)
-    types = {name: of for name, tokens in given if (of := _builtin(texts[tokens.start : tokens.stop]))}
+    arguments = (texts[each.start : each.stop] for each in split_at_commas(texts, 0, len(texts)))
+    given = dict(zip(kernel.template_params, arguments, strict=False))
+    types = {name: of for name, words in given.items() if (of := _builtin(words))}
+    numbers = {name: read_number("".join(words)) for name, words in given.items() if words and words[0].isdigit()}
+    constants = {name: each for name, each in numbers.items() if each is not None} | dict(run.constants)
 
     def typed(expr: Expr) -> Expr | None:
         if not isinstance(expr, Name | Cast) or (of := types.get(expr.type.spelling or "")) is None:
@@ -45,7 +49,7 @@ def body_of(kernel: Kernel, run: Run) -> Body:
         expr = replace(expr, of=replace(expr.type, scalar=of.scalar, lanes=of.lanes))
         return replace(expr, operand=transform(expr.operand, typed)) if isinstance(expr, Cast) else expr
 
-    body = substitute_body(kernel.body, run.constants) if run.constants else kernel.body
+    body = substitute_body(kernel.body, constants) if constants else kernel.body
     return transform_body(body, typed) if types else body
 
 

@@ -54,6 +54,14 @@ def test_a_constant_is_followed_through_a_generic_lambda():
     assert {case.entry for case in subject_of(FILL + host).cases} == {"fill<float, twice, 8>", "fill<float, twice, 1>"}
 
 
+def test_each_launch_site_is_sized_with_its_own_constants():
+    host = """void run(const char *x, float *y, int n, bool wide) {
+        if (wide) fill<float, twice, 8><<<(n + 63) / 64, 64>>>(x, y, n);
+        else fill<float, twice, 1><<<(n + 63) / 64, 64>>>(x, y, n);
+    }"""
+    assert [sizes(case, n=10)["y"] for case in subject_of(FILL + host).cases] == [73, 10]
+
+
 def test_sizes_are_followed_into_a_headers_helper(tmp_path):
     (tmp_path / "rows.cuh").write_text("__device__ void clear(void *p, int row) { ((int2 *)p)[3 * row].y = 0; }")
     text = """#include "rows.cuh"
