@@ -40,7 +40,8 @@ def host_sources(unit: Unit, kernel: str, workspace: Path | None) -> tuple[Sourc
         :1
     ]
     if found and found[0].suffix not in _SUFFIXES:
-        found = nearest(path, [each for each in sources.includers(found) if _is_compiled(each, texts)])[:1] or found
+        compiled = sorted(each for each in sources.includers(found) if _is_compiled(each, texts))
+        found = nearest(path, compiled)[:1] or found
     while 0 < len(found) < _MAX_FILES and not any(_MAIN.search(texts[each]) for each in found):
         if (caller := _caller(found, texts)) is None:
             break
