@@ -1,7 +1,7 @@
 """The other ways in which a file is built, and the macros without which it cannot be."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from modelblaster.engine.capture.builds import differences, other_builds
@@ -45,10 +45,16 @@ def _macro(flag: str) -> str:
 def _heeded(unit: Unit, kernel: Kernel) -> set[str]:
     """The macros that may change what the kernel does, unlike one that only gives it its name."""
     own = code_only(unit.text[: kernel.name_span.start] + " " + unit.text[kernel.name_span.end :])
-    words = set(WORD.findall(own))
+    words = through_macros(unit, WORD.findall(own))
+    return words.union(*(each.tested for _, text in unit.headers for each in groups_in(text)))
+
+
+def through_macros(unit: Unit, names: Iterable[str]) -> set[str]:
+    """With every word that they may expand to."""
+    words = set(names)
     while more := {word for name in words & unit.macros.keys() for word in unit.macros[name].body} - words:
         words |= more
-    return words.union(*(each.tested for _, text in unit.headers for each in groups_in(text)))
+    return words
 
 
 def _most_unlike_first(builds: Sequence[Flags]) -> tuple[Flags, ...]:

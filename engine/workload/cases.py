@@ -15,6 +15,7 @@ from modelblaster.engine.ir.walk import names_in
 from modelblaster.engine.vector.intrinsics import intrinsics_in
 from modelblaster.engine.workload.annotations import Annotations, Workload, parts_of
 from modelblaster.engine.workload.assertions import asserted, pinned
+from modelblaster.engine.workload.builds import through_macros
 from modelblaster.engine.workload.case import Buffer, Case, Origin, Spacing
 from modelblaster.engine.workload.contents import contents_of, is_plain
 from modelblaster.engine.workload.conventions import conventional
@@ -117,7 +118,7 @@ class CaseMaker:
         if self.unit.language is not Language.RVV or (read and not intrinsics_in(self.kernel.body)):
             return read
         size = self._measurer.size(buffer, read)
-        if size is None and (linked := self._measurer.strangers(buffer) & self.unit.linked):
+        if size is None and (linked := through_macros(self.unit, self._measurer.strangers(buffer)) & self.unit.linked):
             raise NeedsInputError(
                 f"it passes `{buffer}` to `{min(linked)}`, which another file defines, so it cannot be built on its own"
             )

@@ -82,8 +82,9 @@ def test_a_switch_leads_to_versions_whose_assertions_steer_the_guess(infer):
 
 
 def test_a_function_of_another_file_is_named_as_the_obstacle(infer):
+    above = "void finish(float *);\n#define END finish\n"
     with pytest.raises(NeedsInputError, match="passes `y` to `finish`, which another file defines") as raised:
-        infer(HEAD + f"void finish(float *);\nvoid k(long n, const float *x, float *y) {{ {COPY} finish(y); }}")
+        infer(f"{HEAD}{above}void k(long n, const float *x, float *y) {{ {COPY} END(y\n#if MORE\n, n\n#endif\n); }}")
     assert not raised.value.lines
 
 
