@@ -8,7 +8,7 @@ from modelblaster.engine.ir.expressions import Alias, Expr, Name
 from modelblaster.engine.ir.printer import Printer, dialect_of, show
 from modelblaster.engine.ir.statements import Body
 from modelblaster.engine.ir.unit import Kernel, Unit
-from modelblaster.engine.ir.walk import aliases_in, find, names_in, transform_body
+from modelblaster.engine.ir.walk import aliases_in, find, names_in, transform_body, walk
 from modelblaster.engine.rewrite.definitions import (
     Test,
     bodies_of,
@@ -27,6 +27,7 @@ from modelblaster.targets.language import Language
 
 Constants = Mapping[str, Expr]  # named numbers, and tables whose contents are known
 _MOST_TRIED = 8  # each is another reading of the function
+_MOST_NODES = 12_000  # in those readings together: a generated kernel of a thousand lines takes seconds for each
 
 
 def _constants_and_tables(unit: Unit, kernel: Kernel) -> Constants:
@@ -89,7 +90,7 @@ def guarded(subject: Subject, rewrite: Rewrite, not_knowing: Callable[[Constants
 def _relied_on(constants: Constants, body: Body, not_knowing: Callable[[Constants], Body | None]) -> Constants:
     """The code holds for any value of a constant if it comes out the same with a variable in that one's place."""
     free: Constants = {}
-    for name in list(constants)[:_MOST_TRIED]:
+    for name in list(constants)[: min(_MOST_TRIED, _MOST_NODES // sum(1 for _ in walk(body)))]:
         trial = {**free, name: constants[name]}
         if (other := not_knowing(trial)) is not None and _text(other) == _text(_unknown_in(body, trial)):
             free = trial
