@@ -7,12 +7,18 @@ import pytest
 import torch
 
 from modelblaster.engine.model import wire
+from modelblaster.engine.model.changes.change import Context, Plan
+from modelblaster.engine.model.changes.cuda_graph import CudaGraph
 from modelblaster.engine.model.graph import Role, Tensor
+from modelblaster.engine.model.lowering.lower import library_nodes, lower
 from modelblaster.engine.model.problem import NotExportableError, Problem
+from modelblaster.engine.model.program import Strategy
 from modelblaster.engine.model.pytorch.exporting import export
 from modelblaster.engine.model.pytorch.subject import Subject
 from modelblaster.engine.model.pytorch.watching import Watch
+from modelblaster.targets.language import Language
 from tests.model.interpreter import run_graph
+from tests.model.simulation import GPU
 
 MODEL = """
 import collections, random, torch
@@ -153,6 +159,8 @@ def test_beside_a_library_recurrent_layers_stay_whole():
     layers = [each for each in graph.nodes if each.op.endswith(".input")]
     assert [each.op for each in layers] == ["aten.lstm.input", "aten.gru.input", "aten.rnn_relu.input"]
     assert not any(each.is_random for each in layers)
+    plan = Plan(graph, Strategy(library=library_nodes(graph)))
+    assert CudaGraph().opens(Context(plan, lower(graph, Language.CUDA, plan.strategy), GPU))
     assert [graph.tensors[each.name].shape for each in graph.outputs] == [each.shape for each in wanted]
     torch.testing.assert_close(found, wanted)
 

@@ -5,14 +5,13 @@ from dataclasses import replace
 
 from modelblaster.engine.model.changes.change import WHOLE, Change, Context, Plan, Site
 from modelblaster.engine.model.graph import RECURRENT, refs_in
-from modelblaster.engine.model.program import Call
+from modelblaster.engine.model.program import Program
 from modelblaster.targets.language import Language
 
 MANY_STEPS = 30  # beside which copying the input and the output costs little
 HOST = 3e-5  # seconds that the host may take to issue a step
 COPYING = 3e-12  # seconds for an element
 GAP = 1.5e-6  # seconds between two kernels of a stream, which a profile counts as theirs
-WAITING = 0.5  # the share of a recurrent layer's time that is between its many small launches
 
 
 class CudaGraph(Change):
@@ -27,17 +26,20 @@ class CudaGraph(Change):
         return replace(context.plan, cuda_graph=True)
 
     def opens(self, context: Context) -> bool:
-        return len(context.program.steps) >= MANY_STEPS
+        """A recurrent layer is one step, but launches for each of its time steps."""
+        is_recurrent = any(node.kind in RECURRENT for node in context.left_to_library())
+        return is_recurrent or len(context.program.steps) >= MANY_STEPS
+
+    def shows_in(self, before: Program, after: Program) -> bool:
+        return True
 
     def saving(self, context: Context) -> float:
         """Its outputs have to be copied, so a model of a few long steps only loses."""
         graph = context.plan.graph
         copying = sum(graph.tensors[name].size for name in refs_in(graph.outputs)) * COPYING
-        recurrent = (each for step, each in context.timed() if isinstance(step, Call) and step.node.kind in RECURRENT)
         return (
             min(context.wall - sum(context.seconds), HOST * (len(context.seconds) + 2))
             + GAP * len(context.seconds)
-            + WAITING * sum(recurrent)
             - copying
         )
 
