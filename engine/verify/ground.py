@@ -156,4 +156,7 @@ def _refusal(oracle: Oracle, index: int, why: str, trial: Trial) -> Exception:
         lines.append(blank_launch(subject.unit, subject.kernel))
     if lines and "races" not in why:
         return NeedsInputError.asking(f"{message}; how it runs was guessed", subject.kernel.name, *lines)
+    if lines and (sizes := [each.id for each in subject.kernel.params if each.type.is_integer]):
+        stated = " ".join(f"{name}=VALUE" for name in sizes)
+        message += f"; if these are not sizes that it is written for, add above it: // @workload {stated}"
     return UnverifiableError(message)

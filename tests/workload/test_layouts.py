@@ -1,6 +1,7 @@
 """Buffers that are laid out by strides, and pointers that do not say what they point to."""
 
 import random
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,6 +11,7 @@ from modelblaster.engine.ir.printer import show
 from modelblaster.engine.ir.types import Scalar
 from modelblaster.engine.rewrite.cpu.byte_steps import in_elements
 from modelblaster.engine.verify.arguments import arrays_for
+from modelblaster.engine.verify.ground import _refusal
 from modelblaster.engine.verify.shapes import PRIMES, Shapes
 from modelblaster.engine.verify.values import SIGNED
 from modelblaster.targets.opencl.extensions import lacking
@@ -138,3 +140,8 @@ def test_a_failed_build_names_the_extension_that_the_device_lacks():
     assert lacking(text, error, ["cl_khr_fp64"]) == "cl_khr_fp16"
     assert lacking(text, error, ["cl_khr_fp16"]) is None
     assert lacking(text, "expected ';'", []) is None
+
+
+def test_a_race_at_guessed_sizes_offers_a_line_for_real_ones():
+    oracle = SimpleNamespace(build=SimpleNamespace(subject=kernel("global int *y, int m", "if (i < n) y[i % m] = i;")))
+    assert str(_refusal(oracle, 0, "races", "with m=3")).endswith("// @workload m=VALUE n=VALUE")
