@@ -128,7 +128,8 @@ def _subject(record: Record, file: Input, unit: Unit, kernel: Kernel, kind: Devi
     record.offered = []
     while True:
         try:
-            return make_subject(unit, kernel, kind, file.workspace, file.flags)
+            awake = replace(unit, kernels=tuple(each for each in unit.kernels if not each.needs))  # as for an episode
+            return make_subject(awake, kernel, kind, file.workspace, file.flags)
         except NeedsInputError as error:
             lines = [each for each in error.lines if each not in record.offered]
             if not lines or _BLANK.search(" ".join(lines)) or len(record.offered) >= _MAX_OFFERS:
