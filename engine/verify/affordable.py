@@ -84,7 +84,4 @@ def _halved(shapes: Shapes, scalars: Mapping[str, float], name: str) -> Scalars:
     result = {**scalars, name: size // 2 // unit * unit}
     for derived, (factors, offset) in shapes.roles.derived.items():
         result[derived] = max(product(factors, result) + offset, 1)
-    for stride, covers in shapes.roles.strides.items():
-        before, after = (max(product(each, sizes) for each in covers) for sizes in (scalars, result))
-        result[stride] += after - before
-    return result
+    return shapes.with_gaps_kept(scalars, result)

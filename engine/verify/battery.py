@@ -227,7 +227,8 @@ class Battery(Aimer, Integers, Lanes, Replayer):
             return scalars
         fitted = dict(scalars)
         for size, unit in zip(launch.size, block, strict=True):
-            nearby = ({**fitted, name: fitted[name] + step} for step in range(unit) for name in self._sizes)
+            grown = ({**fitted, name: fitted[name] + step} for step in range(unit) for name in self._sizes)
+            nearby = (self.shapes.with_gaps_kept(fitted, each) for each in grown)
             fitted = next(
                 (each for each in nearby if evaluate(size, each) % unit == 0 and self.shapes.allows(each)), fitted
             )

@@ -167,6 +167,18 @@ class Shapes:
                 scalars[name] = max((try_evaluate(spacing.least, self.as_passed(scalars)) or 0) + pads[name], 0)
         return self.as_passed(scalars)
 
+    def with_gaps_kept(self, before: Mapping[str, float], after: Mapping[str, float]) -> Scalars:
+        """`after` has other sizes, and its strides follow them. The rows of an output would overlap otherwise."""
+        result = dict(after)
+        for name, covers in self.roles.strides.items():
+            old, new = (max(product(each, sizes) for each in covers) for sizes in (before, result))
+            result[name] += new - old
+        for name, spacing in self.case.spacings.items():
+            if spacing.least is not None:
+                was, now = (try_evaluate(spacing.least, sizes) or 0 for sizes in (before, result))
+                result[name] = max(result[name] + now - was, 0)
+        return result
+
     def as_passed(self, scalars: Mapping[str, float]) -> Scalars:
         """With the scalars that the launch site works out from the others worked out again."""
         result = dict(scalars)

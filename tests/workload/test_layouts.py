@@ -7,8 +7,10 @@ import pytest
 
 from modelblaster.engine.errors import NeedsInputError
 from modelblaster.engine.ir.access import accesses
+from modelblaster.engine.ir.expressions import Binary
 from modelblaster.engine.ir.printer import show
 from modelblaster.engine.ir.types import Scalar
+from modelblaster.engine.ir.walk import find
 from modelblaster.engine.rewrite.cpu.byte_steps import in_elements
 from modelblaster.engine.verify.arguments import arrays_for
 from modelblaster.engine.verify.ground import _refusal
@@ -54,6 +56,14 @@ def test_trials_vary_the_layout_but_keep_it_aligned_and_outputs_apart():
     arrays = arrays_for(subject, 0, drawn[0], {"in": SIGNED, "out": SIGNED}, random.Random(0))
     assert [each.scalar for each in arrays] == ["i16", "f32"]
     assert arrays[1].count * 4 == sizes(subject.cases[0], **drawn[0])["out"]
+
+
+def test_strides_follow_a_size_that_is_fitted_to_a_block():
+    shapes = Shapes(subject_of(PLANES), 0, random.Random(0), 1e6)
+    before = shapes.draw(PRIMES)
+    after = shapes.with_gaps_kept(before, {**before, "w": before["w"] + 9})
+    assert after["out_row"] == before["out_row"] + 36
+    assert after["out_plane"] >= after["h"] * after["out_row"]
 
 
 def test_strides_in_elements_nest():
@@ -133,6 +143,19 @@ def test_a_cpu_schedule_tests_the_strides_that_it_counts_on():
     scalars |= {f"local.{dim}": dim + 1 for dim in range(3)} | {f"group.{dim}": 0 for dim in range(3)}
     scalars |= {f"local_size.{dim}": 4 for dim in range(3)}
     assert (read.index.value(scalars), written.index.value(scalars)) == (3 + 300 + 20 + 1, 360 + 24 + 1)
+
+
+def test_a_cpu_schedule_leaves_a_stride_that_wraps_round_to_the_original():
+    body = "if (i < n) for (int c = 0; c < w; c++) *(global float *)(y + (at + i * pitch + c * 4)) = c;"
+    _, conditions = in_elements(kernel("global char *y, uint at, uint pitch, int w", body))
+    assert {"at <= 2147483647", "pitch <= 2147483647"} <= set(map(show, conditions))
+
+
+def test_a_divided_stride_keeps_its_type():
+    body = "if (i < n) for (int c = 0; c < w; c++) ((global int *)(y + i * pitch))[c] = c - w < pitch / sizeof(int);"
+    subject, conditions = in_elements(kernel("global char *y, int pitch, int w", body))
+    (test,) = (each for each in find(subject.kernel.body, Binary) if each.op == "<" and show(each.left) == "c - w")
+    assert conditions and test.right.type.is_unsigned
 
 
 def test_a_failed_build_names_the_extension_that_the_device_lacks():

@@ -97,7 +97,7 @@ class _Retyper:
                 return element_at(transform(base, self._rule), transform(index, self._rule))
             case Binary("/", left, right) if left.type.is_integer and names_in(left) & self._in_bytes:
                 if isinstance(size := try_evaluate(right), int) and size > 1:
-                    return self._divided(left, size)
+                    return _converted(self._divided(left, size), expr.type.value)
         return None
 
     @property
@@ -143,6 +143,9 @@ class _Retyper:
             case Name(name) if name in self._steady and name in self._in_bytes:
                 is_dense = all(_is_dense(case, name, size) for case in self.subject.cases)
                 self.conditions[Binary("==", count if is_dense else count % size, as_expr(size * is_dense))] = None
+                if count.type.scalar is Scalar.U32 and not is_dense:
+                    # A negative one works by wrapping round, which its quotient would not.
+                    self.conditions[Binary("<=", count, as_expr(2**31 - 1))] = None
                 return Literal(1, of=count.type.value) if is_dense else count // size
             case Name(name) if (value := self._value(count)) is not None:
                 return Cast(self._divided(value, size), of=count.type.value)
@@ -160,6 +163,13 @@ class _Retyper:
             return None
         is_steady = is_pure(value) and not reads_memory(value) and not names_in(value) & (self._changing | {name.id})
         return value if is_steady else None
+
+
+def _converted(quotient: Expr, to: Type) -> Expr:
+    """`stride / sizeof(float)` is unsigned whatever the stride is, and a comparison may count on that."""
+    if quotient.type.scalar is to.scalar:
+        return quotient
+    return Literal(quotient.value, of=to) if isinstance(quotient, Literal) else Cast(quotient, of=to)
 
 
 def _without_one(product: Expr) -> Expr:
