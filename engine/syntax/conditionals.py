@@ -47,6 +47,12 @@ def defined_in(code: str) -> tuple[str, ...]:
     return tuple(name for name in names if name not in ("if", "for", "while", "switch", "defined"))
 
 
+def values_tested(name: str, code: str) -> list[int]:
+    """The numbers in the conditions that name a macro."""
+    conditions = (each[2] for each in _DIRECTIVE.finditer(code) if re.search(rf"\b{re.escape(name)}\b", each[2]))
+    return list(dict.fromkeys(int(number) for each in conditions for number in re.findall(r"\b\d+\b", each)))
+
+
 def choosers_of(name: str, code: str) -> list[str]:
     """The macros, other than a compiler's, that are tested round the definitions of `name`."""
     groups = (each for each in groups_in(code) if name in code[each.start : each.end])

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from modelblaster.engine.capture.builds import differences, other_builds
 from modelblaster.engine.ir.expressions import Call
+from modelblaster.engine.ir.types import Scalar
 from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.ir.walk import find
 from modelblaster.engine.project.database import recorded_builds
-from modelblaster.engine.syntax.conditionals import choosers_of, code_only, groups_in
+from modelblaster.engine.syntax.conditionals import choosers_of, code_only, groups_in, values_tested
 from modelblaster.engine.syntax.reader import read_unit
 from modelblaster.engine.syntax.tokens import WORD
 from modelblaster.engine.vector.intrinsics import intrinsics_in
@@ -32,13 +33,13 @@ def builds_besides(unit: Unit, kernel: Kernel, workspace: Path | None, flags: Fl
     heeded, naming = _heeded(unit, kernel), unit.text[slice(*kernel.name_span)]
     distinct: dict[Flags, Flags] = {}
     for build in differences(recorded, flags):
-        if changes := tuple(flag for flag in build if _macro(flag) in heeded):
+        if changes := tuple(flag for flag in build if macro_of(flag) in heeded):
             # A header may declare the function by each of its names, so the name has to follow.
-            distinct.setdefault(changes, (*changes, *(flag for flag in build if _macro(flag) == naming)))
+            distinct.setdefault(changes, (*changes, *(flag for flag in build if macro_of(flag) == naming)))
     return tuple(distinct[each] for each in _most_unlike_first(list(distinct)))
 
 
-def _macro(flag: str) -> str:
+def macro_of(flag: str) -> str:
     return flag[2:].partition("=")[0]
 
 
@@ -75,8 +76,25 @@ def _with_other_elements(unit: Unit, kernel: Kernel, flags: Flags) -> Iterator[F
     texts = [code_only(text) for text in (unit.text, *(text for _, text in unit.headers)) if _defines_any(text, types)]
     chosen = {word for name in types for text in texts for word in choosers_of(name, text)}
     for name in sorted(chosen & tested):
-        if name not in unit.macros or name in defines_of(flags):
-            yield (f"-U{name}" if name in unit.macros else f"-D{name}",)
+        if name in unit.macros and name not in defines_of(flags):
+            continue
+        # `#if BITS == 64` is not turned by `-DBITS`, so only a setting that is seen to change a type counts.
+        values = [value + more for more in (0, 1) for value in values_tested(name, "\n".join(texts))]
+        settings = [f"-U{name}" if name in unit.macros else f"-D{name}", *(f"-D{name}={each}" for each in values)]
+        seen = {_elements(kernel)}
+        for flag in settings[: 2 * _MOST_READINGS]:
+            if (other := _read_with(unit, kernel, flags, flag)[1]) and _elements(other) not in seen:
+                seen.add(_elements(other))
+                yield (flag,)
+
+
+def _elements(kernel: Kernel) -> tuple[Scalar, ...]:
+    return tuple(each.type.scalar for each in kernel.params)
+
+
+def _read_with(unit: Unit, kernel: Kernel, flags: Flags, flag: str) -> tuple[Unit, Kernel | None]:
+    other = read_unit(unit.text, unit.language, unit.path, defines_of([*flags, flag]), flags)
+    return other, next((each for each in other.kernels if each.span == kernel.span), None)
 
 
 def _defines_any(text: str, names: set[str]) -> bool:
@@ -93,8 +111,7 @@ def missing_switch(unit: Unit, kernel: Kernel, flags: Flags) -> tuple[str, list[
     for name in sorted(used.intersection(re.findall(r"#[ \t]*define[ \t]+(\w+)", code)) - unit.macros.keys()):
         switches = [each for each in choosers_of(name, code) if each not in unit.macros]
         for at, switch in enumerate(switches[:_MOST_READINGS]):
-            defines = defines_of([*flags, f"-D{switch}"])
-            if name in read_unit(unit.text, unit.language, unit.path, defines, flags).macros:
+            if name in _read_with(unit, kernel, flags, f"-D{switch}")[0].macros:
                 return name, switches[at:]
     return None
 
@@ -107,9 +124,8 @@ def element_switch(unit: Unit, kernel: Kernel, flags: Flags) -> tuple[str, str] 
     switches = dict.fromkeys(word for text in texts for word in choosers_of(name, text) if word not in unit.macros)
     working = {}
     for switch in list(switches)[:_MOST_READINGS]:
-        other = read_unit(unit.text, unit.language, unit.path, defines_of([*flags, f"-D{switch}"]), flags)
-        same = (each for each in other.kernels if each.span == kernel.span)
-        if any(all(param.type.bytes for param in each.params) and not _misfit(each) for each in same):
+        other, same = _read_with(unit, kernel, flags, f"-D{switch}")
+        if same and all(param.type.bytes for param in same.params) and not _misfit(same):
             # A type by way of another macro, as for extended precision, may differ from one machine to the next.
             working[switch] = name in other.macros and not other.macros.keys().isdisjoint(other.macros[name].body)
     return (name, min(working, key=working.__getitem__)) if working else None

@@ -158,6 +158,13 @@ def test_the_files_own_switch_of_elements_is_another_build(infer):
     assert infer(GENERIC).other_builds == (("-DWIDE",),)
 
 
+@pytest.mark.parametrize(
+    ("test", "flags"), [("BITS == 64", ["-DBITS=64"]), ("BITS > 32", ["-DBITS=33"]), ("defined(A) && defined(B)", [])]
+)
+def test_another_build_is_one_that_takes_the_other_branch(infer, test, flags):
+    assert infer(GENERIC.replace("#ifdef WIDE", f"#if {test}")).other_builds == tuple((each,) for each in flags)
+
+
 async def test_wrappers_give_a_source_its_macros_and_its_other_builds(tmp_path):
     wrappers = {"build/s.c": "#define ENTRY s_copy\n", "build/d.c": "#define ENTRY d_copy /* wide */\n#define WIDE\n"}
     files = {"k.c": GENERIC} | {name: f'{text}#include "../k.c"' for name, text in wrappers.items()}

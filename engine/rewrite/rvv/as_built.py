@@ -22,6 +22,7 @@ from modelblaster.engine.rewrite.technique import Patch, Rewrite
 from modelblaster.engine.vector.faults.flow import Flow, Place
 from modelblaster.engine.vector.mnemonics import STRIDED
 from modelblaster.engine.vector.shorthands import Shorthands
+from modelblaster.engine.workload.builds import macro_of
 from modelblaster.engine.workload.case import Subject
 from modelblaster.targets.language import Language
 
@@ -72,7 +73,7 @@ def guarded(subject: Subject, rewrite: Rewrite, not_knowing: Callable[[Constants
         for name, each in fixed.items()
     }
     own = {each.macro for each in Shorthands.of(unit, kernel).named}  # these follow the file's other builds
-    verified = {flag[2:].partition("=")[0] for build in subject.other_builds for flag in build}
+    verified = {macro_of(flag) for build in subject.other_builds for flag in build}
     switches = switches_of(unit, kernel, guarded=own, verified=verified)
     first, *rest = rewrite.body
     if untested := [fact for name, fact in facts.items() if not value_test(unit, name)]:
