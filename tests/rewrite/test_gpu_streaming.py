@@ -112,6 +112,18 @@ def test_a_template_is_copied_whatever_its_size():
     assert "float4" not in edited
 
 
+def test_stores_of_a_recurrence_that_overwrite_each_other_stay_in_order():
+    body = loop(f"s = s * 0.5f + x{AT}; y{AT} = s; y[r * N + j + 1] = -s;", stop="N - 1")
+    case = Case("tile-recurrences", f"{ROW} float s = 0; {body}")
+    assert "y_tile" not in rewritten(on_gpu(case.text(Language.OPENCL), Language.OPENCL), case.technique).unit.text
+
+
+MIRRORED = (
+    f"{CELL} if (r < M - 1 && c <= r) {{ float s = 0; {loop('s += x[(r + j) * N + c];', stop='2')} "
+    "y[c * M + r] = s; y[r * M + c] = -s; }"
+)
+
+
 @pytest.mark.parametrize(
     ("case", "reason"),
     [
@@ -120,6 +132,7 @@ def test_a_template_is_copied_whatever_its_size():
         (Case("share-rows", f"{ROW} {loop(f'y[r] += x{AT};', stop='3')}"), "too short"),
         (Case("split-columns", f"{ROW} {loop(f'y[r] += x{AT};')}"), "along memory"),
         (Case("tile-transpose", f"{CELL} y[r * N + c] = x[r * N + c];", threads=GRID), "same axis"),
+        (Case("tile-transpose", MIRRORED, threads=GRID), "same axis"),
         (Case("tile-recurrences", f"{ROW} {loop(f'y[r] += x{AT};')}"), "no loop that carries"),
         (Case("tile-recurrences", f"{ROW} float s = 0; {loop(f's += x{AT}; y{AT} = s;', stop='r')}"), "same length"),
         (Case("private-atomics", f"{ROW} y[atomic_add(k, 1)] = x[r];"), "result goes unused"),

@@ -135,6 +135,8 @@ def _streams(layout: Layout, loop: For, span: Range) -> Iterator[Stream]:
     own = [each for each in inside(loop, nest.accesses) if each.statement is not loop]
     others = [each for each in nest.accesses if not any(each is mine for mine in own)]
     for stream in find_streams(loop.body, own, counter, 1):
+        if stream.stored and any(each.buffer == stream.buffer and each.node not in stream.offsets for each in own):
+            continue  # one step may overwrite what another stored, and a tile's stores have no order
         access = next(each for each in own if each.node in stream.offsets)
         element = substitute(expand(access.element), {counter.id: COUNTER})
         is_along = layout.step(access, counter) == 1 and layout.step(access, layout.axes[0].name) not in (0, 1)

@@ -121,7 +121,11 @@ def _results(layout: Layout, write: Range, read: Range) -> list[Stream]:
     sizes = [prod(layout.extent(span) if span else inf for span in each) for each in windows]
     if not sizes or max(sizes) > _LARGEST_WINDOW:
         return []
-    return [each for each in _along(layout, write, read) if each.stored and not each.loaded]
+    results = [each for each in _along(layout, write, read) if each.stored and not each.loaded]
+    # A store that is put off would pass one that is not, and the two may meet, as on a diagonal.
+    tiled = {node for each in results for node in each.offsets}
+    partly = {each.buffer for each in layout.nest.accesses if each.node not in tiled}
+    return [each for each in results if each.buffer not in partly]
 
 
 def _guard(layout: Layout) -> tuple[Expr | None, Layout]:
