@@ -111,7 +111,9 @@ class CapturedCase:
         """With equal sizes the numbers cannot tell rows from columns, so the kernel and the host code come first."""
         with suppress(NeedsInputError):
             yield self._symbolic(run, self.seen[0].scalars, {})[0].launch
-        if hosts := self.evidence.sighting(run).launch:
+        hosts = self.evidence.sighting(run).launch
+        names = names_in(hosts.size) if hosts else set()
+        if hosts and (not names or names & self.seen[0].scalars.keys()):  # the host's own variables tell nothing
             yield hosts
         yield None
 
