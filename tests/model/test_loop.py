@@ -197,7 +197,7 @@ async def test_a_graph_change_is_kept_only_if_it_is_right(sim, monkeypatch, foun
 
 
 async def test_the_plain_lowering_is_verified_however_small_the_budget(sim):
-    async def export(timeout):
+    async def export(timeout=None):
         await asyncio.sleep(1.1)
         return await Simulation.export(sim)
 
@@ -210,7 +210,7 @@ async def test_the_plain_lowering_is_verified_however_small_the_budget(sim):
 
 
 async def test_a_model_that_cannot_be_exported_is_written_as_it_is(sim):
-    async def export(timeout):
+    async def export(timeout=None):
         raise NotExportableError("it branches on its data")
 
     sim.export = export
