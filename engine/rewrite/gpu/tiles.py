@@ -1,6 +1,6 @@
 """A tile in shared memory through which a block turns a stream, and the walk of its threads over that tile."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from modelblaster.engine.ir.evaluate import evaluate
 from modelblaster.engine.ir.expressions import Expr, Name
 from modelblaster.engine.ir.logic import all_of
 from modelblaster.engine.ir.types import Space
-from modelblaster.engine.rewrite.gpu.grid import Tiled, declare
+from modelblaster.engine.rewrite.gpu.grid import Grid, Tiled, declare, return_unless
 from modelblaster.engine.rewrite.gpu.streams import Stream
 
 
@@ -24,6 +24,16 @@ def declare_tiles(code: Builder, streams: list[Stream], rows: Tiled, columns: Ti
 
     code.comment("The padding puts each element of a tile's column in another bank.", blank=False)
     return [(each, tile(each.buffer)) for each in streams]
+
+
+def place_tile(code: Builder, grid: Grid, own: Sequence[Tiled], others: Sequence[Tiled]) -> dict[Tiled, Name]:
+    """Where this block's tile starts on its `own` axes. Declares its one point on each of the `others`."""
+    corners = grid.corners(code)
+    firsts = {tile: code.let(f"{tile.axis.name.id}0", corners[tile.axis.name.id], tile.index_type) for tile in own}
+    for tile in others:
+        declare(code, tile.axis.name, corners[tile.axis.name.id])
+    return_unless(code, grid.has_work({tile: tile.axis.name for tile in others}))
+    return firsts
 
 
 @dataclass(frozen=True)

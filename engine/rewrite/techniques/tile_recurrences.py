@@ -22,7 +22,7 @@ from modelblaster.engine.rewrite.gpu.grid import Grid, Tiled, declare, return_un
 from modelblaster.engine.rewrite.gpu.layout import Layout, distinct, power_of_two
 from modelblaster.engine.rewrite.gpu.staging import replacing
 from modelblaster.engine.rewrite.gpu.streams import COUNTER, Stream, find_streams
-from modelblaster.engine.rewrite.gpu.tiles import TileWalk, declare_tiles, tile_bytes
+from modelblaster.engine.rewrite.gpu.tiles import TileWalk, declare_tiles, place_tile, tile_bytes
 from modelblaster.engine.rewrite.technique import Context, Params, Rewrite, Stage, Technique
 from modelblaster.targets.device import DeviceKind
 
@@ -198,11 +198,8 @@ class _Writer:
     def _place(self, lane: Expr) -> tuple[Name, Name]:
         """Names this thread's row. Gives the block's first, and the test that the thread has one."""
         code, rows, axis = self._code, self._rows, self._rows.axis
-        corners = self._grid.corners(code)
-        first = code.let(f"{axis.name.id}0", corners[axis.name.id], rows.index_type)
-        for tile in self._others:
-            declare(code, tile.axis.name, corners[tile.axis.name.id])
-        return_unless(code, self._grid.has_work({tile: tile.axis.name for tile in self._others} | {rows: first}))
+        first = place_tile(code, self._grid, [rows], self._others)[rows]
+        return_unless(code, self._grid.has_work({rows: first}))
         code.comment("Threads without a row only help to move the tiles.", blank=False)
         live = code.let("live", Binary("&&", lane < rows.size, first + lane < axis.stop), BOOL)
         declare(code, axis.name, Select(live, first + lane, first))

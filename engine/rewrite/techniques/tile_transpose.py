@@ -11,15 +11,15 @@ from modelblaster.engine.forms.normalise.declarations import drop_unused
 from modelblaster.engine.ir.access import Access, Use, scope_for
 from modelblaster.engine.ir.build import Builder
 from modelblaster.engine.ir.effects import declared, is_pure, reads_memory
-from modelblaster.engine.ir.expressions import Expr, Name, Thread
+from modelblaster.engine.ir.expressions import Expr, Thread
 from modelblaster.engine.ir.ranges import Range, counted
 from modelblaster.engine.ir.statements import Declare, If
 from modelblaster.engine.ir.walk import names_in
-from modelblaster.engine.rewrite.gpu.grid import Grid, Tiled, declare, return_unless
+from modelblaster.engine.rewrite.gpu.grid import Grid, Tiled
 from modelblaster.engine.rewrite.gpu.layout import Layout, power_of_two
 from modelblaster.engine.rewrite.gpu.staging import replacing
 from modelblaster.engine.rewrite.gpu.streams import Stream, find_streams
-from modelblaster.engine.rewrite.gpu.tiles import TileWalk, declare_tiles, tile_bytes
+from modelblaster.engine.rewrite.gpu.tiles import TileWalk, declare_tiles, place_tile, tile_bytes
 from modelblaster.engine.rewrite.technique import Context, Params, Rewrite, Stage, Technique
 from modelblaster.targets.device import DeviceKind
 
@@ -156,14 +156,15 @@ class _Writer:
         )
         self._others = [Tiled(axis) for axis in turn.layout.axes if axis not in (turn.read, turn.write)]
         self._grid = Grid(subject, nest, [self._write, self._read, *self._others])
-        self._firsts: dict[Tiled, Name] = {}
 
     def rewrite(self) -> Rewrite:
         code, turn, nest = self._code, self._turn, self._turn.layout.nest
         code.add(*nest.uniform)
         tiles = declare_tiles(code, turn.streams, self._write, self._read)
-        walk = TileWalk(code, code.let("lane", code.thread(Thread.LOCAL)), self._threads, self._firsts)
-        self._place()
+        lane = code.let("lane", code.thread(Thread.LOCAL))
+        walk = TileWalk(
+            code, lane, self._threads, place_tile(code, self._grid, [self._write, self._read], self._others)
+        )
         holds_results = turn.streams[0].stored
         code.comment(f"Read with neighbouring threads along {turn.read.name.id}.")
         with walk.each_point(self._read, self._write) as (along_read, along_write):
@@ -196,15 +197,6 @@ class _Writer:
                     code.assign(stream.at(turn.write.name), slot)
                 else:
                     code.assign(slot, stream.at(turn.read.name))
-
-    def _place(self) -> None:
-        code = self._code
-        corners = self._grid.corners(code)
-        for tile in (self._write, self._read):
-            self._firsts[tile] = code.let(f"{tile.axis.name.id}0", corners[tile.axis.name.id], tile.index_type)
-        for tile in self._others:
-            declare(code, tile.axis.name, corners[tile.axis.name.id])
-        return_unless(code, self._grid.has_work({tile: tile.axis.name for tile in self._others}))
 
 
 TECHNIQUE = TileTranspose()
