@@ -187,5 +187,14 @@ class Unit:
         return tuple(site for site in self.sites if site.kernel == kernel.name)
 
     def names_of(self, kernel: Kernel) -> tuple[str, ...]:
-        """What a user may call it. A macro may give it another name than is written."""
-        return kernel.name, kernel.qualified_name, self.text[slice(*kernel.name_span)]
+        """What a user may call it."""
+        return kernel.name, kernel.qualified_name, self.written_name(kernel)
+
+    def written_name(self, kernel: Kernel) -> str:
+        """It may be a macro that gives the kernel another."""
+        return self.text[slice(*kernel.name_span)]
+
+    @property
+    def followed(self) -> dict[str, Function]:
+        """Its own functions, and those that it borrows."""
+        return {**self.borrowed, **self.functions}

@@ -59,7 +59,7 @@ def _check_room(subject: Subject) -> None:
         raise DeclinedError(
             f"host code may rely on the launch that `{kernel.name}` was given; delete it to search again"
         )
-    if unit.text[slice(*kernel.name_span)] != kernel.name:
+    if unit.written_name(kernel) != kernel.name:
         raise DeclinedError("it needs another launch and so a new name, but its name comes from a macro")
 
 

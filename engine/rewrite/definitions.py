@@ -88,7 +88,7 @@ def given_by_flags(subject: Subject) -> list[str]:
     """Assumptions for what no code can test, such as `-DCOMBINE=max`."""
     unit, kernel = subject.unit, subject.kernel
     tested = {*(each.name for each in constants_of(unit, kernel)), *(each.type.spelling for each in kernel.params)}
-    untested = _words_of(unit, kernel) - tested - {unit.text[slice(*kernel.name_span)]}
+    untested = _words_of(unit, kernel) - tested - {unit.written_name(kernel)}
     given = defines_of(subject.build_flags).items()
     return [f"`{name}` is `{value}`, as it is built now" for name, value in given if name in untested]
 

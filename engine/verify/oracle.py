@@ -127,9 +127,9 @@ class Oracle:
 
     async def _widened(self) -> Build | None:
         subject, device, source = self.build.subject, self.worker.device, self.build.program.source
-        wide = widen(source, device.language, frozenset(subject.unit.functions))
         if any(each.growth is None for case in subject.cases for each in case.spacings.values()):
             return None
+        wide = widen(source, device.language, frozenset(subject.unit.functions))
         if wide is None or not (device.language is Language.CUDA or "fp64" in device.features):
             return None
         if self.reference is None or isinstance(expected := await self.expected(self.reference), Undefined):

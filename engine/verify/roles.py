@@ -40,7 +40,8 @@ def roles_of(subject: Subject, index: int) -> Roles:
     in_extent = names_in(buffer.elements for buffer in case.buffers.values())
     in_range = names_in(bound for buffer in case.buffers.values() for bound in buffer.bounds or ())
     spaced = {name for name, each in case.spacings.items() if each.least is not None}
-    free = [name for name in case.scalars if name not in _pinned(subject, case, params) | spaced]
+    decided = _pinned(subject, case, params) | spaced
+    free = [name for name in case.scalars if name not in decided]
     whole = [name for name in free if (params[name].is_integer if name in params else type(case.scalars[name]) is int)]
     sizes = [name for name in whole if name in bounding | in_extent | in_range and case.scalars[name] > 0]
     firm = [name for name in sizes if name in bounding | compared | in_range or name not in params]

@@ -30,7 +30,7 @@ def builds_besides(unit: Unit, kernel: Kernel, workspace: Path | None, flags: Fl
     recorded = recorded_builds(unit.path, workspace) if unit.path and workspace else ()
     if len(recorded) < 2:
         return tuple(_with_other_elements(unit, kernel, flags))
-    heeded, naming = _heeded(unit, kernel), unit.text[slice(*kernel.name_span)]
+    heeded, naming = _heeded(unit, kernel), unit.written_name(kernel)
     distinct: dict[Flags, Flags] = {}
     for build in differences(recorded, flags):
         if changes := tuple(flag for flag in build if macro_of(flag) in heeded):
@@ -73,7 +73,7 @@ def _with_other_elements(unit: Unit, kernel: Kernel, flags: Flags) -> Iterator[F
     if not tested or not intrinsics_in(kernel.body):
         return
     types = {each.type.spelling for each in kernel.params if each.type.depth and each.type.spelling}
-    texts = [code_only(text) for text in (unit.text, *(text for _, text in unit.headers)) if _defines_any(text, types)]
+    texts = _texts_defining(unit, types)
     chosen = {word for name in types for text in texts for word in choosers_of(name, text)}
     for name in sorted(chosen & tested):
         if name in unit.macros and name not in defines_of(flags):
@@ -97,8 +97,11 @@ def _read_with(unit: Unit, kernel: Kernel, flags: Flags, flag: str) -> tuple[Uni
     return other, next((each for each in other.kernels if each.span == kernel.span), None)
 
 
-def _defines_any(text: str, names: set[str]) -> bool:
-    return any(re.search(rf"define[ \t]+{re.escape(name)}\b|\b{re.escape(name)}\s*;", text) for name in names)
+def _texts_defining(unit: Unit, names: set[str]) -> list[str]:
+    """The code of those among the file and its headers that may define one of these types."""
+    patterns = [rf"define[ \t]+{re.escape(name)}\b|\b{re.escape(name)}\s*;" for name in names]
+    texts = (unit.text, *(text for _, text in unit.headers))
+    return [code_only(text) for text in texts if any(re.search(each, text) for each in patterns)]
 
 
 def missing_switch(unit: Unit, kernel: Kernel, flags: Flags) -> tuple[str, list[str]] | None:
@@ -120,7 +123,7 @@ def element_switch(unit: Unit, kernel: Kernel, flags: Flags) -> tuple[str, str] 
     """A named type that is not what the intrinsics load or store through it, with a macro that makes it so."""
     if (name := _misfit(kernel)) is None:
         return None
-    texts = [code_only(text) for text in (unit.text, *(text for _, text in unit.headers)) if _defines_any(text, {name})]
+    texts = _texts_defining(unit, {name})
     switches = dict.fromkeys(word for text in texts for word in choosers_of(name, text) if word not in unit.macros)
     working = {}
     for switch in list(switches)[:_MOST_READINGS]:

@@ -92,8 +92,9 @@ class CaseMaker:
         self.limits += [each for each in limits if try_evaluate(each, values)]
         params = params if params != self.kernel.params else ()
         scalars = {name: values[name] for name in names}
-        case = Case(scalars, buffers, launch, origin, run.entry, run.aliases, params, run.sites, passed)
-        case = replace(case, spacings=spacings)
+        case = Case(
+            scalars, buffers, launch, origin, run.entry, run.aliases, params, run.sites, passed, spacings=spacings
+        )
         settable = {*types, *(names_in(parts_of(launch)) if origin is not Origin.GUESS else ())}  # by an annotation
         validate(replace(case, params=run.params), workload, self.annotations, settable & guessed.keys())
         self._note_sizes(buffers, workload)

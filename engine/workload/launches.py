@@ -105,7 +105,7 @@ class LaunchGuesser:
     def _code(self) -> Body:
         """The kernel's statements, and those of the helpers that it calls."""
         code, met = list(self.kernel.body), set[str]()
-        helpers = {**self.unit.borrowed, **self.unit.functions}
+        helpers = self.unit.followed
         for statement in code:
             for name in sorted({each.name for each in find(statement, Call)} & helpers.keys() - met):
                 met.add(name)

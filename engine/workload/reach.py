@@ -49,7 +49,7 @@ class Reach:
 
 def reaches(unit: Unit, kernel: Kernel) -> list[Reach]:
     body = _without_moves(kernel.body, [each.id for each in kernel.params])
-    found = _reaches(body, {**unit.borrowed, **unit.functions}, [], {}, _MAX_CALL_DEPTH)
+    found = _reaches(body, unit.followed, [], {}, _MAX_CALL_DEPTH)
     return [reach for reach, _ in zip(found, range(_MAX_ACCESSES), strict=False)]
 
 

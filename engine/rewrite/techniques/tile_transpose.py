@@ -95,8 +95,8 @@ def _find_turn(context: Context) -> _Turn:
         raise DeclinedError("it stores nothing but by atomics")
     write = min(nest.axes, key=lambda axis: layout.waste(axis.name, stores))
     for read in (axis for axis in layout.axes if axis is not write):
-        inputs = [each for each in _along(guarded, read, write) if not each.stored]
-        if streams := _results(guarded, write, read) or inputs:
+        streams = _results(guarded, write, read) or [each for each in _along(guarded, read, write) if not each.stored]
+        if streams:
             return _Turn(layout, write, read, streams, guard)
     raise DeclinedError("it reads along the same axis as it writes")
 
