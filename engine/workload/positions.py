@@ -1,10 +1,12 @@
 """What integer scalars are for, told by how the kernel uses them."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from modelblaster.engine.ir.expressions import Binary, Expr, Name, Thread, ThreadId
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import counted
+from modelblaster.engine.ir.types import INT
 from modelblaster.engine.ir.walk import expand, find, names_in
 from modelblaster.engine.workload.bounds import Bounds
 from modelblaster.engine.workload.reach import Reach
@@ -48,6 +50,22 @@ def divisors(polys: Iterable[Poly], bounds: Bounds) -> set[str]:
         if not any(bounds.split(Poly.of(each.left)))
         for name in by.intersection(bounds.scalars)
     }
+
+
+def zooms(polys: Iterable[Poly], bounds: Bounds) -> set[str]:
+    """Those that stretch several axes alike: `s` in `i % (w * s) / s` and `j % (h * s) / s`, or in `c / (s * s)`."""
+    found, stretched = set[str](), defaultdict[str, set[Poly]](set)
+    for quotient in (each for poly in polys for each in find(poly.atoms, Binary) if each.op == "/"):
+        by = Poly.of(quotient.right)
+        if len(by.names) != 1 or (name := min(by.names)) not in bounds.scalars:
+            continue
+        own = Poly.of(Name(name, of=INT))
+        if by == own * own and not any(bounds.split(Poly.of(quotient.left))):
+            found.add(name)
+        for atom in Poly.of(quotient.left).atoms:
+            if isinstance(atom, Binary) and atom.op == "%" and by == own:
+                stretched[name] |= {axis for axis in [Poly.of(atom.right).divided_by(own)] if axis and axis.names}
+    return found | {name for name, axes in stretched.items() if len(axes) > 1}
 
 
 def windows(reaches: list[Reach], bounds: Bounds, is_called: bool) -> set[str]:

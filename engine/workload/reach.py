@@ -18,6 +18,7 @@ from modelblaster.engine.ir.types import INT, UNKNOWN, Type
 from modelblaster.engine.ir.unit import Function, Kernel, Unit
 from modelblaster.engine.ir.walk import find, names_in, substitute, substitute_body, transform, transform_body
 from modelblaster.engine.workload.bounds import SUB_GROUPS, facts_at
+from modelblaster.engine.workload.shadows import without_shadows
 
 _MAX_CALL_DEPTH = 3
 _MAX_MOVES = 24  # in one block; each rewrites the rest of it
@@ -48,7 +49,8 @@ class Reach:
 
 
 def reaches(unit: Unit, kernel: Kernel) -> list[Reach]:
-    body = _without_moves(kernel.body, [each.id for each in kernel.params])
+    params = [each.id for each in kernel.params]
+    body = _without_moves(without_shadows(kernel.body, params), params)
     found = _reaches(body, unit.followed, [], {}, _MAX_CALL_DEPTH)
     return [reach for reach, _ in zip(found, range(_MAX_ACCESSES), strict=False)]
 

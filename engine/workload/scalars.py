@@ -20,7 +20,16 @@ from modelblaster.engine.workload.bounds import Bounds
 from modelblaster.engine.workload.case import Buffer, Origin
 from modelblaster.engine.workload.conventions import conventional
 from modelblaster.engine.workload.expression import MalformedError
-from modelblaster.engine.workload.positions import FEW, ceilings, divisors, positions, strided_windows, totals, windows
+from modelblaster.engine.workload.positions import (
+    FEW,
+    ceilings,
+    divisors,
+    positions,
+    strided_windows,
+    totals,
+    windows,
+    zooms,
+)
 from modelblaster.engine.workload.reach import Reach
 from modelblaster.engine.workload.rescaling import rescaled
 from modelblaster.targets.device import DeviceKind
@@ -137,7 +146,8 @@ class Shape:
             if name in self._sized - few.keys() - seen.keys() and self.types.get(name, INT).is_integer
         ]
         tries = [
-            small | {name: self._capped(name, 1 << power) for name in sizes} for power in range(1, 28 if sizes else 2)
+            small | {name: self._capped(name, 1 << -(-power // self._sides.get(name, 1))) for name in sizes}
+            for power in range(1, 28 if sizes else 2)
         ]
         valid = [each for each in tries if self._is_valid(self._all(each))]
         if self.outer and not valid:  # borders may leave nothing of a short axis
@@ -171,6 +181,16 @@ class Shape:
         return {name for name in some if self._is_valid(some) and not self._is_valid(some | {name: 0})}
 
     @cached_property
+    def _sides(self) -> dict[str, int]:
+        """Sizes that make one length together, as in a thread's loop to `w * h`, with how many of them there are."""
+        launched = names_in(self.launch.size)
+        launched |= names_in(each for name, each in self.formulas.items() if name in launched)
+        lengths = [extent for nest in self._loops for extent, _ in nest if extent] if launched else []
+        others = launched.union(*(each.names for each in lengths if len(each.names) == 1))
+        products = (each.names for each in lengths if len(each.terms) == 1 and not each.names & others)
+        return {name: len(names) for names in products for name in names}
+
+    @cached_property
     def _batches(self) -> set[str]:
         """The scalars that only say how much of the same work there is: no stride and no loop depends on them."""
         shaping = names_in(each.expr() for nest in self._loops for loop in nest for each in loop if each)
@@ -193,6 +213,7 @@ class Shape:
         stated |= names_in(each.elements for each in self.buffers.values() if each.origin is not Origin.GUESS)
         stated |= {name for name in names_in(self.launch.size) if self._widens(name)}
         few: dict[str, float] = dict.fromkeys(divisors(polys, self._bounds) - names_in(self.requires), _PARTS)
+        few |= dict.fromkeys(zooms(polys, self._bounds) - fixed, 2)
         few |= dict.fromkeys(self._launch_divisors() - stated, _PARTS)
         few |= dict.fromkeys(set(self.outer) - fixed, _OUTER)
         is_called = self.launch.block is None and not names_in(self.launch.size)

@@ -221,3 +221,22 @@ def test_a_streaming_store_reaches_one_element():
         }
     """).cases[0]
     assert sizes(case, n=5) == {"x": 5, "y": 9, "z": 20}
+
+
+def test_a_guard_says_nothing_of_a_local_that_hides_its_variable():
+    (case,) = kernel(
+        "if (i >= n) return; int row = i; for (int j = 0; j < m; j++) { int i = row * m + j; y[i] = x[i]; }"
+    ).cases
+    assert sizes(case, n=10, m=7) == {"x": 70, "y": 70}
+
+
+def test_a_factor_that_stretches_two_axes_is_2():
+    body = "if (i < n) y[i] = x[i / (w * s) % (h * s) / s * w + i % (w * s) / s];"
+    (case,) = kernel(body, params="__global const float *x, __global float *y, int n, int w, int h, int s").cases
+    assert case.scalars["s"] == 2 < case.scalars["w"]
+
+
+def test_the_sides_of_an_area_that_a_thread_loops_over_make_one_size():
+    body = "if (i < n) for (int j = 0; j < w * h; j++) y[i] += x[i * w * h + j];"
+    (case,) = kernel(body, params="__global const float *x, __global float *y, int n, int w, int h").cases
+    assert case.scalars["w"] * case.scalars["h"] <= 2 * case.scalars["n"]
