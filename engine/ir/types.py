@@ -59,6 +59,7 @@ class Type:
     lmul: Fraction | None = field(default=None, repr=False)
     fields: int = field(default=1, repr=False)  # of a tuple of such vectors
     record: Record | None = field(default=None, compare=False, repr=False)  # of a struct whose layout is known
+    enumerators: tuple[tuple[str, int], ...] = field(default=(), compare=False, repr=False)  # if it is an enum
 
     @property
     def is_scalable(self) -> bool:
@@ -110,7 +111,13 @@ class Type:
         if self.as_float:
             return Type(Scalar.F32)
         return Type(
-            self.scalar, self.lanes, spelling=self.spelling, lmul=self.lmul, fields=self.fields, record=self.record
+            self.scalar,
+            self.lanes,
+            spelling=self.spelling,
+            lmul=self.lmul,
+            fields=self.fields,
+            record=self.record,
+            enumerators=self.enumerators,
         )
 
     def vector(self, lanes: int) -> Type:
@@ -148,4 +155,4 @@ def common_type(left: Type, right: Type) -> Type:
         return max(left, right, key=lambda each: each.lanes).value
     wider = max(left, right, key=lambda each: _RANK.index(each.scalar))
     promoted = wider.lanes == 1 and _RANK.index(wider.scalar) < _RANK.index(Scalar.I32)
-    return INT if promoted else wider.value
+    return INT if promoted else wider.element if wider.enumerators else wider.value

@@ -14,6 +14,7 @@ from modelblaster.engine.ir.types import INT, UNKNOWN, Scalar, Space, Type
 from modelblaster.engine.ir.walk import names_in
 from modelblaster.engine.syntax.aliases import constant, converted
 from modelblaster.engine.syntax.builtin_types import builtin_fields
+from modelblaster.engine.syntax.enums import enum_type, enumerators, is_scoped
 from modelblaster.engine.syntax.expressions import ExpressionReader, read_tokens
 from modelblaster.engine.syntax.items import Item, Shape
 from modelblaster.engine.syntax.keywords import ATTRIBUTES
@@ -115,18 +116,8 @@ def _alignment(scope: Scope, specifiers: Specifiers, declarator: Declarator) -> 
     return int(try_evaluate(read_tokens(scope, inner[0], inner[-1])) or 0) if inner and len(attributes) == 1 else 0
 
 
-def enumerators(reader: ExpressionReader, enum: Syntax) -> Iterator[tuple[str, Expr]]:
-    body = enum.child_by_field_name("body")
-    last, since = as_expr(0), 0
-    for enumerator in body.named_children if body else ():
-        if (given := enumerator.child_by_field_name("value")) is not None:
-            last, since = reader.read(given), 0
-        yield reader.tree.word(enumerator), last + since
-        since += 1
-
-
 def defined_types(reader: ExpressionReader, node: Syntax) -> Iterator[tuple[str, Type]]:
-    """The names that a typedef, a `using` or a struct gives to types."""
+    """The names that a typedef, a `using`, a struct or an enum gives to types."""
     scope, tree = reader.scope, reader.tree
     if node.type == "alias_declaration":
         of = read_specifiers(scope, *tree.whole_range(part(node, "type")))
@@ -134,7 +125,8 @@ def defined_types(reader: ExpressionReader, node: Syntax) -> Iterator[tuple[str,
         return
     struct = node.child_by_field_name("type") or node
     fields = _fields(reader, struct)
-    defined = replace(UNKNOWN, record=read_record(reader, struct, node))
+    is_enum = struct.type == "enum_specifier"
+    defined = enum_type(reader, struct) if is_enum else replace(UNKNOWN, record=read_record(reader, struct, node))
     if struct.child_by_field_name("body") and (tag := struct.child_by_field_name("name")):
         scope.file.fields[tree.word(tag)] = fields
         yield tree.word(tag), defined
@@ -190,7 +182,7 @@ def declare_globally(file: File, item: Item) -> None:
 
 def _global_meanings(reader: ExpressionReader, node: Syntax) -> Iterator[tuple[str, Meaning]]:
     enum = node.child_by_field_name("type") or node
-    if enum.type == "enum_specifier" and reader.code.words[reader.tree.range(enum)[0] + 1] != "class":
+    if enum.type == "enum_specifier" and not is_scoped(reader, enum):
         for name, value in enumerators(reader, enum):
             yield name, (_is_constant(value) and constant(name, converted(value, INT))) or Name(name, of=INT)
     if node.type in TYPE_DEFINITIONS or node.type == "enum_specifier":

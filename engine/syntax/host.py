@@ -18,7 +18,8 @@ from modelblaster.engine.ir.types import SIZE, UINT, UNKNOWN, Type
 from modelblaster.engine.ir.walk import expand, transform
 from modelblaster.engine.syntax.aliases import converted, fits
 from modelblaster.engine.syntax.builtin_types import DIM3
-from modelblaster.engine.syntax.declarations import TYPE_DEFINITIONS, defined_types, enumerators, initial_value
+from modelblaster.engine.syntax.declarations import TYPE_DEFINITIONS, defined_types, initial_value
+from modelblaster.engine.syntax.enums import enumerators
 from modelblaster.engine.syntax.expressions import ExpressionReader, read_tokens
 from modelblaster.engine.syntax.host_changes import Changes
 from modelblaster.engine.syntax.tokens import split_at_commas

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from modelblaster.engine.ir.expressions import Expr, Name, OpaqueExpr
+from modelblaster.engine.ir.expressions import Alias, Expr, Literal, Name, OpaqueExpr
 from modelblaster.engine.ir.types import Scalar, Type
 from modelblaster.engine.limits import MAX_TREE_DEPTH
 from modelblaster.engine.syntax.builtin_types import builtin_types
@@ -98,7 +98,9 @@ class Scope:
         """`name` may have its namespaces before it."""
         if (meaning := self.local(name)) is not None:
             return meaning
-        bare = name.rpartition("::")[2]
+        owner, _, bare = name.rpartition("::")
+        if owner and isinstance(enum := self.find(owner), Type) and bare in (values := dict(enum.enumerators)):
+            return Alias(bare, Literal(values[bare], of=enum.element))
         if declared := self.file.meanings.get(bare):
             if len(declared) > _MAX_NAMESAKES:
                 return OpaqueExpr(name)

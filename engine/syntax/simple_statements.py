@@ -11,7 +11,8 @@ from modelblaster.engine.ir.expressions import Expr
 from modelblaster.engine.ir.statements import Assign, Barrier, Declare, Evaluate, Stmt
 from modelblaster.engine.ir.types import INT, VOID, Space
 from modelblaster.engine.ir.walk import children, expand, find, names_in
-from modelblaster.engine.syntax.declarations import TYPE_DEFINITIONS, defined_types, enumerators, read_locals
+from modelblaster.engine.syntax.declarations import TYPE_DEFINITIONS, defined_types, read_locals
+from modelblaster.engine.syntax.enums import enumerators
 from modelblaster.engine.syntax.expressions import ExpressionReader, commas
 from modelblaster.engine.syntax.groups import is_block_barrier
 from modelblaster.engine.syntax.pointers import HALF_ACCESS, half_place, vector_load

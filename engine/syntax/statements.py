@@ -16,12 +16,21 @@ from modelblaster.engine.syntax.groups import names_group
 from modelblaster.engine.syntax.layout import Layout, decorated
 from modelblaster.engine.syntax.loop_tests import Test, read_test, with_effects
 from modelblaster.engine.syntax.simple_statements import read_simple
+from modelblaster.engine.syntax.switches import Arm, as_chain
 from modelblaster.engine.syntax.tokens import is_word
 from modelblaster.engine.syntax.tree import MisreadError, part
 from modelblaster.targets.language import Language
 
-_WITH_BODIES = ("compound_statement", "if_statement", "for_statement", "while_statement", "do_statement")
+_WITH_BODIES = (
+    "compound_statement",
+    "if_statement",
+    "for_statement",
+    "while_statement",
+    "do_statement",
+    "switch_statement",
+)
 _NAMING = ("using", "typedef", "namespace", "static_assert")
+_MOST_CASES = 32  # each makes the tree deeper
 _JUMPS = {"break_statement": ir.Break, "continue_statement": ir.Continue}
 
 
@@ -146,6 +155,8 @@ class StatementReader:
             return self._if(node)
         if node.type == "do_statement":
             return self._do(node)
+        if node.type == "switch_statement":
+            return self._switch(node)
         with self.scope.nested():
             return self._loop(node, first)
 
@@ -193,6 +204,28 @@ class StatementReader:
         self.reader.spelled.recast.add(self.tree.span(node) if test.before or test.after else span)
         leave = ir.If(negate(test.condition), (*test.after, ir.Break(span=span)), span=span)
         return [ir.For((), as_expr(1), (), (*body, *test.before, leave, *test.after), trailing=trailing)]
+
+    def _switch(self, node: Syntax) -> list[Stmt] | None:
+        """In a C library one mostly picks among versions, each of which is a kernel of its own, so it stays text."""
+        cases, end = part(node, "body").named_children, self.tree.range(node)[1]
+        if node.has_error or self.code.language is Language.RVV or len(cases) > _MOST_CASES:
+            return None
+        if any(each.type != "case_statement" for each in cases):
+            return None
+        selector, arms, labels = self.reader.read(self._tested(node)), list[Arm](), list[Expr | None]()
+        self.scope.file.descend(len(cases))
+        for case in cases:
+            value = case.child_by_field_name("value")
+            labels.append(value and self.reader.read(value))
+            with self.scope.nested():
+                body = [each for child in case.named_children if child != value for each in self._statement(child)]
+                if self.scope.frames[-1].keys() & self.code.words[self.tree.range(case)[1] : end]:
+                    return None  # a later case uses its variable
+            if body or case == cases[-1]:
+                arms.append(Arm(tuple(labels), tuple(body), self.tree.span(case)))
+                labels = []
+        self.reader.spelled.recast.add(self.tree.span(node))
+        return as_chain(selector, arms)
 
     def _loop(self, node: Syntax, first: int) -> list[Stmt] | None:
         init: list[Stmt] | None = []

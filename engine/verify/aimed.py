@@ -54,7 +54,7 @@ class Aimer(Drafter):
 
     def _at_branches(self, branches: Mapping[str, Sequence[float]]) -> Iterator[Draft]:
         """A path for `alpha == 1 && beta == 0`, or for `m == 3 && n == 3`, needs both at once."""
-        others = self.shapes.roles.others
+        others = (*self.shapes.roles.others, *self.shapes.roles.enums)
         choices = {name: branches[name] for name in others if name in branches}
         choices |= {name: [n for n in branches.get(name, ()) if 0 < n <= 4096] for name in self._sizes}
         options = [[(name, value) for value in values] for name, values in choices.items() if values]

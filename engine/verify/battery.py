@@ -12,6 +12,7 @@ from modelblaster.engine.verify.aimed import Aimer
 from modelblaster.engine.verify.binding import params_of
 from modelblaster.engine.verify.constants import rounds_to_whole
 from modelblaster.engine.verify.drafting import BIG_ELEMENTS, LONG_ELEMENTS, SANITIZER_WORK, Draft, made
+from modelblaster.engine.verify.enums import Enums
 from modelblaster.engine.verify.integers import PAST_16_BITS, Integers
 from modelblaster.engine.verify.lanes import Lanes, reduces_before_testing
 from modelblaster.engine.verify.replaying import Replayer
@@ -37,7 +38,7 @@ _LONG = ((1031, 1540, 2052), (4099, 4100, 8196), (16400, 33004), (PAST_16_BITS,)
 _BLOCKS = {1: ((64,), (3,), (256,)), 2: ((16, 4), (3, 5), (1, 32)), 3: ((8, 2, 2), (3, 1, 5), (1, 16, 1))}
 
 
-class Battery(Aimer, Integers, Lanes, Replayer):
+class Battery(Aimer, Enums, Integers, Lanes, Replayer):
     """All the trials for one case of the original."""
 
     def workload(self) -> Trial:
@@ -66,7 +67,7 @@ class Battery(Aimer, Integers, Lanes, Replayer):
             parts.insert(3, self._by_launch())
             parts += [self._past_captured_indices(), self._with_captured_scalars()]
         parts += [self._by_rare_values(), self._by_scalar_pairs(), self._by_windows(), self._without_files()]
-        trials = made(itertools.chain(*parts))
+        trials = made(itertools.chain(*parts, self.by_enumerators()))
         return sorted(made([*trials, *self._by_remainders(trials)]), key=lambda trial: trial.elements)
 
     def big(self) -> list[Trial]:

@@ -55,7 +55,9 @@ class Drafter:
         fields = [leaf.type for of in pointers if of.record for leaf in of.record.layout().leaves]
         return any(of.scalar in FLOATS for of in (*pointers, *fields))
 
-    def _with_scalars(self, scalars: Mapping[str, float] | None, values: Mapping[str, float]) -> Draft:
+    def _with_scalars(
+        self, scalars: Mapping[str, float] | None, values: Mapping[str, float], contents: Values | None = None
+    ) -> Draft:
         if scalars is None:
             return None
         changed, types = dict(scalars), {param.id: param.type for param in params_of(self._subject, self._index)}
@@ -65,7 +67,7 @@ class Drafter:
                 return None
             changed[name] = float(value) if of.is_float else int(value)
         fits = self.shapes.allows(changed) and self.shapes.elements(changed) <= LONG_ELEMENTS
-        return self._trial(changed, must_be_finite=True) if fits else None
+        return self._trial(changed, contents, must_be_finite=True) if fits else None
 
     def _trial(
         self,
@@ -95,7 +97,7 @@ def _with_telling_scalars(subject: Subject, index: int) -> Subject:
     case, reals = subject.cases[index], itertools.cycle((0.5, 0.75, 1.25))
     shapes, scalars = Shapes(subject, index, random.Random(0), 0), dict(case.scalars)
     for param in (each for each in params_of(subject, index) if each.id in scalars and each.id not in case.passed):
-        if scalars[param.id] in ((0, 1) if param.type.is_float else (0,)):
+        if scalars[param.id] in ((0, 1) if param.type.is_float else (0,)) and not param.type.enumerators:
             tried = {**scalars, param.id: next(reals) if param.type.is_float else 3 if param.type.is_integer else 1}
             scalars = tried if shapes.allows(tried) else scalars
     cases = (*subject.cases[:index], replace(case, scalars=scalars), *subject.cases[index + 1 :])

@@ -28,6 +28,7 @@ class Roles:
     in_block: frozenset[str]  # sizes that set the block's shape
     in_output: frozenset[str]  # scalars in the extent of a buffer that may be written
     others: tuple[str, ...]  # flags, thresholds and coefficients
+    enums: Mapping[str, tuple[int, ...]]  # with the values of their enumerators
 
 
 def roles_of(subject: Subject, index: int) -> Roles:
@@ -41,7 +42,9 @@ def roles_of(subject: Subject, index: int) -> Roles:
     in_range = names_in(bound for buffer in case.buffers.values() for bound in buffer.bounds or ())
     spaced = {name for name, each in case.spacings.items() if each.least is not None}
     decided = _pinned(subject, case, params) | spaced
-    free = [name for name in case.scalars if name not in decided]
+    named = {name: tuple(dict.fromkeys(dict(of.enumerators).values())) for name, of in params.items() if not of.depth}
+    enums = {name: values for name, values in named.items() if values and name not in decided}
+    free = [name for name in case.scalars if name not in decided and name not in enums]
     whole = [name for name in free if (params[name].is_integer if name in params else type(case.scalars[name]) is int)]
     sizes = [name for name in whole if name in bounding | in_extent | in_range and case.scalars[name] > 0]
     firm = [name for name in sizes if name in bounding | compared | in_range or name not in params]
@@ -56,6 +59,7 @@ def roles_of(subject: Subject, index: int) -> Roles:
         frozenset(in_block),
         frozenset(names_in(written)),
         tuple(name for name in free if name in params and name not in sizes and name not in strides),
+        enums,
     )
 
 

@@ -14,6 +14,7 @@ from modelblaster.engine.ir.types import DOUBLE, INT
 from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.ir.walk import find, names_in
 from modelblaster.engine.workload.case import Fill
+from modelblaster.engine.workload.enums import enumerators_of
 from modelblaster.engine.workload.expression import MalformedError, Parser, parse_expression
 from modelblaster.engine.workload.files import Folders, count_elements
 from modelblaster.engine.workload.lines import Line, intended_tag, lines_of
@@ -118,6 +119,7 @@ def known_names(unit: Unit, kernel: Kernel, defines: Mapping[str, str]) -> dict[
     for alias in find(kernel.body, Alias):
         if alias.args is None and (value := try_evaluate(alias)) is not None:
             known[alias.name] = _constant(alias.name, value)
+    known |= {name: _constant(name, value) for name, value in enumerators_of(kernel.inputs).items()}
     return known | {each.id: Name(each.id, of=each.type) for each in kernel.inputs if not each.type.depth}
 
 
@@ -251,7 +253,9 @@ def _check_names(workload: Workload, shared: list[Given], kernel: Kernel, meanin
     for given in [*workload.expressions(), *shared]:
         for name in sorted(names_in(given.expr).difference(defined)):
             with given.line.blamed():
-                raise MalformedError(f"`{name}` is not a scalar of `{kernel.name}`{_suggest(name, defined)}")
+                named = list(enumerators_of(kernel.inputs))
+                kinds = "a scalar" + " or an enumerator" * bool(named)
+                raise MalformedError(f"`{name}` is not {kinds} of `{kernel.name}`{_suggest(name, defined + named)}")
 
 
 def _suggest(name: str, among: list[str] | Mapping[str, Name]) -> str:

@@ -7,7 +7,7 @@ from functools import cache, cached_property, partial
 from modelblaster.engine.errors import NeedsInputError
 from modelblaster.engine.ir.addresses import is_raw
 from modelblaster.engine.ir.evaluate import try_evaluate
-from modelblaster.engine.ir.expressions import Expr, as_expr
+from modelblaster.engine.ir.expressions import Expr, Name, as_expr
 from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.types import Scalar
 from modelblaster.engine.ir.unit import Kernel, Unit
@@ -19,6 +19,7 @@ from modelblaster.engine.workload.builds import through_macros
 from modelblaster.engine.workload.case import Buffer, Case, Origin, Spacing
 from modelblaster.engine.workload.contents import contents_of, is_plain
 from modelblaster.engine.workload.conventions import conventional
+from modelblaster.engine.workload.enums import timed_enumerator
 from modelblaster.engine.workload.evidence import Evidence
 from modelblaster.engine.workload.extents import size_buffers, with_ranges
 from modelblaster.engine.workload.launches import LaunchGuesser
@@ -63,6 +64,7 @@ class CaseMaker:
         self._check_types(run)
         held = contents_of(run.params, self._reaches(run), workload.buffers)
         sight = cache(partial(self.evidence.sighting, run) if self.evidence else Sighting)
+        formulas |= self._enumerated([each for each in run.params if each.id in types.keys() - formulas.keys()], sight)
         names = [*types, *(name for name in formulas if name not in types)]
         launch, origin = (run.launch, run.origin) if run.launch else self._launch(workload, run, names, sight())
         names += sorted(names_in(parts_of(launch)).difference(names))
@@ -99,6 +101,13 @@ class CaseMaker:
         validate(replace(case, params=run.params), workload, self.annotations, settable & guessed.keys())
         self._note_sizes(buffers, workload)
         return case
+
+    def _enumerated(self, params: list[Name], sight: Callable[[], Sighting]) -> dict[str, Expr]:
+        requires = [each.expr for each in self.annotations.requires]
+        chosen = {each.id: timed_enumerator(each, sight().values, requires) for each in params if each.type.enumerators}
+        if chosen:
+            self.guesses.append("it is timed with " + " ".join(f"{name}={each[0]}" for name, each in chosen.items()))
+        return {name: as_expr(value) for name, (_, value) in chosen.items()}
 
     @cached_property
     def _asserted(self) -> list[Expr]:

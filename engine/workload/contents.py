@@ -10,6 +10,7 @@ from modelblaster.engine.ir.expressions import Name
 from modelblaster.engine.ir.types import Scalar, Space, Type
 from modelblaster.engine.workload.annotations import BufferNote
 from modelblaster.engine.workload.case import Fill
+from modelblaster.engine.workload.enums import enumerated_range
 from modelblaster.engine.workload.reach import Reach
 from modelblaster.targets.opencl.spellings import OPENCL
 
@@ -22,7 +23,7 @@ def contents_of(params: Iterable[Name], reaches: Sequence[Reach], notes: Mapping
     for param in (each for each in params if is_raw(each.type)):
         is_void, note = param.type.scalar is Scalar.VOID, notes.get(param.id)
         views = _views(each.view for each in reaches if each.buffer == param.id)
-        if len(views) == 1 and views[0].stored_bytes > 1 and is_plain(views[0]):
+        if len(views) == 1 and views[0].stored_bytes > 1 and is_plain(views[0]) and not views[0].enumerators:
             if is_void or not (note and note.fill is Fill.LOAD):
                 found[param.id] = views[0]
         elif is_void:
@@ -32,7 +33,10 @@ def contents_of(params: Iterable[Name], reaches: Sequence[Reach], notes: Mapping
 
 def is_plain(of: Type) -> bool:
     """Whether values can be made for it."""
-    return bool(of.bytes or (of.record and not any(each.type.depth for each in of.record.layout().leaves)))
+    if of.enumerators:
+        return enumerated_range(of) is not None
+    leaves = (each.type for each in of.record.layout().leaves) if of.record else ()
+    return bool(of.bytes or (of.record and not any(each.depth or each.enumerators for each in leaves)))
 
 
 def _views(types: Iterable[Type]) -> list[Type]:

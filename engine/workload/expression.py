@@ -13,7 +13,7 @@ _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* /
 _PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS) for op in ops.split()}
 _WORDS = {"true": 1, "false": 0, "INFINITY": math.inf}
 
-_TOKEN = re.compile(r'"[^"]*"|//.*|\.?\d(?:[eE][+-]|[\w.])*|\w+(?:\.\w+)*|[<>=!]=|<<|>>|&&|\|\||\S')
+_TOKEN = re.compile(r'"[^"]*"|//.*|\.?\d(?:[eE][+-]|[\w.])*|\w+(?:(?:\.|::)\w+)*|[<>=!]=|<<|>>|&&|\|\||\S')
 _INTEGER = re.compile(r"(0[xX][0-9a-fA-F]{1,16}|0[0-7]{0,22}|[1-9][0-9]{0,19})[uUlL]{0,3}")
 _FLOAT = re.compile(r"((?:[0-9]+\.[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[0-9]+[eE][+-]?[0-9]+)[fF]?")
 
@@ -49,7 +49,7 @@ class Parser:
         return MalformedError(f"expected {wanted}, found {found}")
 
     def name(self, wanted: str = "a name") -> str:
-        if not self.peek().partition(".")[0].isidentifier():
+        if not re.split(r"[.:]", self.peek())[0].isidentifier():
             raise self.unexpected(wanted)
         return self._tokens.pop()
 

@@ -15,6 +15,7 @@ from modelblaster.engine.syntax.tokens import WORD
 from modelblaster.engine.workload.annotations import BufferNote
 from modelblaster.engine.workload.bounds import Bounds, larger
 from modelblaster.engine.workload.case import Buffer, Fill, Origin
+from modelblaster.engine.workload.enums import enumerated_range
 from modelblaster.engine.workload.files import largest_value
 from modelblaster.engine.workload.reach import Reach
 from modelblaster.engine.workload.sightings import Sighting
@@ -34,7 +35,8 @@ def size_buffers(
     measure: Callable[[str, Expr | None], Expr | None] = lambda _, size: size,
 ) -> dict[str, Buffer]:
     """What the kernel's indices leave open is measured, or else taken from the host's allocations."""
-    ranges: dict[str, tuple[Expr, Expr]] = {}
+    unfilled = (each for each in kernel.inputs if each.id not in notes or notes[each.id].fill is Fill.ANY)
+    ranges = {each.id: span for each in unfilled if each.type.depth and (span := enumerated_range(each.type))}
     declared = declared_buffers(kernel)
 
     def largest_in(name: str) -> Poly | None:

@@ -1,5 +1,7 @@
 """What to ask for when a parameter is of a type for which no values can be made."""
 
+import re
+
 from modelblaster.engine.errors import NeedsInputError
 from modelblaster.engine.ir.effects import root_of
 from modelblaster.engine.ir.expression_printer import ExpressionPrinter
@@ -9,6 +11,7 @@ from modelblaster.engine.ir.statements import For
 from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.ir.walk import find, names_in
 from modelblaster.engine.project.sources import INCLUDE
+from modelblaster.engine.syntax.conditionals import code_only
 from modelblaster.engine.vector.intrinsics import intrinsics_in
 
 _ONLY_NUMBERS = "only numbers, plain structs of them and pointers to either can be passed"
@@ -37,7 +40,12 @@ def _type_name(unit: Unit, param: Name) -> str:
 
 def _may_be_macro(unit: Unit, kernel: Kernel, param: Name) -> bool:
     name = _type_name(unit, param)
-    return not param.type.stored_bytes and name.isupper() and name not in kernel.template_params
+    if param.type.stored_bytes or not name.isupper() or name in kernel.template_params:
+        return False
+    declared = re.compile(
+        rf"(\}}|\btypedef\b[^;{{]*)\s*\b{re.escape(name)}\s*;|\b(enum|struct|class|union|using)\s+{re.escape(name)}\b"
+    )
+    return not any(declared.search(code_only(text)) for text in (unit.text, *dict(unit.headers).values()))
 
 
 def _meaning(unit: Unit, kernel: Kernel, name: str) -> str:

@@ -26,6 +26,14 @@ from tests.syntax.reading import cuda, opaque, opencl, printed, read
         ("k[0] = i < n || j > (n);", "k[0] = (i < n) || (j > n);"),
         ("auto p = x + i; auto v = p[0];", "float *p = x + i; float v = p[0];"),
         ("enum { P = 4, Q };", "constexpr int P = 4; constexpr int Q = 5;"),
+        (
+            "switch (i) { case 0: case 2: x[0] = 1; break; default: return; case 1: { int t = j; x[t] = 2; break; } }",
+            "if (i == 0 || i == 2) x[0] = 1; else if (i == 1) { int t = j; x[t] = 2; } else return;",
+        ),
+        (
+            "while (j) switch (k[i]) { case 3: continue; case 4: j--; }",
+            "while (j) { if (k[i] == 3) continue; else if (k[i] == 4) j--; }",
+        ),
     ],
 )
 def test_spellings_of_one_thing_read_alike(written, means):
@@ -45,7 +53,11 @@ def test_spellings_of_one_thing_read_alike(written, means):
         "if ((i = k[0]) > 0) x[i] = 0;",
         "do { if (j) continue; i++; } while (i < n);",
         "do { if (i) break; j++; } while (0);",
-        "switch (i) { case 0: x[0] = 1; }",
+        "switch (i) { case 0: x[0] = 1; case 1: x[1] = 1; }",
+        "switch (i) { case 0: if (j) break; x[0] = 1; break; }",
+        "switch (i) { case 0: int t; break; case 1: t = 2; x[t] = 1; }",
+        "switch (i++) { case 0: x[0] = 1; break; case 1: x[1] = 1; }",
+        "switch (i) { case 0: if (j) { case 1: x[0] = 1; } break; }",
         "float &r = x[0];",
         "static int calls = 0;",
         "extern __shared__ float room[], more[];",
