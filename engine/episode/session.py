@@ -18,7 +18,8 @@ from modelblaster.engine.syntax.reader import read_unit
 from modelblaster.engine.syntax.source import language_of
 from modelblaster.engine.workload.case import Subject
 from modelblaster.engine.workload.flags import defines_of
-from modelblaster.engine.workload.subject import asleep, make_subject
+from modelblaster.engine.workload.macros import asleep
+from modelblaster.engine.workload.subject import make_subject
 from modelblaster.engine.workload.variants import variant_of
 from modelblaster.targets.device import Device, DeviceKind, Roofline
 from modelblaster.targets.discovery import choose_device, kind_of_id

@@ -1,26 +1,24 @@
 """The preprocessor: conditionals, definitions and pragmas."""
 
 import re
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import combinations, islice, product
+from itertools import islice
 from pathlib import Path
 from types import MappingProxyType
 
-from tree_sitter import Node as Syntax
-
 from modelblaster.engine.errors import InputError
 from modelblaster.engine.ir.evaluate import try_evaluate
-from modelblaster.engine.ir.expressions import Binary, Expr, Select, Span, Unary, as_expr
+from modelblaster.engine.ir.expressions import Span
 from modelblaster.engine.ir.unit import Launcher
-from modelblaster.engine.limits import MAX_NESTING, MAX_TREE_DEPTH
+from modelblaster.engine.limits import MAX_NESTING
 from modelblaster.engine.syntax.code import Code, Directive, Header, Skipped
+from modelblaster.engine.syntax.conditions import read_condition, settings_for
 from modelblaster.engine.syntax.headers import Headers
 from modelblaster.engine.syntax.inclusions import Inclusions
 from modelblaster.engine.syntax.keywords import KERNEL
 from modelblaster.engine.syntax.macros import Expander, Macro, Piece
-from modelblaster.engine.syntax.numbers import read_number
 from modelblaster.engine.syntax.quoted import unquoted
 from modelblaster.engine.syntax.runs import Run, cut, cut_header
 from modelblaster.engine.syntax.tokens import CLOSERS, OPENERS, Token, is_word, join, tokenize
@@ -264,11 +262,13 @@ class _Preprocessor:
             return
         macros, (*before, own) = self.expander.macros, self.branches[-1].tests
         words = [token.text for _, tokens in (own, *before) for token in tokens]
-        for setting in islice(_settings(words, macros), _MOST_SETTINGS):
+        for setting in islice(settings_for(words, macros), _MOST_SETTINGS):
+            hidden = {name: macros[name] for name in setting if name in macros}
             macros |= {name: Macro(name, None, (value,)) for name, value in setting.items()}
             is_taken = not any(self._holds(*each) for each in before) and (own[0] == "else" or self._holds(*own))
             for name in setting:
                 del macros[name]
+            macros |= hidden
             if is_taken:
                 skipped.flags.extend(f"-D{name}={value}" for name, value in setting.items())
                 return
@@ -288,30 +288,4 @@ class _Preprocessor:
         root = parse_text(f"int _ = {numbers};")
         if root.has_error or len(root.named_children) != 1:
             return False
-        return bool(try_evaluate(_condition(part(part(root.children[0], "declarator"), "value"), 0)))
-
-
-def _settings(words: Sequence[str], defined: Container[str]) -> Iterator[dict[str, str]]:
-    """For one or two of a condition's names. Those that a compiler or a device would define are not the host's."""
-    names = [word for word in dict.fromkeys(words) if is_word(word) and word not in defined]
-    names = [name for name in names if not name.startswith(("_", "cl_", "CL_")) and name != "defined"]
-    numbers = [int(word) for word in words if word.isdecimal() and len(word) < 10]
-    values = [str(each) for each in dict.fromkeys([*numbers, 1, *(each + 1 for each in numbers)])]
-    for chosen in (*combinations(names[:8], 1), *combinations(names[:8], 2)):
-        yield from (dict(zip(chosen, each, strict=True)) for each in product(values, repeat=len(chosen)))
-
-
-def _condition(node: Syntax, depth: int) -> Expr:
-    if depth > MAX_TREE_DEPTH:
-        raise InputError(f"an #if condition is nested more than the limit of {MAX_TREE_DEPTH} deep")
-    parts = [_condition(child, depth + 1) for child in node.named_children]
-    match node.type, parts:
-        case "binary_expression", [left, right]:
-            return Binary(node.children[1].type, left, right)
-        case "unary_expression", [operand]:
-            return Unary(node.children[0].type, operand)
-        case "conditional_expression", [condition, then, otherwise]:
-            return Select(condition, then, otherwise)
-        case "parenthesized_expression", [inner]:
-            return inner
-    return read_number((node.text or b"").decode()) or as_expr(0)
+        return bool(try_evaluate(read_condition(part(part(root.children[0], "declarator"), "value"), 0)))

@@ -107,8 +107,8 @@ class _Copy:
         for at, word in enumerate(words):
             if not self.words[at]:
                 continue
-            if word in blanked:
-                self.words[at] = ""
+            if word in blanked:  # old OpenCL leaves the `int` out of `__global *x`
+                self.words[at] = "int" * (self.real[at - 1] in ("(", ",") and self.real[at + 1] == "*")
             elif word in ATTRIBUTES or word in _ASSEMBLY:
                 self._blank_call(at)
             elif word == "(":

@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 
 from tree_sitter import Node as Syntax
 
-from modelblaster.engine.ir.types import FLOAT, UNKNOWN, Scalar, Space, Type, common_type
+from modelblaster.engine.ir.types import FLOAT, INT, UNKNOWN, Scalar, Space, Type, common_type
 from modelblaster.engine.syntax.builtin_types import INTEGER_WORDS, integer_type
 from modelblaster.engine.syntax.keywords import ATTRIBUTES, EXTENSIONS, RESTRICT, SPACES, STORAGE
 from modelblaster.engine.syntax.scope import Scope
 from modelblaster.engine.syntax.tokens import closing_angle, closing_bracket, is_word
 from modelblaster.engine.syntax.tree import Tree, part
+from modelblaster.targets.language import Language
 
 _ACCUMULATORS = ("acc_type", "opmath_type")
 
@@ -49,6 +50,7 @@ def read_specifiers(scope: Scope, first: int, last: int) -> Specifiers:
         at = end + 1
     is_named = plain or words[last] in ("&", "&&") or "&" in words[first:last]
     of = accumulator or (_named(scope, base) if is_named else UNKNOWN)
+    of = INT if not base and code.language is Language.OPENCL and before & SPACES.keys() else of
     space = next((SPACES[word] for word in before if word in SPACES), of.space)
     const, volatile = of.const or (not of.depth and bool(before & {"const", "constexpr"})), "volatile" in before
     of = replace(of, depth=of.depth + stars, space=space, const=const, volatile=of.volatile or volatile)

@@ -35,10 +35,11 @@ from modelblaster.engine.verify.results import (
 )
 from modelblaster.engine.verify.rig import rigged
 from modelblaster.engine.verify.sanitizing import Inspector
-from modelblaster.engine.verify.sources import source_of, why_not_built
+from modelblaster.engine.verify.sources import source_of
 from modelblaster.engine.verify.timing import quick_seconds
 from modelblaster.engine.verify.tolerance import Tolerance
 from modelblaster.engine.verify.tour import Tour
+from modelblaster.engine.verify.unbuilt import not_built
 from modelblaster.engine.workload.case import Subject
 from modelblaster.targets.client import TIMEOUT, Worker
 from modelblaster.targets.compiler import Compiler
@@ -162,7 +163,7 @@ class Judge:
         try:
             program = await self._reference.load(await self._compiler.build(source_of(self._original)))
         except KernelError as error:
-            raise UnverifiableError(why_not_built(self._original, str(error))) from None
+            raise not_built(self._original, str(error)) from None
         build = Build(self._original, program, self._original)
         oracle = Oracle(self._reference, build, self._compiler)
         self._inspectors = [Inspector(self._device, each, build) for each in sanitizers_for(self._device)]

@@ -12,7 +12,6 @@ from modelblaster.targets.rvv import thunks
 
 _CPLUSPLUS = frozenset({".cc", ".cpp", ".cxx", ".hpp"})
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
-_KERNEL = re.compile(r"\b(?:__kernel|kernel|__global__)\b[^;{}]*?\bvoid\s+(?:__launch_bounds__\(.*?\)\s*)?(\w+)")
 
 
 def entries_of(subject: Subject) -> tuple[str, ...]:
@@ -59,17 +58,3 @@ def excerpt_of(subject: Subject) -> Excerpt:
 def code_of(subject: Subject) -> str:
     """Its device code, without comments."""
     return _COMMENT.sub(" ", _text_of(subject))
-
-
-def why_not_built(subject: Subject, error: str) -> str:
-    """The fault may lie in another kernel, if this one calls it or a header or a macro names it."""
-    if subject.unit.language is Language.RVV and (records := subject.kernel.records):
-        return f"`{records[0].id}` is a struct that is passed by value, which RVV devices cannot do; pass a pointer"
-    unit, own = subject.unit, subject.kernel.name
-    if line := re.match(r"line (\d+):", error):
-        above = "\n".join(unit.text.split("\n")[: int(line[1])])
-        name = [own, *_KERNEL.findall(_COMMENT.sub(" ", above))][-1]
-        ends = [each.span.end for each in unit.kernels if each.name == name]
-        if name != own and (not ends or above.rfind("\n") < max(ends)):
-            return f"`{name}`, in the same file, does not compile; mend it or comment it out: {error}"
-    return f"the original does not compile: {error}"

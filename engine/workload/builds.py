@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from modelblaster.engine.capture.builds import differences, other_builds
-from modelblaster.engine.ir.expressions import Call
 from modelblaster.engine.ir.types import Scalar
 from modelblaster.engine.ir.unit import Kernel, Unit
-from modelblaster.engine.ir.walk import find
 from modelblaster.engine.project.database import recorded_builds
-from modelblaster.engine.syntax.conditionals import choosers_of, code_only, groups_in, values_tested
+from modelblaster.engine.syntax.conditionals import COMPILERS_OWN, choosers_of, code_only, groups_in, values_tested
+from modelblaster.engine.syntax.preprocess import preprocess
 from modelblaster.engine.syntax.reader import read_unit
 from modelblaster.engine.syntax.tokens import WORD
 from modelblaster.engine.vector.intrinsics import intrinsics_in
@@ -104,19 +103,41 @@ def _texts_defining(unit: Unit, names: set[str]) -> list[str]:
     return [code_only(text) for text in texts if any(re.search(each, text) for each in patterns)]
 
 
-def missing_switch(unit: Unit, kernel: Kernel, flags: Flags) -> tuple[str, list[str]] | None:
-    """A name that the kernel needs and only branches that are not taken define, with the macros that choose one.
+def missing_switch(unit: Unit, kernel: Kernel, flags: Flags, names: Iterable[str]) -> tuple[str, list[str]] | None:
+    """One of `names` that only branches that are not taken define, with the macros that choose one.
 
     The first of those is known to define it.
     """
-    code = code_only(unit.text)
-    used = {*kernel.undefined, *(each.name for each in find(kernel.body, Call) if each.op is None)}
-    for name in sorted(used.intersection(re.findall(r"#[ \t]*define[ \t]+(\w+)", code)) - unit.macros.keys()):
-        switches = [each for each in choosers_of(name, code) if each not in unit.macros]
+    # A C library's headers define the same names for every other processor.
+    texts = [unit.text, *(text for _, text in unit.headers if unit.language is not Language.RVV)]
+    for name in sorted(set(names) - unit.macros.keys()):
+        defining = [code_only(each) for each in texts if re.search(rf"#[ \t]*define[ \t]+{re.escape(name)}\b", each)]
+        chosen = dict.fromkeys(each for code in defining for each in choosers_of(name, code))
+        switches = [each for each in chosen if each not in unit.macros]
         for at, switch in enumerate(switches[:_MOST_READINGS]):
             if name in _read_with(unit, kernel, flags, f"-D{switch}")[0].macros:
                 return name, switches[at:]
     return None
+
+
+def switch_past_error(unit: Unit, kernel: Kernel, flags: Flags) -> list[str]:
+    """If the file comes to an `#error`, the macros tested round it. With the first, it comes to none."""
+    if unit.language is Language.RVV or not (errors := _errors(unit, flags)):
+        return []
+    round_it = (each for each in groups_in(code_only(unit.text)) if each.start < errors[0] < each.end)
+    tested = dict.fromkeys(word for each in round_it for word in each.tested)
+    switches = [each for each in tested if each not in unit.macros and not COMPILERS_OWN.match(each)]
+    working = (at for at, each in enumerate(switches[:_MOST_READINGS]) if not _errors(unit, (*flags, f"-D{each}")))
+    return switches[next(working, len(switches)) :]
+
+
+def _errors(unit: Unit, flags: Flags) -> list[int]:
+    """Where those of the file itself are."""
+    if not re.search(r"#[ \t]*error\b", unit.text):
+        return []
+    code = preprocess(unit.text, unit.language, unit.path, defines_of(flags), flags, unit.launchers)
+    starts = (each.span.start for each in code.directives if each.name == "error" and each.active)
+    return [each for each in starts if each < len(unit.text)]
 
 
 def element_switch(unit: Unit, kernel: Kernel, flags: Flags) -> tuple[str, str] | None:

@@ -1,34 +1,28 @@
 """Subjects: a kernel with the cases to run it on."""
 
-import re
-import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
 from modelblaster.engine.capture.finding import captured_for
 from modelblaster.engine.errors import RECORD, InputError, NeedsInputError
 from modelblaster.engine.ir.unit import Kernel, Unit
-from modelblaster.engine.project.companions import companions
 from modelblaster.engine.syntax.reader import read_unit
 from modelblaster.engine.workload.annotations import Annotations, read_annotations
-from modelblaster.engine.workload.builds import builds_besides, element_switch, missing_switch
+from modelblaster.engine.workload.builds import builds_besides
 from modelblaster.engine.workload.candidate import with_cases_of
 from modelblaster.engine.workload.case import Subject
 from modelblaster.engine.workload.cases import CaseMaker
 from modelblaster.engine.workload.evidence import Evidence
 from modelblaster.engine.workload.files import Folders
 from modelblaster.engine.workload.flags import defines_of, flags_for
+from modelblaster.engine.workload.macros import ask_for_macros, asleep
 from modelblaster.engine.workload.runs import Run, runs_of
 from modelblaster.engine.workload.spelling import spell_launch
+from modelblaster.engine.workload.textures import refuse_references
 from modelblaster.engine.workload.variants import original_of
 from modelblaster.targets.device import DeviceKind
 from modelblaster.targets.language import Language
-
-_BUILT_IN = re.compile(
-    r"_|(CL|CUDA\w*|CUB|FLT|DBL|HALF|M|FP|HUGE|SIZE|[SU]?(CHAR|SHRT|INT\d*|L?LONG))_|(NULL|MAXFLOAT)$"
-)
-_OWN_HEADER = re.compile(r'#\s*include\s*"')
 
 
 def make_subject(
@@ -47,7 +41,8 @@ def make_subject(
         if (plain.guesses or plain.captured) and annotations.launch:
             return with_cases_of(plain, unit, kernel, flags)
     evidence = Evidence(unit, kernel, folders.workspace, flags)
-    _ask_for_macros(unit, kernel, evidence)
+    refuse_references(unit, kernel)
+    ask_for_macros(evidence)
     infer = partial(_inferred, evidence, kind, annotations)
     if found := captured_for(unit, kernel):
         from modelblaster.engine.capture.subjects import with_capture  # it loads numpy
@@ -113,11 +108,6 @@ def _instantiated(run: Run, evidence: Evidence, guesses: list[str]) -> list[Run]
     )
 
 
-def asleep(kernel: Kernel) -> NeedsInputError:
-    fact = f"`{kernel.name}` is in an #if branch that is taken only with a macro from the host"
-    return NeedsInputError.asking(fact, kernel.name, " ".join(["build", *kernel.needs]))
-
-
 def _as_the_host_has_it(run: Run, evidence: Evidence, guesses: list[str]) -> list[Run]:
     """What no choice of sizes would try: a global offset, and one buffer that is passed twice."""
     if run.launch is None and (where := evidence.offset_at(run)):
@@ -126,36 +116,3 @@ def _as_the_host_has_it(run: Run, evidence: Evidence, guesses: list[str]) -> lis
     groups = (group for each in runs for group in each.aliases if group not in run.aliases)
     guesses += (f"the host passes one buffer as {' and '.join(group)}" for group in groups)
     return runs
-
-
-def _ask_for_macros(unit: Unit, kernel: Kernel, evidence: Evidence) -> None:
-    """Only where no header can be defining the name. In any other case the compiler has the last word."""
-    missing = [name for name in sorted(kernel.undefined) if name.isupper() and not _BUILT_IN.match(name)]
-    may_be_part = unit.language is Language.OPENCL and not (missing and all(map(evidence.macro, missing)))
-    if may_be_part and evidence.workspace and (files := companions(unit, kernel, evidence.workspace, evidence.flags)):
-        fact = f"it uses names that {' and '.join(files)} {'defines' if len(files) == 1 else 'define'}"
-        line = shlex.join(["build", *(word for each in files for word in ("-include", each))])
-        raise NeedsInputError.asking(fact, kernel.name, line)
-    if unit.language is not Language.CUDA and (found := missing_switch(unit, kernel, tuple(evidence.flags))):
-        name, (first, *others) = found
-        fact = f"`{name}` is defined only if the build sets a macro such as {' or '.join([first, *others[:2]])}"
-        raise NeedsInputError.asking(fact, kernel.name, f"build -D{first}")
-    if unit.language is Language.RVV and (misfit := element_switch(unit, kernel, tuple(evidence.flags))):
-        fact = f"its intrinsics take other elements than `{misfit[0]}` is without {misfit[1]}"
-        raise NeedsInputError.asking(fact, kernel.name, f"build -D{misfit[1]}")
-    if missing and not _OWN_HEADER.search(unit.text):
-        fact = f"{', '.join(missing)} {'comes' if len(missing) == 1 else 'come'} from the host, not from this file"
-        line = _build_line(dict.fromkeys(missing, "VALUE") | _unset(evidence))
-        raise NeedsInputError.asking(fact, kernel.name, line, otherwise=RECORD)
-    if untyped := [each for each in kernel.params if not each.type.stored_bytes and _unset(evidence)]:
-        fact = f"the type of `{untyped[0].id}` depends on macros that come from the host"
-        raise NeedsInputError.asking(fact, kernel.name, _build_line(_unset(evidence)), otherwise=RECORD)
-
-
-def _unset(evidence: Evidence) -> dict[str, str]:
-    """The host's macros that the file is not built with here."""
-    return {name: value for name, value in evidence.macros.items() if name not in defines_of(evidence.flags)}
-
-
-def _build_line(macros: Mapping[str, str]) -> str:
-    return " ".join(["build", *(f"-D{name}={value}".removesuffix("=") for name, value in macros.items())])
