@@ -9,6 +9,7 @@ from modelblaster.engine.forms.collisions import between_points
 from modelblaster.engine.forms.cooperation.alone import alone, same_block
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.forms.domain import Domain, OpenAxis
+from modelblaster.engine.forms.flat_grid import flattened
 from modelblaster.engine.forms.flat_index import split_one
 from modelblaster.engine.forms.identity import Keyed
 from modelblaster.engine.forms.in_place import shared_buffers
@@ -73,9 +74,11 @@ def _nest(subject: Subject, same_launch: bool, split: bool) -> Nest:
 
 def _read(subject: Subject, same_launch: bool, split: bool, totals: dict[str, Expr]) -> Nest:
     taken = set(subject.unit.identifiers)
+    body, assumed = refolded(normalised(subject, taken), taken)
+    if not same_launch:
+        subject, body = flattened(subject, body)
     launches = Launches(subject)
     threads = Threads(launches.block)
-    body, assumed = refolded(normalised(subject, taken), taken)
     body, sources = threads.name_indices(substitute_body(body, totals), taken)
     if not sources:
         raise DeclinedError("it does not use a thread index")
@@ -115,9 +118,12 @@ class _Reader:
         while (name := self._unroll_stride(domain)) is not None:
             strided.add(name)
             domain.peel()
+        is_guarded = any(isinstance(each, Expr) for each in domain.head)
         for axis in domain.axes:
             if axis.name in clipped:
                 domain.head.append(axis.name < self._limit(self.sources[axis.name]))
+        if not is_guarded and not self.same_launch:
+            domain.absorb_bounds()  # before an offset such as `i = index + 1` makes a limit an unsigned difference
         while True:
             domain.adopt_names()
             domain.absorb_bounds()

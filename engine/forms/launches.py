@@ -33,7 +33,7 @@ class Launches:
         """The block size in each dimension, where all launches give the same constant."""
         sizes = []
         for dim in range(3):
-            counts = [_count(case.launch, Thread.LOCAL_SIZE, dim) for case in self.subject.cases]
+            counts = [launch_count(case.launch, Thread.LOCAL_SIZE, dim) for case in self.subject.cases]
             values = {None if count is None else Poly.of(count).constant for count in counts}
             sizes.append(values.pop() if len(values) == 1 and self.are_known else None)
         return tuple(sizes)
@@ -42,7 +42,7 @@ class Launches:
         """A block size, a block count or a thread count, over the kernel's parameters."""
         if not self.are_known:
             raise DeclinedError("what it computes depends on its launch, which is a guess")
-        counts = [_count(case.launch, which.kind, which.dim) for case in self.subject.cases]
+        counts = [launch_count(case.launch, which.kind, which.dim) for case in self.subject.cases]
         if counts[0] is None or len({count and Poly.of(count) for count in counts}) > 1:
             raise DeclinedError("what it computes depends on its launch, which is not always the same")
         params = {param.id: param for param in self.subject.kernel.params}
@@ -60,7 +60,7 @@ class Launches:
     def _samples(self, which: ThreadId, needed: Poly) -> Iterator[tuple[float, float]]:
         wanted = needed.expr()
         for case in self.subject.cases:
-            count = _count(case.launch, which.kind, which.dim)
+            count = launch_count(case.launch, which.kind, which.dim)
             if count is None:
                 raise DeclinedError("what it computes depends on a local size that the driver chooses")
             sites = [each for each in self.subject.unit.sites_of(self.subject.kernel) if each.launch == case.launch]
@@ -86,7 +86,7 @@ def _scalars(given: Mapping[str, float], pinned: Mapping[str, Expr]) -> Iterator
         yield scalars | {name: value for name, value in fixed.items() if value is not None}
 
 
-def _count(launch: Launch, kind: Thread, dim: int) -> Expr | None:
+def launch_count(launch: Launch, kind: Thread, dim: int) -> Expr | None:
     if dim >= len(launch.size):
         return as_expr(1)
     size, block = launch.size[dim], launch.block and launch.block[dim]

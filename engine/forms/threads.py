@@ -1,5 +1,6 @@
 """Replaces thread indices, however they are spelled, by plain variables."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -43,7 +44,8 @@ class Threads:
             of = next(each.type for each in _indices(body))
             whole = ThreadId(Thread.GLOBAL, dim, of=of)
             name = _new_name("index", whole, taken)
-            joined = transform_body(self._inline_parts(body, dim), partial(self._join, name=name, whole=whole))
+            summed = without_parts(body, partial(self._is_part, dim=dim))
+            joined = transform_body(summed, partial(self._join, name=name, whole=whole))
             if not _indices(joined, dim):
                 body, sources[name] = joined, whole
                 continue
@@ -57,23 +59,9 @@ class Threads:
     def _is_whole(self, expr: Expr, dim: int) -> bool:
         return not _indices((self.poly(expr) - self.poly(ThreadId(Thread.GLOBAL, dim))).atoms, dim)
 
-    def _inline_parts(self, body: Body, dim: int, changing: set[str] | None = None) -> Body:
-        """Removes locals such as `int tx = threadIdx.x`, so that the sums they are part of can be seen."""
-        changing = assigned(body) if changing is None else changing
-        for at, statement in enumerate(body):
-            if not isinstance(statement, Declare) or (value := statement.value) is None:
-                continue
-            of = statement.name.type
-            steady = of.is_integer and of.bytes >= 4 and not names_in(statement) & changing
-            parts = any(each.dim == dim for each in find(value, ThreadId)) and not names_in(value)
-            if steady and parts and not self._has_whole(value, dim):
-                typed = value if value.type.scalar is of.scalar else Cast(value, of=of.value)
-                rest = substitute_body(body[at + 1 :], {statement.name.id: typed})
-                return self._inline_parts(body[:at] + rest, dim, changing)
-        return tuple(map_bodies(each, lambda part: self._inline_parts(part, dim, changing)) for each in body)
-
-    def _has_whole(self, value: Expr, dim: int) -> bool:
-        return any(each.type.is_integer and self._is_whole(each, dim) for each in find(value, Expr))
+    def _is_part(self, value: Expr, dim: int) -> bool:
+        is_whole = any(each.type.is_integer and self._is_whole(each, dim) for each in find(value, Expr))
+        return not is_whole and any(each.dim == dim for each in find(value, ThreadId))
 
     def _join(self, expr: Expr, name: Name, whole: ThreadId) -> Expr:
         """Puts `name` for each smallest part of `expr` that holds the whole index."""
@@ -89,6 +77,21 @@ class Threads:
         joined = first + offset.expr(wide=inner.type.bytes > INT.bytes)
         same = joined.type.scalar is inner.type.scalar
         return joined if same else Cast(joined, of=inner.type.value)
+
+
+def without_parts(body: Body, is_part: Callable[[Expr], bool], changing: set[str] | None = None) -> Body:
+    """Removes locals such as `int tx = threadIdx.x`, so that the sums they are part of can be seen."""
+    changing = assigned(body) if changing is None else changing
+    for at, statement in enumerate(body):
+        if not isinstance(statement, Declare) or (value := statement.value) is None:
+            continue
+        of = statement.name.type
+        steady = of.is_integer and of.bytes >= 4 and not names_in(statement) & changing
+        if steady and not names_in(value) and is_part(value):
+            typed = value if value.type.scalar is of.scalar else Cast(value, of=of.value)
+            rest = substitute_body(body[at + 1 :], {statement.name.id: typed})
+            return without_parts(body[:at] + rest, is_part, changing)
+    return tuple(map_bodies(each, lambda part: without_parts(part, is_part, changing)) for each in body)
 
 
 def _indices(tree: Node | Body | set[Expr], dim: int | None = None) -> list[ThreadId]:

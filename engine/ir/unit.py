@@ -22,6 +22,7 @@ class Function:
     name_span: Span
     body_span: Span  # braces included
     returns: Type = VOID
+    has_directives: bool = False  # such as `#if`, so that another build may see another body
 
 
 class ImageView(NamedTuple):

@@ -49,10 +49,6 @@ def add_beside(subject: Subject) -> Subject:
 
 def _check_room(subject: Subject) -> None:
     unit, kernel = subject.unit, subject.kernel
-    if kernel.template_params:
-        raise DeclinedError(
-            f"it needs another launch, and not every launch of the template `{kernel.name}` can be edited"
-        )
     if variant := variant_of(unit, kernel):
         raise DeclinedError(f"`{variant.name}` is already its variant with another launch; delete that to search again")
     if original_of(unit, kernel):
@@ -86,7 +82,8 @@ def _cuda_call(subject: Subject, launch: Launch) -> list[str]:
     )
     shared = f", {host_text(plain(launch.shared))}" if launch.shared else ""
     arguments = ", ".join(each.id for each in subject.kernel.formals)
-    return [f"{subject.kernel.name}<<<{grid}, {block}{shared}>>>({arguments});"]
+    template = f"<{', '.join(subject.kernel.template_params)}>" * bool(subject.kernel.template_params)
+    return [f"{subject.kernel.name}{template}<<<{grid}, {block}{shared}>>>({arguments});"]
 
 
 def _opencl_call(launch: Launch) -> list[str]:

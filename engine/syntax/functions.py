@@ -142,4 +142,5 @@ def read_function(
     returns = (
         returns.value if not returns.depth else returns if code.language is Language.OPENCL else in_memory(returns)
     )
-    return Function(item.names[0], signature.params, body, span, name_span, body_span, returns), statements
+    varies = any(each.name != "pragma" for each in code.directives_in(body_span))
+    return Function(item.names[0], signature.params, body, span, name_span, body_span, returns, varies), statements

@@ -120,6 +120,14 @@ def test_a_launch_that_cannot_be_edited_safely_is_left_alone(host):
     assert "//     bump_fast<<<(n + 511) / 512, 128>>>(x, n);\n" in result.unit.text
 
 
+def test_a_template_gets_a_template_beside_it_with_the_same_instantiations():
+    template = "template <typename T>\n" + KERNEL.replace("float", "T")
+    hosts = "".join(f"void run({of} *x, int n) {{ bump<<<n, 64>>>(x, n++); }}\n" for of in ("float", "double"))
+    result = edited(template + hosts, "cdiv(n,512)", "128")
+    assert [case.entry for case in result.cases] == ["bump_fast<float>", "bump_fast<double>"]
+    assert "//     bump_fast<T><<<(n + 511) / 512, 128>>>(x, n);\n" in result.unit.text
+
+
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
 def test_nvcc_has_no_warning_for_any_of_them(tmp_path):
     texts = [edited(program(before), *launch, bound_block=True).unit.text for before, launch, _ in HOSTS.values()]

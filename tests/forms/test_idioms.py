@@ -10,6 +10,7 @@ from modelblaster.engine.forms.reduce import find_reduce
 from modelblaster.engine.ir.printer import show
 from tests.forms.reading import subject_of
 from tests.forms.test_meaning import check
+from tests.workload.subjects import subject_of as from_file
 
 ROW = "int i = blockIdx.x * blockDim.x + threadIdx.x; if (i >= M) return;"
 CELL = """int j = blockIdx.x * blockDim.x + threadIdx.x, i = blockIdx.y * blockDim.y + threadIdx.y;
@@ -88,6 +89,19 @@ SEEN_THROUGH = {
         ROW + "int j = 0, at = i; real s = 1; while (j < N) { s *= x[at]; at += M; j = j + 1; } y[i] = s;",
         ROWS, "i:0:M", "reduce",
     ),
+    "blocks numbered across a grid's rows": (
+        "int bx = blockIdx.x, i = (bx + blockIdx.y * gridDim.x) * blockDim.x + threadIdx.x; if (i < M) y[i] += x[i];",
+        "dim3(2, (M + 3) / 4), 2", "i:0:M", "map",
+    ),
+    "blocks and threads both numbered": (
+        """int block = blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
+           int i = block * (blockDim.x * blockDim.y) + threadIdx.y * blockDim.x + threadIdx.x;
+           if (i < M) y[i] += x[i];""",
+        "dim3(1, 2, (M + 7) / 8), dim3(2, 2)", "i:0:M", "map",
+    ),
+    "an offset index with no guard": (
+        "int i = blockIdx.x * blockDim.x + threadIdx.x + 1; y[i] += x[i - 1];", "2, 2", "i:1:5", "map",
+    ),
     "temporary declared outside": (
         ROW + "real s = 0, v; for (int j = 0; j < N; j++) { if (j % 2) v = x[j]; else v = w[j]; s += v; } y[i] = s;",
         ROWS, "i:0:M", "reduce",
@@ -136,6 +150,31 @@ def test_a_band_is_no_contraction():
 def test_a_capped_grid_is_not_taken_to_cover_the_data():
     nest = find_nest(kernel(FLAT + "if (at < M) y[at] = x[at];", "min((M + 3) / 4, 65535), 4"))
     assert "65535" in show(nest.body[0].condition)
+
+
+@pytest.mark.parametrize(
+    ("store", "launch"),
+    [
+        ("y[i] += x[i];", "dim3(1, 2), 2"),
+        ("y[i] += blockIdx.y;", "dim3(2, M), 2"),
+        ("y[i] += gridDim.x;", "dim3(2, M), 2"),
+        ("y[i] += blockIdx.x * gridDim.y + blockIdx.y;", "dim3(2, M), 2"),
+    ],
+)
+def test_a_grid_of_several_rows_keeps_its_limit_and_its_shape(store, launch):
+    index = "int i = (blockIdx.y * gridDim.x + blockIdx.x) * blockDim.x + threadIdx.x;"
+    assert "map" in check(kernel(f"{index} if (i < M) {store}", launch))
+
+
+def test_a_helper_in_a_header_is_written_out_unless_builds_may_differ(tmp_path):
+    def nest(helper):
+        (tmp_path / "put.cuh").write_text(f"__device__ void put(float *y, int i) {{\n{helper}\n}}\n")
+        text = f'#include "put.cuh"\n__global__ void fill(float *y, int M) {{ {ROW} put(y, i); }}'
+        return find_nest(from_file(text, path=tmp_path / "fill.cu"))
+
+    assert axes(nest("y[i] = 1;")) == "i:0:M"
+    with pytest.raises(DeclinedError, match="`put` may depend"):
+        nest("#if __CUDA_ARCH__ >= 800\ny[i] = 1;\n#else\ny[i] = 2;\n#endif")
 
 
 def test_a_sum_carried_along_a_strided_loop_stays_with_its_thread():

@@ -7,7 +7,7 @@ import pytest
 from modelblaster.engine.forms.contraction import find_contraction
 from modelblaster.engine.forms.find_nest import find_nest
 from modelblaster.engine.forms.inner_axes import with_inner_axes
-from modelblaster.engine.rewrite.gpu.strided import unstrided
+from modelblaster.engine.rewrite.gpu.strided import summing_nest, unstrided
 from modelblaster.engine.verify.judge import Judge
 from modelblaster.targets.device import DeviceKind
 from modelblaster.targets.discovery import choose_device
@@ -48,6 +48,15 @@ def test_a_loop_is_an_axis_only_if_its_turns_never_meet(body, axes):
 )
 def test_only_plain_partial_sums_are_spread_over_more_threads(body, axis):
     assert [each.name.id for each in unstrided(nest_of(body, "64")).axes] == [axis]
+
+
+def test_partial_sums_over_the_whole_grid_need_no_known_launch():
+    subject = subject_of("""__global__ void total(const int *x, int *out, int n) {
+        int sum = 0;
+        for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) sum += x[i];
+        atomicAdd(out, sum);
+    }""")
+    assert [each.name.id for each in summing_nest(subject).axes] == ["i"]
 
 
 def test_a_short_array_of_differences_does_not_hide_all_pairs():

@@ -27,7 +27,7 @@ def alone(subject: Subject, also_transposes: bool = False) -> Subject:
     The result is only for reading: its text is still the user's.
     """
     unit, kernel = subject.unit, subject.kernel
-    if not any(cooperates(each.body) for each in (kernel, *unit.functions.values())):
+    if not any(cooperates(each.body) for each in (kernel, *unit.followed.values())):
         return subject
     taken = set(unit.identifiers)
     body = inline_helpers(unit, kernel, taken)

@@ -82,10 +82,11 @@ class _Inliner:
 
     def _helper(self, call: Call) -> Function | None:
         """Not an overload: the unit keeps only one function of each name."""
-        helper = self.unit.functions.get(call.name)
-        if helper is None or len(helper.params) != len(call.args) or helper.returns.depth:
+        is_c = self.unit.language is Language.RVV
+        helper = (self.unit.functions if is_c else self.unit.followed).get(call.name)
+        if helper is None or helper.has_directives or len(helper.params) != len(call.args) or helper.returns.depth:
             return None
-        if self.unit.language is not Language.RVV and not _is_only_definition(helper, call, self.unit):
+        if not is_c and not _is_only_definition(helper, call, self.unit):
             return None
         params = {param.id for param in helper.params}
         own = declared(helper.body) | params

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from modelblaster.engine.forms.cooperation.table import cooperates
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.forms.find_nest import find_nest
 from modelblaster.engine.forms.independence import inside, parallel_range
@@ -12,7 +13,7 @@ from modelblaster.engine.ir.access import Use
 from modelblaster.engine.ir.effects import assigned, declared, is_pure, reads_memory
 from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Call, Name, as_expr
-from modelblaster.engine.ir.launch import Launch
+from modelblaster.engine.ir.launch import WARP, Launch
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import Range, counted
 from modelblaster.engine.ir.statements import Assign, Body, Declare, For
@@ -28,21 +29,27 @@ def summing_nest(subject: Subject) -> Nest:
     try:
         return unstrided(find_nest(subject, split=False))
     except DeclinedError:
-        functions = (subject.kernel, *subject.unit.functions.values())
+        functions = (subject.kernel, *subject.unit.followed.values())
         if not any((call.op or "").startswith("atomic") for each in functions for call in find(each.body, Call)):
             raise
-        one, other = (unstrided(find_nest(_under_grid(subject, each), split=False)) for each in _SOME_GRIDS)
+        is_free = not any(cooperates(each.body) for each in functions)
+        trials = (_under_grid(subject, each, is_free) for each in _SOME_GRIDS)
+        one, other = (unstrided(find_nest(each, split=False)) for each in trials)
         if one.dimensions or one != other:
             raise
         return one
 
 
-def _under_grid(subject: Subject, blocks: int) -> Subject:
+def _under_grid(subject: Subject, blocks: int, is_free: bool) -> Subject:
+    """If its threads are free of one another, their block is varied too, and then need not be known."""
     cases = []
     for case in subject.cases:
         block = case.launch.block_shape(case.scalars) or ()
-        is_known = len(block) == 1 and case.launch_origin is not Origin.GUESS
-        cases.append(replace(case, launch=Launch((as_expr(blocks),), (as_expr(block[0]),), True)) if is_known else case)
+        if len(block) != 1 or (case.launch_origin is Origin.GUESS and not is_free):
+            cases.append(case)
+            continue
+        launch = Launch((as_expr(blocks),), (as_expr(blocks * WARP if is_free else block[0]),), in_blocks=True)
+        cases.append(replace(case, launch=launch, launch_origin=Origin.ANNOTATION))
     return replace(subject, cases=tuple(cases))
 
 
