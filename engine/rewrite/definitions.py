@@ -19,6 +19,7 @@ from modelblaster.engine.syntax.conditionals import COMPILERS_OWN, code_only, de
 from modelblaster.engine.syntax.tokens import WORD
 from modelblaster.engine.workload.case import Subject
 from modelblaster.engine.workload.flags import defines_of
+from modelblaster.targets.language import Language
 
 _INTEGER = re.compile(r"\(?-?(0[xX][\da-fA-F]+|\d+)[uUlL]*\)?")
 
@@ -78,6 +79,7 @@ def switches_of(
             names = set(defined_in(text[group.start : group.end]))
             chooses = any(counts[name] > 1 and not value_test(unit, name) for name in names & used)
             is_inside = not at and any(start < group.start < end for start, end in helpers)
+            is_inside |= not at and unit.language is Language.OPENCL and kernel.span.start < group.end < kernel.span.end
             is_round = not at and group.start < kernel.span.start < group.end
             if (is_inside or (chooses and not is_round)) and names.isdisjoint(guarded):
                 tested |= dict.fromkeys(each for each in group.tested if each not in names and each not in verified)

@@ -19,6 +19,7 @@ from modelblaster.engine.forms.normalise.induction import remove_bumps
 from modelblaster.engine.forms.normalise.inline import inline_helpers
 from modelblaster.engine.forms.normalise.lanes import split_lanes
 from modelblaster.engine.forms.normalise.online import unfuse_online
+from modelblaster.engine.forms.normalise.references import without_references
 from modelblaster.engine.forms.normalise.trips import Counting, plain_counts
 from modelblaster.engine.ir.access import Use, accesses_in
 from modelblaster.engine.ir.effects import declared, root_of
@@ -36,7 +37,10 @@ def normalised(subject: Subject, taken: set[str]) -> Body:
         raise DeclinedError(kernel.unprintable)
     body = inline_helpers(subject.unit, kernel, taken)
     check_understood(body)
-    body = with_plain_indices(with_plain_control(body, subject, taken), subject, taken)
+    body = with_plain_control(body, subject, taken)
+    if (direct := without_references(body, taken)) != body:
+        body = sink_declarations(direct)
+    body = with_plain_indices(body, subject, taken)
     check_buffers(body)
     check_in_place(subject, body)
     return fold_first_values(promote_accumulators(body, taken))

@@ -1,13 +1,19 @@
 """A fast path is written for the file's constants and macros as they are. With others, the kernel's own code runs."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
+from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.ir.build import Builder
 from modelblaster.engine.ir.expressions import Binary, Expr
 from modelblaster.engine.ir.printer import show
-from modelblaster.engine.rewrite.definitions import constants_of, given_by_flags, switches_of
+from modelblaster.engine.rewrite.definitions import constants_of, given_by_flags, switches_of, value_test
+from modelblaster.engine.syntax.conditionals import COMPILERS_OWN, code_only, groups_in
 from modelblaster.engine.syntax.tokens import WORD
 from modelblaster.engine.workload.case import Subject
+
+_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)", re.MULTILINE)
+_CONDITIONALS = frozenset({"if", "ifdef", "ifndef", "elif", "else", "endif"})
 
 
 @dataclass(frozen=True)
@@ -15,6 +21,24 @@ class AsBuilt:
     conditions: tuple[Expr, ...]  # the compiler folds them away
     preamble: tuple[str, ...]
     assumptions: tuple[str, ...]
+    guard: str | None  # the macro for an `#if` round the fast path, if that may not even compile in another build
+
+
+def with_branches_taken(subject: Subject) -> Subject:
+    """A kernel that has `#if`s in it is read as it is built now. Its text, which a fast path keeps, has the rest."""
+    unit, kernel = subject.unit, subject.kernel
+    if not kernel.unprintable:
+        return subject
+    code = code_only(unit.text)
+    directives = set(_DIRECTIVE.findall(code, *kernel.body_span)) - {"pragma"}
+    own = (each for each in groups_in(code) if kernel.span.start < each.end < kernel.span.end)
+    tested = {name for each in own for name in each.tested} - {"defined"}
+    if not directives or not directives <= _CONDITIONALS or not tested or code[kernel.body_span.start] != "{":
+        raise DeclinedError(kernel.unprintable)
+    for name in sorted(tested):
+        if COMPILERS_OWN.match(name) or (name in unit.macros and unit.macros[name].body and not value_test(unit, name)):
+            raise DeclinedError(f"{kernel.unprintable}, and no edit can test that `{name}` stays as it is")
+    return replace(subject, kernel=replace(kernel, unprintable=None))
 
 
 def as_built(subject: Subject, code: Builder, fast_path: str) -> AsBuilt:
@@ -23,13 +47,19 @@ def as_built(subject: Subject, code: Builder, fast_path: str) -> AsBuilt:
     constants = [each for each in constants_of(unit, kernel) if not each.type.is_float or each.name not in named]
     conditions: list[Expr] = [Binary("==", each, each.template) for each in constants]
     tests = list(map(show, conditions))
-    preamble = []
+    preamble, guard = [], None
     types = {each.type.spelling or "" for each in kernel.params}  # see `type_guards`
     if switches := [each.holds for each in switches_of(unit, kernel, guarded=types)]:
-        conditions.append(flag := code.name(f"{kernel.name.upper()}_AS_BUILT"))
+        flag = code.name(f"{kernel.name.upper()}_AS_BUILT")
+        guard = flag.id if kernel.unprintable else None
+        conditions += [] if guard else [flag]
         preamble.append(
             "// The fast path has the macros and helpers written out that these switches choose.\n"
             f"#if {' && '.join(switches)}\n#define {flag.id} 1\n#else\n#define {flag.id} 0\n#endif"
         )
+    if kernel.unprintable and not guard:
+        raise DeclinedError(kernel.unprintable)
     slow = [f"`{' && '.join(tests + switches)}`, as it is built now: otherwise it is right, but no faster"]
-    return AsBuilt(tuple(conditions), tuple(preamble), (*slow * bool(conditions), *given_by_flags(subject)))
+    return AsBuilt(
+        tuple(conditions), tuple(preamble), (*slow * bool(tests + switches), *given_by_flags(subject)), guard
+    )

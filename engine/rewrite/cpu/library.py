@@ -1,7 +1,8 @@
 """The small functions that vector code calls. Each is put above the kernel, once, if it is used."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
@@ -62,6 +63,16 @@ class Library:
     @property
     def definitions(self) -> tuple[str, ...]:
         return tuple(self._texts.values())
+
+    @contextmanager
+    def on_trial(self) -> Iterator[None]:
+        """Forgets what was defined meanwhile if the code that needed it is declined."""
+        before = dict(self._texts)
+        try:
+            yield
+        except DeclinedError:
+            self._texts = before
+            raise
 
     def quieting(self, vector_bytes: int) -> tuple[str, ...]:
         """Pragmas against the warnings that these definitions would add to the author's build log."""

@@ -5,7 +5,6 @@ from functools import lru_cache, reduce
 from itertools import product
 
 from modelblaster.engine.forms.declined import DeclinedError
-from modelblaster.engine.forms.find_nest import find_nest
 from modelblaster.engine.forms.identity import Keyed
 from modelblaster.engine.forms.nest import Nest, stride
 from modelblaster.engine.forms.normalise.declarations import drop_unused
@@ -18,11 +17,14 @@ from modelblaster.engine.ir.scope import Scope
 from modelblaster.engine.ir.statements import Declare, If
 from modelblaster.engine.ir.types import LONG
 from modelblaster.engine.ir.walk import substitute
+from modelblaster.engine.rewrite.cpu.as_built import with_branches_taken
 from modelblaster.engine.rewrite.cpu.builtins import without_sincos
 from modelblaster.engine.rewrite.cpu.byte_steps import in_elements
 from modelblaster.engine.rewrite.cpu.components import in_components
 from modelblaster.engine.rewrite.cpu.flags import with_fields_counted, with_flags_settled
 from modelblaster.engine.rewrite.cpu.float_atomics import with_float_atomics
+from modelblaster.engine.rewrite.cpu.group_size import nest_in_groups
+from modelblaster.engine.rewrite.cpu.helpers import with_records_in_sight
 from modelblaster.engine.rewrite.cpu.layout import Layout
 from modelblaster.engine.rewrite.cpu.limits import wide
 from modelblaster.engine.rewrite.cpu.structs import in_fields
@@ -31,20 +33,25 @@ from modelblaster.targets.device import DeviceKind
 from modelblaster.targets.language import Language
 
 
-def cpu_nest(context: Context, split: bool = True) -> Nest:
+def check_cpu(context: Context) -> None:
     if context.device.kind is not DeviceKind.CPU or context.subject.unit.language is not Language.OPENCL:
         raise DeclinedError("it is for OpenCL on a CPU")
+
+
+def cpu_nest(context: Context, split: bool = True) -> Nest:
+    check_cpu(context)
     return _read(Keyed((id(context.subject), context.device), context), split)
 
 
 @lru_cache(maxsize=4)  # every schedule asks again for each setting, and this is most of what a setting costs
 def _read(key: Keyed[Context], split: bool) -> Nest:
     context = key.value
-    subject, aligned = in_elements(context.subject)
+    subject, aligned = in_elements(with_branches_taken(context.subject))
     subject = with_float_atomics(subject)
+    subject = with_records_in_sight(subject)
     subject = replace(subject, kernel=replace(subject.kernel, body=without_sincos(subject.kernel.body)))
     subject, conditions = with_flags_settled(subject)
-    nest = _clipped(context, find_nest(subject, same_launch=True, split=split))
+    nest = _clipped(context, nest_in_groups(subject, split))
     conditions += (*aligned, *nest.conditions, *_within_rows(context, nest))
     nest = _in_whole_rows(context, replace(nest, conditions=conditions))
     return in_components(in_fields(with_fields_counted(subject, nest)))

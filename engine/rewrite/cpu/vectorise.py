@@ -231,6 +231,8 @@ class _Statements:
         return Assign(wide, value)
 
     def _branch(self, branch: If, lanes: Lanes) -> Body:
+        if not is_pure(branch.condition):
+            raise DeclinedError(f"`{show(branch.condition)}` must be tested once for each element")
         if not lanes.varies(branch.condition):
             then, otherwise = (self.block(arm, lanes.nested()) for arm in (branch.then, branch.otherwise))
             return (If(lanes.value(branch.condition), then, otherwise),)

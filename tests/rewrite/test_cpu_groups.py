@@ -1,0 +1,124 @@
+"""Kernels whose work-items wait for each other, or whose text hides their form, on a CPU."""
+
+from itertools import accumulate
+
+import numpy as np
+import pyopencl as cl
+import pytest
+
+from modelblaster.engine.forms.declined import DeclinedError
+from modelblaster.targets.device import DeviceKind
+from tests.forms.reading import subject_of
+from tests.rewrite.test_cpu import LANES, PACKED, TESTS, queue, rewritten  # noqa: F401
+
+GROUPS = "cpu-whole-groups"
+X = np.random.default_rng(0).integers(0, 1000, 240).astype(np.uint32)
+
+pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
+
+
+def fixture(name):
+    return subject_of((TESTS / f"fixtures/groups/{name}.cl").read_text(), DeviceKind.CPU)
+
+
+def kernel(body, above="", launch="// @launch global=(64) local=(32)"):
+    head = f"{above}\n// @workload n=64 x[240] y[240]\n{launch}\n"
+    text = (
+        f"__kernel void f(__global const uint *x, __global uint *y, int n)\n{{\nint t = get_local_id(0);\n{body}\n}}\n"
+    )
+    return subject_of(head + text, DeviceKind.CPU)
+
+
+def runner(queue, subject, size, block, options=""):  # noqa: F811
+    compiled = cl.Kernel(cl.Program(queue.context, subject.unit.text).build(options), subject.kernel.name)
+
+    def run(n):
+        y = np.zeros_like(X)
+        buffers = [cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=each) for each in (X, y)]
+        compiled(queue, size, block, *buffers, np.int32(n))
+        cl.enqueue_copy(queue, y, buffers[1])
+        return y
+
+    return run
+
+
+def test_a_scan_carries_its_total_from_window_to_window(queue):  # noqa: F811
+    variant = rewritten(fixture("running_totals"), GROUPS, lanes=8)
+    assert variant.unit.text.count("atomic_inc") == 1
+    run = runner(queue, variant, (48,), (24,))
+    for n in (100, 5):
+        for row, found in zip(X[: 2 * n].reshape(2, n), run(n)[: 2 * n].reshape(2, n), strict=True):
+            kinds = np.bincount(row & 3, minlength=4)
+            assert list(found) == [total + kinds[at & 3] for at, total in enumerate(accumulate(row))]
+
+
+def test_guards_become_limits_unless_they_wrap_round(queue):  # noqa: F811
+    original = fixture("shrinking_tile")
+    variant = rewritten(original, GROUPS, lanes=8)
+    assert "column_start" in variant.unit.text
+    before, after = (runner(queue, each, (40, 6), (20, 6)) for each in (original, variant))
+    for n in (3, 1, -1, 30):
+        assert np.array_equal(before(n), after(n))
+
+
+def test_local_memory_that_is_cast_to_vectors_stays_aligned():
+    body = "__local uint s[256]; ((__local uint8 *)s)[t] = 1; barrier(CLK_LOCAL_MEM_FENCE); y[t] = s[t];"
+    own = rewritten(kernel(body), GROUPS).unit.text.partition("__kernel")[0]
+    assert "aligned(32))) uint s[256]" in own
+    assert "__local" not in own
+
+
+def test_an_atomic_in_a_condition_is_made_by_every_work_item():
+    text = rewritten(kernel("barrier(CLK_LOCAL_MEM_FENCE); if (atomic_inc(y) < n) y[t + 1] = 1;"), GROUPS).unit.text
+    assert "LANES" not in text
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("if (t >= n) return; barrier(CLK_LOCAL_MEM_FENCE); y[t] = 1;", "may part at `t < n`"),
+        ("y[t + 1] = atomic_xchg(y, 1); barrier(CLK_LOCAL_MEM_FENCE);", "may be a lock"),
+        ("while (atomic_add(y, 0) < t) {} atomic_inc(y); barrier(CLK_LOCAL_MEM_FENCE);", "may wait"),
+        ("volatile __local uint s[32]; s[t] = x[t]; y[t] = s[t ^ 1];", "`s` is volatile"),
+        (
+            "__local uint s[64]; __local uint *p = s; if (n) p += 32; p[t] = 1; barrier(CLK_LOCAL_MEM_FENCE);",
+            "followed",
+        ),
+        ("__global uint *p = y + (x[t] & 3); barrier(CLK_LOCAL_MEM_FENCE); *p = 1;", "keeps its own `p`"),
+        ("y[get_global_id(0)] = x[t];", "independent"),
+    ],
+)
+def test_declines_with_a_reason(body, reason):
+    with pytest.raises(DeclinedError, match=reason):
+        rewritten(kernel(body), GROUPS)
+
+
+def test_a_guessed_group_size_is_tested_and_then_relied_on():
+    subject = kernel("int i = get_group_id(0) * 256 + t; if (i < n) y[i] = x[i];", launch="")
+    text = rewritten(subject, LANES).unit.text
+    assert "get_local_size(0) == 256" in text
+    assert "store_where" not in text
+
+
+def test_a_branch_of_the_preprocessor_keeps_the_fast_path_to_its_build(queue):  # noqa: F811
+    body = "int i = get_global_id(0);\n#ifdef BIAS\ny[i] = x[i] + BIAS;\n#else\ny[i] = x[i];\n#endif"
+    variant = rewritten(kernel(body, "#ifndef PLAIN\n#define BIAS 3\n#endif"), LANES)
+    assert "f_share(" in variant.unit.text
+    assert np.array_equal(runner(queue, variant, (64,), (32,), "-DPLAIN")(64)[:64], X[:64])
+
+
+@pytest.mark.parametrize("directives", ["#ifdef cl_khr_fp64\nn++;\n#endif", "#define ONE 1"])
+def test_a_directive_that_cannot_be_tested_is_declined(directives):
+    with pytest.raises(DeclinedError, match="its body has a #"):
+        rewritten(kernel(f"{directives}\ny[get_global_id(0)] = n;"), LANES)
+
+
+def test_helpers_that_take_structs_and_vectors_are_taken_apart(queue):  # noqa: F811
+    helpers = """typedef struct { uint low, high; } Span;
+        void widen(Span *span, uint by) { span->low -= by; span->high += by; }
+        uint length_of(Span span) { uint length = span.high - span.low; return length; }
+        uint2 ordered(uint2 pair) { if (pair.x > pair.y) pair = pair.yx; return pair; }"""
+    body = """int i = get_global_id(0); uint2 ends = ordered((uint2)(x[i], x[i + 1]));
+        Span span; span.low = ends.x; span.high = ends.y; widen(&span, n); y[i] = length_of(span);"""
+    found = runner(queue, rewritten(kernel(body, helpers), LANES), (64,), (32,))(3)
+    assert np.array_equal(found[:64], abs(np.diff(X[:65].astype(int))) + 6)
