@@ -100,6 +100,14 @@ def test_a_guessed_group_size_is_tested_and_then_relied_on():
     assert "store_where" not in text
 
 
+def test_a_small_modulus_leaves_the_index_whole_and_both_arms_store_one_record(queue):  # noqa: F811
+    arms = "if (i % 20 == 0) { y[2 * i] = v; y[2 * i + 1] = 1; } else { y[2 * i] = 2; y[2 * i + 1] = v; }"
+    variant = rewritten(kernel(f"int i = get_global_id(0); uint v = x[i]; {arms}"), LANES, interior=0)
+    assert "_where" not in variant.unit.text
+    expected = [each for at in range(64) for each in ((2, X[at]) if at % 20 else (X[at], 1))]
+    assert list(runner(queue, variant, (64,), (32,))(64)[:128]) == expected
+
+
 def test_a_branch_of_the_preprocessor_keeps_the_fast_path_to_its_build(queue):  # noqa: F811
     body = "int i = get_global_id(0);\n#ifdef BIAS\ny[i] = x[i] + BIAS;\n#else\ny[i] = x[i];\n#endif"
     variant = rewritten(kernel(body, "#ifndef PLAIN\n#define BIAS 3\n#endif"), LANES)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.forms.normalise.control import flatten, remove_exits
 from modelblaster.engine.ir.build import fresh_name
-from modelblaster.engine.ir.effects import assigned, declared, reads_memory
+from modelblaster.engine.ir.effects import assigned, declared, is_pure, reads_memory
 from modelblaster.engine.ir.expressions import Expr, Index, Name
 from modelblaster.engine.ir.statements import Assign, Body, Declare, If, Return, Stmt
 from modelblaster.engine.ir.unit import Function
@@ -27,7 +27,7 @@ def merge_stores(body: Body, taken: set[str]) -> Body:
 
 
 def _last_store(body: Body) -> Expr | None:
-    match body[-1:]:
+    match body[: _end(body)][-1:]:
         case (Assign(target, _, ""),) if isinstance(element := expand(target), Index):
             return None if reads_memory(element.index) else target
         case (If(_, then, otherwise),) if _last_store(then) == _last_store(otherwise):
@@ -35,11 +35,16 @@ def _last_store(body: Body) -> Expr | None:
     return None
 
 
+def _end(body: Body) -> int:
+    """Less the last statements if they only set variables, as earlier merges leave: a store can wait for those."""
+    waits = (isinstance(e, Assign) and isinstance(e.target, Name) and is_pure(e) and not reads_memory(e) for e in body)
+    return max((at + 1 for at, can_wait in enumerate(waits) if not can_wait), default=0)
+
+
 def _redirected(body: Body, to: Name) -> Body:
-    last = body[-1]
-    if isinstance(last, Assign):
-        return (*body[:-1], replace(last, target=to))
-    return (*body[:-1], map_bodies(last, lambda arm: _redirected(arm, to)))
+    *before, last = body[: _end(body)]
+    last = replace(last, target=to) if isinstance(last, Assign) else map_bodies(last, lambda arm: _redirected(arm, to))
+    return (*before, last, *body[_end(body) :])
 
 
 def without_returns(function: Function, result: Name) -> Body:

@@ -22,6 +22,7 @@ from modelblaster.engine.rewrite.technique import Context, Params, Rewrite, Stag
 from modelblaster.targets.device import DeviceKind
 
 _HOPELESS = 6  # whole-vector loads for each access
+_SHORT_ROW = 2  # vectors
 
 
 class CpuVectorLanes(Technique):
@@ -98,14 +99,32 @@ class CpuVectorLanes(Technique):
 
 
 def _choose_axis(context: Context) -> tuple[Layout, Range, int]:
-    """The cheapest axis that fills a vector. A flat index is left whole only if no part of it is long enough."""
-    for split in (True, False):
-        layout = Layout(context, with_whole_records(with_inner_axes(cpu_nest(context, split))))
-        widths = [lanes for lanes in (16, 8, 4) if lanes <= layout.lanes]
-        options = [(axis, lanes) for axis in layout.nest.axes for lanes in widths if layout.extent(axis) >= lanes]
-        if options:
-            return layout, *min(options, key=lambda each: layout.cost(each[0].name) / each[1])
-    raise DeclinedError("it has too few outputs to fill a vector")
+    """A flat index is left whole if no part of it fills a vector, or if short parts would make no access cheaper."""
+    split = _cheapest_axis(context, split=True)
+    if split and split[0].extent(split[1]) >= _SHORT_ROW * split[2]:
+        return split
+    try:
+        whole = _cheapest_axis(context, split=False)
+    except DeclinedError:
+        if split is None:
+            raise
+        return split
+    if split and (whole is None or _cost(*split) < _cost(*whole)):
+        return split
+    if whole is None:
+        raise DeclinedError("it has too few outputs to fill a vector")
+    return whole
+
+
+def _cheapest_axis(context: Context, split: bool) -> tuple[Layout, Range, int] | None:
+    layout = Layout(context, with_whole_records(with_inner_axes(cpu_nest(context, split))))
+    widths = [lanes for lanes in (16, 8, 4) if lanes <= layout.lanes]
+    options = [(layout, axis, lanes) for axis in layout.nest.axes for lanes in widths if layout.extent(axis) >= lanes]
+    return min(options, key=lambda each: _cost(*each), default=None)
+
+
+def _cost(layout: Layout, axis: Range, lanes: int) -> float:
+    return layout.cost(axis.name) / lanes
 
 
 def _runs_along_its_loops(layout: Layout) -> bool:
