@@ -6,6 +6,7 @@ from dataclasses import replace
 from modelblaster.engine.errors import InputError
 from modelblaster.engine.forms.assumptions import DISTINCT_BUFFERS
 from modelblaster.engine.forms.declined import DeclinedError
+from modelblaster.engine.ir.effects import declared
 from modelblaster.engine.ir.expressions import Alias, Call, Expr, Name, Span, as_expr
 from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.printer import Printer, dialect_of
@@ -18,6 +19,7 @@ from modelblaster.engine.rewrite.comments import keep_comments
 from modelblaster.engine.rewrite.formatting import formatted
 from modelblaster.engine.rewrite.images import parameter_patch
 from modelblaster.engine.rewrite.orphans import pruned, without_orphans
+from modelblaster.engine.rewrite.plain_names import with_plain_names
 from modelblaster.engine.rewrite.preamble import bound_patches, preamble_patches
 from modelblaster.engine.rewrite.rvv.leftovers import leftovers, without_leftover
 from modelblaster.engine.rewrite.rvv.local.macros import with_macros_kept
@@ -175,9 +177,8 @@ def _body_patch(subject: Subject, body: Body) -> Patch:
     lines = Printer(dialect_of(unit.language), style, spelled=kernel.spelled).body(
         (*map(Opaque, kernel.prologue), *body), 1
     )
-    if kernel.branch:
-        return Patch(kernel.branch, "".join(line + "\n" for line in lines))
-    return Patch(kernel.body_span, "\n".join(["{", *lines, style.margin + "}"]))
+    text = with_plain_names(subject, "".join(line + "\n" for line in lines), declared(body))
+    return Patch(kernel.branch, text) if kernel.branch else Patch(kernel.body_span, f"{{\n{text}{style.margin}}}")
 
 
 def _launch_patches(subject: Subject, launch: Launch | None, rewrite: Rewrite) -> Iterator[Patch]:

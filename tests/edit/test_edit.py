@@ -4,6 +4,7 @@ import pytest
 
 from modelblaster.engine.forms.assumptions import DISTINCT_BUFFERS
 from modelblaster.engine.forms.declined import DeclinedError
+from modelblaster.engine.ir.build import Builder
 from modelblaster.engine.rewrite import design
 from modelblaster.engine.rewrite.design import Step, realise
 from modelblaster.engine.rewrite.edit import apply_rewrite
@@ -155,3 +156,23 @@ def test_a_helper_that_a_later_kernel_already_has_moves_up():
     first, second = (f"// @launch grid=1 block=1\n__global__ void {name}(int *x) {{ *x = one(); }}\n" for name in "ab")
     edited = apply_rewrite(subject_of(f"{first}\n{helper}\n\n{second}"), Rewrite("", preamble=(helper,)))
     assert edited.unit.text == f"{helper}\n\n{first}\n{second}"
+
+
+@pytest.mark.parametrize(
+    ("above", "value", "expected"),
+    [
+        ("// e is a word here\n", "n", "e"),
+        ("void host() { int e; }\n", "n", "e"),
+        ("#define e 3\n", "n", "e2"),
+        ("#define e 3\n#undef e\n", "n", "e2"),
+        ("__device__ int e;\n", "e", "e2"),
+        ("__device__ int e;\n#define FIRST e\n", "FIRST", "e2"),
+    ],
+)
+def test_a_new_local_is_numbered_only_if_the_kernel_can_see_its_name(above, value, expected):
+    head = "// @workload n=4 x[1]\n// @launch grid=(1) block=(1)\n"
+    subject = subject_of(f"{above}{head}__global__ void put(int *x, int n)\n{{\n    x[0] = {value};\n}}\n")
+    code = Builder.for_unit(subject.unit)
+    with code.loop("e", 0, 2):
+        code.add(*subject.kernel.body)
+    assert f"for (int {expected} = 0;" in apply_rewrite(subject, Rewrite("Twice.", code.body)).unit.text

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.forms.reductions import Reduction
 from modelblaster.engine.ir.build import Builder
+from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Alias, Binary, Call, Expr, Name, Span, Thread, as_expr
+from modelblaster.engine.ir.launch import WARP
 from modelblaster.engine.ir.statements import Evaluate
 from modelblaster.engine.ir.types import VOID, Space
-from modelblaster.engine.rewrite.gpu.merge import Team, absorb, variables_of
+from modelblaster.engine.rewrite.gpu.merge import Team, absorb, across_lanes, variables_of
 from modelblaster.engine.rewrite.splice import squeezed
 from modelblaster.engine.rewrite.technique import Context, Patch
 from modelblaster.targets.language import Language
@@ -84,9 +86,14 @@ class Cluster:
         with code.when(Binary("==", team.lane, as_expr(0))):
             for name, slot in slots.items():
                 code.assign(slot, name)
+        # Another block's memory is slow to read, so each lane of a warp reads only one block's.
+        in_lanes = team.shuffles(code.language) and team.count >= WARP and try_evaluate(self.launched) in (2, 4, 8)
         with reading_others(code):
-            for name, value in theirs(as_expr(0)).items():
+            for name, value in theirs(team.lane % self.size if in_lanes else as_expr(0)).items():
                 code.assign(name, value)
-            with code.loop("other", 1, self.size) as other:
-                for reduction in reductions:
-                    absorb(code, reduction, theirs(other))
+            if in_lanes:
+                across_lanes(code, reductions, self.size)
+            else:
+                with code.loop("other", 1, self.size) as other:
+                    for reduction in reductions:
+                        absorb(code, reduction, theirs(other))

@@ -15,6 +15,7 @@ from modelblaster.engine.rewrite.gpu import subgroups
 from modelblaster.targets.language import Language
 
 _FOLD = 16  # partial results that every thread can afford to read
+_IN_LANES = (16, 32)  # so many warps' results are quicker to merge by shuffles than for every thread to read
 _EVERY_LANE = Literal(0xFFFFFFFF, "0xffffffff", of=UINT)
 _FULL_BARRIER = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"
 
@@ -58,13 +59,17 @@ def merge(code: Builder, team: Team, reductions: Sequence[Reduction]) -> None:
     if not team.shuffles(code.language):
         _through_memory(code, team, reductions)
         return
-    _within_warps(code, reductions, team.size if team.count <= WARP else as_expr(WARP))
+    across_lanes(code, reductions, team.size if team.count <= WARP else as_expr(WARP))
     if team.count > WARP:
         parts = _Parts(code, team, reductions, team.size // WARP)
         with code.when(Binary("==", team.lane % WARP, as_expr(0))):
             parts.put(team.lane // WARP)
         code.barrier()
-        parts.gather(team.size // WARP)
+        if team.count // WARP in _IN_LANES:
+            parts.take(team.lane % (team.size // WARP))
+            across_lanes(code, reductions, team.size // WARP)
+        else:
+            parts.gather(team.size // WARP)
 
 
 def variables_of(reductions: Sequence[Reduction]) -> list[Name]:
@@ -85,7 +90,8 @@ def absorb(code: Builder, reduction: Reduction, other: dict[Name, Expr]) -> None
         code.assign(own, reduction.combine(own, other[own]))
 
 
-def _within_warps(code: Builder, reductions: Sequence[Reduction], width: Expr) -> None:
+def across_lanes(code: Builder, reductions: Sequence[Reduction], width: Expr) -> None:
+    """Within each run of `width` lanes of a warp, which is a power of two."""
     inner = code.scratch()
     gap = inner.name("gap")
     for reduction in reductions:
@@ -154,7 +160,10 @@ class _Parts:
             for reduction in self._reductions:
                 absorb(self._code, reduction, self._at(part))
 
-    def gather(self, count: Expr) -> None:
-        for name, slot in self._at(as_expr(0)).items():
+    def take(self, part: Expr) -> None:
+        for name, slot in self._at(part).items():
             self._code.assign(name, slot)
+
+    def gather(self, count: Expr) -> None:
+        self.take(as_expr(0))
         self.fold(as_expr(1), count)
