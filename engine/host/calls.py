@@ -54,29 +54,26 @@ class Function(Statements):
 
     def enter(self, args: Sequence[Cell], template_args: TemplateArgs = ()) -> Value:
         """Parameters for which there is no argument are unknown, or take their defaults."""
-        definition = self.frame.definition
-        names = [each.name for each in template_params(definition.file, definition.item)]
-        for name, given in zip(names, template_args, strict=False):
+        deduced = self.bind(template_args)
+        with suppress(MisreadError):
+            self.run_body(self.tree.root.children[0], args, deduced)
+        return self.frame.returned
+
+    def bind(self, template_args: TemplateArgs) -> list[str]:
+        """Gives the names of the template's parameters that are left."""
+        params = template_params(self.frame.definition.file, self.frame.definition.item)
+        for param, given in zip(params, template_args, strict=False):
             if isinstance(given, Type):
-                self.frame.scope.bind(name, given)
+                self.frame.scope.bind(param.name, given)
             else:
-                self.frame.cells[name] = Cell(name, value=given)
-        for param in template_params(definition.file, definition.item)[len(template_args) :]:
+                self.frame.cells[param.name] = Cell(param.name, value=given)
+        for param in params[len(template_args) :]:
             if param.default and param.value_type:
                 with suppress(MisreadError):
                     self.frame.cells[param.name] = Cell(param.name, value=self.tokens(param.default))
-        with suppress(MisreadError):
-            self._run_body(self.tree.root.children[0], args, names[len(template_args) :])
-        return self.frame.returned
+        return [each.name for each in params[len(template_args) :]]
 
-    def instantiate(self) -> None:
-        """In the frame of an explicit instantiation: calls that function, with no arguments known."""
-        item = self.frame.definition.item
-        if (opening := next((at for at in range(item.first, item.last) if self.words[at] == "<"), None)) is not None:
-            name, template_args = self._named_in(opening - 1, closing_angle(self.words, opening) or opening)
-            self._invoke(Routine(name), [], template_args)
-
-    def _run_body(self, function: Syntax, args: Sequence[Cell], deduced: Sequence[str] = ()) -> None:
+    def run_body(self, function: Syntax, args: Sequence[Cell], deduced: Sequence[str] = ()) -> None:
         head = function.child_by_field_name("declarator")
         args = self._told_apart(args)
         for at, node in enumerate(part(head, "parameters").named_children if head else ()):
@@ -141,11 +138,11 @@ class Function(Statements):
             return None
         held = self.frame.cells.get(name)
         if held and isinstance(held.value, Routine):
-            return self._invoke(held.value, args, template_args)
+            return self.invoke(held.value, args, template_args)
         if name in self.state.program.functions:
             if self._is_own(callee):
                 self.state.outside = self._place(callee)
-            return self._invoke(Routine(name), args, template_args)
+            return self.invoke(Routine(name), args, template_args)
         to = template_args[0] if name.endswith("_cast") and template_args else self.frame.scope.find(name)
         if isinstance(to, Type) and len(args) == 1 and name != "dim3":
             return self.cast(values[0], to)
@@ -188,7 +185,7 @@ class Function(Statements):
         item, program = self.frame.definition.item, self.state.program
         if routine.name in program.launching and (types := parameter_types(program, self.words[item.name_at - 1])):
             args = [Cell("argument", value=Pointer(Memory(), of.subscripted()) if of.depth else None) for of in types]
-            self._invoke(routine, args, ())
+            self.invoke(routine, args, ())
 
     def _call_back(self, routine: Routine, call: Syntax) -> None:
         """A lambda that is handed to a library runs once, or for each type of a dispatch on types."""
@@ -197,7 +194,7 @@ class Function(Statements):
         for of in dispatch.types if dispatch else (None,):
             if dispatch and of:
                 self.frame.scope.bind(dispatch.name, of)
-            self._invoke(routine, [], ())
+            self.invoke(routine, [], ())
 
     def _arguments(self, node: Syntax) -> Sequence[Cell]:
         if node.type != "parameter_pack_expansion":
@@ -215,9 +212,9 @@ class Function(Statements):
         return Cell("argument", value=self.value(node))
 
     def _named(self, node: Syntax) -> tuple[str, TemplateArgs]:
-        return self._named_in(*self.tree.range(node))
+        return self.named_in(*self.tree.range(node))
 
-    def _named_in(self, first: int, last: int) -> tuple[str, TemplateArgs]:
+    def named_in(self, first: int, last: int) -> tuple[str, TemplateArgs]:
         opening = next((at for at in range(first, last) if self.words[at] == "<"), None)
         if opening is None or closing_angle(self.words, opening) is None:
             return self.words[last - (self.words[last] == ")")], ()
@@ -235,13 +232,13 @@ class Function(Statements):
             return self._routine(first, [self._template_argument(each) for each in inner])
         return value if isinstance(value := self.tokens(tokens), Number | Routine) else None
 
-    def _invoke(self, routine: Routine, args: Sequence[Cell], template_args: TemplateArgs) -> Value:
+    def invoke(self, routine: Routine, args: Sequence[Cell], template_args: TemplateArgs) -> Value:
         if len(self.callers) >= _MAX_DEPTH:
             return None
         match routine.closure:
             case (Syntax() as node, Frame() as home, ChainMap() as cells):
                 frame = replace(home, cells=cells.new_child(), returned=None)
-                Function(self.state, frame, (*self.callers, home.definition))._run_body(node, args)
+                Function(self.state, frame, (*self.callers, home.definition)).run_body(node, args)
                 return frame.returned
         namesakes = [each for each in self.state.program.functions.get(routine.name, ()) if each not in self.callers]
         if not namesakes:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from modelblaster.engine.errors import InputError
 from modelblaster.engine.host.calls import Function
+from modelblaster.engine.host.instances import instantiate
 from modelblaster.engine.host.program import Program
 from modelblaster.engine.host.sources import Source, host_sources
 from modelblaster.engine.host.state import ExhaustedError, Quantity, SeenLaunch, State
@@ -44,5 +45,5 @@ def _run(sources: tuple[Source, ...], flags: tuple[str, ...]) -> Findings:
             Function.of(state, entry).enter([])
     for instance in state.program.instances:
         with suppress(ExhaustedError, RecursionError, InputError, MisreadError):
-            Function.of(state, instance).instantiate()
+            instantiate(state, instance)
     return Findings(tuple(state.launches), state.quantities, tuple(state.build_options))

@@ -66,6 +66,7 @@ class Program:
         self.types: dict[str, Definition] = {}  # structs and aliases
         self.kernels: dict[str, Definition] = {}
         self.instances: list[Definition] = []  # `template void run<float>(...);`
+        self.templates: list[Definition] = []  # of classes, with their specialisations
         for path, text in texts:
             for each in _definitions(path, text, tuple(flags)):
                 self._add(each)
@@ -84,6 +85,7 @@ class Program:
             self.variables |= dict.fromkeys(item.names, definition)
             if item.names and code.words[item.start] in ("struct", "class") and "{" in item.head:
                 self.types[item.names[0]] = definition
+                self.templates += [definition] * item.is_template
 
     @cached_property
     def _named(self) -> dict[str, set[str]]:

@@ -15,7 +15,7 @@ from modelblaster.engine.ir.walk import expand
 from modelblaster.engine.syntax.aliases import fits, macro_alias, placed
 from modelblaster.engine.syntax.builtin_types import DIM3, builtin_fields
 from modelblaster.engine.syntax.builtins import CONSTANTS, CUDA_THREADS, builtin_call
-from modelblaster.engine.syntax.grids import Grid
+from modelblaster.engine.syntax.grids import CHANGES, Grid
 from modelblaster.engine.syntax.groups import Group, group_call
 from modelblaster.engine.syntax.macros import Use
 from modelblaster.engine.syntax.numbers import read_number
@@ -41,7 +41,7 @@ class ExpressionReader:
         self.code = scope.file.code
         self.spelled = Spelled(self.code)
         self.undefined = self.file.undefined.setdefault(scope.item, {})
-        self.on_update: Callable[[Syntax], Expr | None] = lambda node: None  # may move an `i++` out of the expression
+        self.on_update: Callable[[Syntax], Expr | None] = lambda node: None  # may move an `i++` or an `a = b` out of it
 
     def read(self, node: Syntax) -> Expr:
         if node.type == "initializer_list":
@@ -82,8 +82,7 @@ class ExpressionReader:
         return alias
 
     def _updates(self, first: int, last: int) -> bool:
-        words = self.code.words[first : last + 1]
-        return "++" in words or "--" in words
+        return not CHANGES.isdisjoint(self.code.words[first : last + 1])
 
     def arguments(self, node: Syntax) -> tuple[Expr, ...]:
         return tuple([self.read(arg) for arg in node.named_children])
@@ -297,6 +296,7 @@ _READERS: dict[str, Callable[[ExpressionReader, Syntax], Expr | None]] = {
     "call_expression": ExpressionReader._call,
     "compound_literal_expression": ExpressionReader._braced,
     "update_expression": ExpressionReader._update,
+    "assignment_expression": ExpressionReader._update,
 }
 
 

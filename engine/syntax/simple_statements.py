@@ -76,6 +76,8 @@ class _Updates:
         return statements
 
     def _move(self, node: Syntax) -> Expr | None:
+        if node.type == "assignment_expression":
+            return self._move_assignment(node)
         variable = self.reader.read(part(node, "argument"))
         if not isinstance(variable, ir.Name) or variable.type.volatile or self.words.count(variable.id) != 1:
             return None
@@ -87,6 +89,23 @@ class _Updates:
         op = self.reader.tree.word(part(node, "operator"))[0]
         (self.before if is_prefix else self.after).append(Assign(variable, ir.as_expr(1), op))
         return variable
+
+    def _move_assignment(self, node: Syntax) -> Expr | None:
+        """`float v = x[i] = ...` stores first, and then takes what was stored."""
+        whole, tree = node, self.reader.tree
+        while whole.parent and whole.parent.type == "parenthesized_expression":
+            whole = whole.parent
+        if not (declarator := whole.parent) or declarator.type != "init_declarator" or declarator.parent != self.node:
+            return None
+        if self.words.count(tree.word(part(declarator, "declarator"))) != 1 or {"++", "--", "static"} & {*self.words}:
+            return None
+        if len(self.node.children_by_field_name("declarator")) != 1:
+            return None
+        match _assignments(self.reader, node):
+            case [Assign(target) as store] if _are_independent([target]) and is_pure(store):
+                self.before.append(store)
+                return target
+        return None
 
     def _is_conditional(self, node: Syntax) -> bool:
         while node != self.node and (parent := node.parent) is not None:

@@ -171,7 +171,7 @@ class CaseMaker:
         guesser = LaunchGuesser(self.unit, self.kernel, self._reaches(run), workload.buffers, known, scalars)
         if run.open_launch and guesser.prefers(run.open_launch, seen.values):
             return run.open_launch, Origin.SITE
-        launch = guesser.guess(seen.launch)
+        launch = guesser.guess(seen.launch, seen.values)
         source = f", after {seen.where}" if seen.launch else ""
         self.guesses.append(f"the launch is {spell_launch(launch, self.unit.language)}{source}")
         return launch, Origin.GUESS

@@ -17,6 +17,7 @@ from modelblaster.engine.workload.bounds import Bounds, larger
 from modelblaster.engine.workload.case import Buffer, Fill, Origin
 from modelblaster.engine.workload.enums import enumerated_range
 from modelblaster.engine.workload.files import largest_value
+from modelblaster.engine.workload.indices import implied_range
 from modelblaster.engine.workload.reach import Reach
 from modelblaster.engine.workload.sightings import Sighting
 from modelblaster.engine.workload.spelling import ceiling, spell
@@ -43,12 +44,15 @@ def size_buffers(
         return Poly.of(ranges[name][1]) - 1 if name in ranges else _largest(notes.get(name))
 
     while True:
-        known = {*scalars, *names_in(each for bounds in ranges.values() for each in bounds)}
-        sizes, steering = _indexed(kernel, reaches, notes, Bounds(known, launch, largest_in))
-        seen = [name for name in steering if name not in ranges and name in sight().ranges]
-        if not seen:
+        known = {*scalars, *names_in(each for span in ranges.values() for each in span)}
+        sizes, steering = _indexed(kernel, reaches, notes, bounds := Bounds(known, launch, largest_in))
+        unranged = [name for name in steering if name not in ranges]
+        found = {name: sight().ranges[name] for name in unranged if name in sight().ranges} or {
+            name: span for name in unranged if (span := implied_range(name, reaches, bounds))
+        }
+        if not found:
             break
-        ranges |= {name: sight().ranges[name] for name in seen}
+        ranges |= found
     if steering:
         raise _ask_for_ranges(kernel, steering, sizes)
     sizes |= {name: measure(name, size) for name, size in sizes.items() if not _stated(notes.get(name))}

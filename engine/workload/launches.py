@@ -25,6 +25,7 @@ from modelblaster.engine.workload.reach import Reach
 from modelblaster.engine.workload.spelling import ceiling
 from modelblaster.targets.language import Language
 
+_WITHIN_BLOCK = (Thread.LOCAL, Thread.LOCAL_SIZE)
 _BLOCKS = {1: (256,), 2: (16, 16), 3: (8, 8, 4)}
 
 
@@ -42,10 +43,10 @@ class LaunchGuesser:
         free = names_in(site.size) - names_in(site.block or ()) - set(self.scalars)
         return not free or not self._is_guarded or (self._strides and free <= set(values))
 
-    def guess(self, seen: Launch | None) -> Launch:
+    def guess(self, seen: Launch | None, values: Collection[str] = ()) -> Launch:
         """`seen` is the host's, from a dry run. Where nothing limits a dimension, its size is a new scalar."""
         required = required_block(self.unit, self.kernel, self.known)
-        if seen and (not self._is_guarded or self._strides):
+        if seen and (not self._is_guarded or (self._strides and self.prefers(seen, values))):
             return _padded(seen, self._rank)
         if self._folded:
             return self._folded
@@ -77,6 +78,8 @@ class LaunchGuesser:
     def _unlimited(self, dim: int, block: tuple[Expr, ...] | None) -> Expr:
         """Where a whole block works on one row, it is the rows that are counted."""
         group = _atom(Thread.GROUP, dim)[0]
+        if block and dim and all(each.kind in _WITHIN_BLOCK for each in find(self._code, ThreadId) if each.dim == dim):
+            return block[dim]  # further blocks would only repeat the work
         indices = [each.last for each in self.reaches if each.last]
         ids = {each for poly in indices for each in find(poly.atoms, ThreadId)}
         if block and group in ids and not any(_spans_blocks(each, dim, self._bounds, block) for each in indices):

@@ -2,30 +2,28 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
 from modelblaster.engine.ir.access import Access, Use, accesses_in
 from modelblaster.engine.ir.addresses import address_of, is_raw, step_of
-from modelblaster.engine.ir.effects import assigned, declared, reads_memory
-from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Index, Name, Thread, ThreadId
+from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Index, Name, as_expr
 from modelblaster.engine.ir.polynomial import Poly
-from modelblaster.engine.ir.ranges import Range, counted, increment
+from modelblaster.engine.ir.ranges import Range, counted
 from modelblaster.engine.ir.scope import Scope
-from modelblaster.engine.ir.statements import Assign, Block, Body, Break, Continue, Declare, For, If, Return, Stmt
+from modelblaster.engine.ir.statements import Assign, Body, Declare, For, Return
 from modelblaster.engine.ir.types import INT, UNKNOWN, Type
 from modelblaster.engine.ir.unit import Function, Kernel, Unit
-from modelblaster.engine.ir.walk import find, names_in, substitute, substitute_body, transform, transform_body
+from modelblaster.engine.ir.walk import find, substitute, substitute_body, transform, transform_body
 from modelblaster.engine.workload.bounds import SUB_GROUPS, facts_at
+from modelblaster.engine.workload.moves import without_moves
 from modelblaster.engine.workload.shadows import without_shadows
 
 _MAX_CALL_DEPTH = 3
-_MAX_MOVES = 24  # in one block; each rewrites the rest of it
 _MAX_FORMULA = 5  # statements; each can multiply its length
 _MAX_ACCESSES = 2000
 _MAX_NODES = 1200  # enough for an index that is taken apart into four by subtraction
-_MAX_FORKS = 3
 _ONE_ELEMENT = re.compile(r"__(ld|st)[a-z]{2}|(__)?(sincos|sincospi|modf|frexp|fract|remquo)f?")  # of each pointer
 
 
@@ -50,7 +48,7 @@ class Reach:
 
 def reaches(unit: Unit, kernel: Kernel) -> list[Reach]:
     params = [each.id for each in kernel.params]
-    body = _without_moves(without_shadows(kernel.body, params), params)
+    body = without_moves(without_shadows(kernel.body, params), params)
     found = _reaches(body, unit.followed, [], {}, _MAX_CALL_DEPTH)
     return [reach for reach, _ in zip(found, range(_MAX_ACCESSES), strict=False)]
 
@@ -81,7 +79,7 @@ def _reaches(
                 Declare(own[param.id], access.scope.inline(arg))
                 for param, arg in zip(helper.params, call.args, strict=True)
             ]
-            inlined = _without_moves((*passed, *substitute_body(helper.body, own)), ())
+            inlined = without_moves((*passed, *substitute_body(helper.body, own)), ())
             yield from _reaches(inlined, helpers, facts, origins, depth - 1)
 
 
@@ -90,9 +88,14 @@ def _steady(helpers: Mapping[str, Function], call: Expr) -> Expr | None:
     if not isinstance(call, Call) or call.pure:
         return None
     if call.name in helpers:  # one that takes references is never read as a call
-        copies = (Cast(each, of=each.type) if each.type.is_integer else each for each in call.args)
-        return replace(call, args=tuple(transform(each, partial(_steady, helpers)) for each in copies))
+        return replace(call, args=tuple(transform(_copy(each), partial(_steady, helpers)) for each in call.args))
     return replace(call, pure=True, of=INT) if call.name in SUB_GROUPS else None
+
+
+def _copy(argument: Expr) -> Expr:
+    if isinstance(argument, Name) and argument.type.depth == 1:
+        return Binary("+", argument, as_expr(0))
+    return Cast(argument, of=argument.type) if argument.type.is_integer else argument
 
 
 def _formula(helpers: Mapping[str, Function], depth: int, call: Expr) -> Expr | None:
@@ -125,89 +128,6 @@ def _positions(body: Body) -> dict[Name, Expr]:
         if isinstance(each.target, Name) and each.target.type.is_integer
         if each == Assign(each.target, span.name) and changes[each.target] == 1
     }
-
-
-def _without_moves(body: Body, own: Collection[str], forks: int = _MAX_FORKS) -> Body:
-    """Turns `p += offset` into a new variable, which index analysis sees through, in the block that declares `p`."""
-    done: list[Stmt] = []
-    moves = 0
-    rest, own = list(body), {*own, *(each.name.id for each in body if isinstance(each, Declare))}
-    while rest:
-        match statement := rest.pop(0):
-            case Assign(Name() as name, value, op) if name.id in own and not name.type.is_float and moves < _MAX_MOVES:
-                moves += 1
-                moved = replace(name, id=name.id + "'")
-                statement = Declare(moved, Binary(op, name, value) if op else value)
-                rest = list(substitute_body(rest, {name.id: moved}))
-                own.add(moved.id)
-            case For() if headed := _with_own_counter(statement):
-                rest.insert(0, headed)
-                continue
-            case For() if moves < _MAX_MOVES and (stepped := _stepped(statement, own)):
-                moves += 1
-                loop, after = stepped
-                statement, rest = replace(loop, body=_without_moves(loop.body, ())), [*after, *rest]
-            case If(_, then, otherwise) if forks and _points_anew(statement, own):
-                arms = [_without_moves(_until_exit(each, rest), own, forks - 1) for each in (then, otherwise)]
-                statement, rest = replace(statement, then=arms[0], otherwise=arms[1]), []
-            case If(_, then, otherwise):
-                statement = replace(statement, then=_without_moves(then, ()), otherwise=_without_moves(otherwise, ()))
-            case For() if _strides_over_grid(statement):  # a pointer that it moves is right only the first time round
-                pointers = [each.id for each in find(statement.body, Name) if each.type.depth and each.id in own]
-                statement = replace(statement, body=_without_moves(statement.body, pointers))
-            case For() | Block():
-                statement = replace(statement, body=_without_moves(statement.body, ()))
-        done.append(statement)
-    return tuple(done)
-
-
-def _points_anew(choice: If, own: Collection[str]) -> bool:
-    """Whether its arms set or move a pointer, so that what follows has to be read once for each."""
-    looped = assigned(find(choice, For))
-    targets = (each.target for each in find(choice, Assign) if isinstance(each.target, Name))
-    return any(each.type.depth and each.id in own and each.id not in looped for each in targets)
-
-
-def _until_exit(arm: Body, rest: list[Stmt]) -> Body:
-    return arm if arm and isinstance(arm[-1], Return | Break | Continue) else (*arm, *rest)
-
-
-def _strides_over_grid(loop: For) -> bool:
-    return any(each.kind in (Thread.GLOBAL_SIZE, Thread.GROUP_COUNT) for each in find(loop.step, ThreadId))
-
-
-def _with_own_counter(loop: For) -> For | None:
-    """`for (; i < n; i += step)`, or the same as a `while`, with a counter that is declared in its head."""
-    step, body = (loop.step, loop.body) if loop.step else (loop.body[-1:], loop.body[:-1])
-    if loop.init or len(step) != 1 or not (stepping := increment(step[0])) or not stepping[0].type.is_integer:
-        return None
-    name = stepping[0]
-    own = {name.id: replace(name, id=f"{name.id}'")}
-    condition, step, body = substitute(loop.condition, own), substitute_body(step, own), substitute_body(body, own)
-    headed = replace(loop, init=(Declare(own[name.id], name),), condition=condition, step=step, body=body)
-    return headed if counted(headed) else None
-
-
-def _stepped(loop: For, own: Collection[str]) -> tuple[For, list[Stmt]] | None:
-    """The loop with what it moves by a fixed step worked out from its counter, and the moves that it adds up to."""
-    inner = [_stepped(each, own) if isinstance(each, For) else None for each in loop.body]
-    parts = ((new[0], *new[1]) if new else (old,) for old, new in zip(loop.body, inner, strict=True))
-    loop = replace(loop, body=tuple(each for part in parts for each in part))
-    changes = Counter(each.target for each in find(loop.body, Assign))
-    varying = assigned(loop.body) | declared(loop.body) | declared(loop.init) | assigned(loop.step)
-    steps = {
-        name: amount
-        for name, amount in filter(None, map(increment, loop.body))
-        if name.id in own and changes[name] == 1 and not name.type.is_float
-        if not names_in(amount) & varying and not reads_memory(amount)
-    }
-    if not steps or (span := counted(loop)) is None:
-        return None
-    done, trips = (span.name - span.start) // span.step, (span.extent + span.step - 1) // span.step
-    copies = {name.id: replace(name, id=f"{name.id}'{span.name.id}") for name in steps}
-    first = [Declare(copies[name.id], Binary("+", name, done * amount)) for name, amount in steps.items()]
-    after: list[Stmt] = [Assign(name, trips * amount, "+") for name, amount in steps.items()]
-    return replace(loop, body=(*first, *substitute_body(loop.body, copies))), after
 
 
 def _origins(body: Body) -> dict[str, Expr]:

@@ -10,15 +10,13 @@ from typing import NamedTuple
 from modelblaster.engine.ir.evaluate import UnknownValueError, evaluate, try_evaluate
 from modelblaster.engine.ir.expressions import Binary, Call, Expr, Name
 from modelblaster.engine.ir.launch import Launch
-from modelblaster.engine.ir.polynomial import Poly
-from modelblaster.engine.ir.ranges import counted
 from modelblaster.engine.ir.types import INT, Scalar, Space, Type
 from modelblaster.engine.ir.unit import Kernel
 from modelblaster.engine.ir.walk import find, names_in
 from modelblaster.engine.workload.annotations import parts_of
 from modelblaster.engine.workload.bounds import Bounds
 from modelblaster.engine.workload.case import Buffer, Origin
-from modelblaster.engine.workload.conventions import conventional
+from modelblaster.engine.workload.conventions import after_a_step, conventional
 from modelblaster.engine.workload.expression import MalformedError
 from modelblaster.engine.workload.positions import (
     FEW,
@@ -32,6 +30,7 @@ from modelblaster.engine.workload.positions import (
 )
 from modelblaster.engine.workload.reach import Reach
 from modelblaster.engine.workload.rescaling import rescaled
+from modelblaster.engine.workload.work import Nest, iterations, nests_of
 from modelblaster.targets.device import DeviceKind
 from modelblaster.targets.language import Language
 
@@ -145,10 +144,12 @@ class Shape:
             for name in free
             if name in self._sized - few.keys() - seen.keys() and self.types.get(name, INT).is_integer
         ]
-        tries = [
-            small | {name: self._capped(name, 1 << -(-power // self._sides.get(name, 1))) for name in sizes}
+        strided = after_a_step(sizes, given)
+        powers = (
+            {name: -(-power // self._sides.get(name, 1)) - (name in strided) for name in sizes}
             for power in range(1, 28 if sizes else 2)
-        ]
+        )
+        tries = [small | {name: self._capped(name, 1 << power) for name, power in each.items()} for each in powers]
         valid = [each for each in tries if self._is_valid(self._all(each))]
         if self.outer and not valid:  # borders may leave nothing of a short axis
             return replace(self, outer=())._invented(free, budget, seen)
@@ -185,7 +186,7 @@ class Shape:
         """Sizes that make one length together, as in a thread's loop to `w * h`, with how many of them there are."""
         launched = names_in(self.launch.size)
         launched |= names_in(each for name, each in self.formulas.items() if name in launched)
-        lengths = [extent for nest in self._loops for extent, _ in nest if extent] if launched else []
+        lengths = [loop.extent for nest in self._loops for loop in nest if loop.extent] if launched else []
         others = launched.union(*(each.names for each in lengths if len(each.names) == 1))
         products = (each.names for each in lengths if len(each.terms) == 1 and not each.names & others)
         return {name: len(names) for names in products for name in names}
@@ -193,7 +194,9 @@ class Shape:
     @cached_property
     def _batches(self) -> set[str]:
         """The scalars that only say how much of the same work there is: no stride and no loop depends on them."""
-        shaping = names_in(each.expr() for nest in self._loops for loop in nest for each in loop if each)
+        shaping = names_in(
+            each.expr() for nest in self._loops for loop in nest for each in (loop.extent, loop.step) if each
+        )
         shaping |= names_in(atom for reach in self.reaches if reach.last for atom in reach.last.atoms)
         shaping |= names_in(each for name, each in self.formulas.items() if name in shaping)
         return self._sized - shaping
@@ -228,7 +231,7 @@ class Shape:
     @cached_property
     def _counts(self) -> set[str]:
         """Scalars that are named like offsets, but say how often an outermost loop goes round."""
-        trips = [nest[0][0].expr() for nest in self._loops if nest and nest[0][0]]
+        trips = [nest[0].extent.expr() for nest in self._loops if nest and nest[0].extent]
         return {each.id for each in trips if isinstance(each, Name) and conventional(self.types).get(each.id) == 0}
 
     def _launch_divisors(self) -> set[str]:
@@ -281,26 +284,11 @@ class Shape:
             threads = math.prod(self.launch.threads(values))
         except (UnknownValueError, OverflowError, ValueError):  # validation will name the line
             threads = 1
-        steps = max((math.prod(_trips(each, values) for each in loops) for loops in self._loops), default=1)
+        steps = max((iterations(each, self.launch, values) for each in self._loops), default=1)
         work = min(abs(threads * steps), _VAST)
         elements = max(elements, min(threads, _VAST) // 2)
         return max(elements / budget.elements, work / budget.steps, min(steps, _VAST) / budget.depth)
 
     @cached_property
-    def _loops(self) -> list[list[tuple[Poly | None, Poly | None]]]:
-        """For each nest of loops, their largest limits and steps."""
-        bounds = self._bounds
-        nests = {tuple(map(id, reach.access.loops)): reach for reach in self.reaches}.values()
-        return [
-            [
-                (bounds.upper(poly(span.stop) - poly(span.start), each.facts), bounds.upper(poly(span.step), []))
-                for span in filter(None, map(counted, each.access.loops))
-                for poly in [each.access.scope.poly]
-            ]
-            for each in nests
-        ]
-
-
-def _trips(loop: tuple[Poly | None, Poly | None], values: Mapping[str, float]) -> int:
-    extent, step = ((each.value(values) if each else None) or 1 for each in loop)
-    return max(extent // max(step, 1), 1)
+    def _loops(self) -> list[Nest]:
+        return nests_of(self.reaches, self._bounds)

@@ -325,3 +325,18 @@ def test_an_opencl_host_shows_a_shared_buffer_and_a_global_offset(tmp_path):
 @pytest.mark.parametrize("vast", ["1e999", "1e308 * 1.0", "(size_t)1e308 + 1"])
 def test_a_real_that_no_integer_holds_is_just_unknown(vast):
     assert subject_of(ROWS.replace("ROWS", "64").replace("COLS", vast), GPU).cases
+
+
+@pytest.mark.parametrize(
+    "host",
+    [
+        "template <class T> void Layer<T>::run(T *x, int n) { GO } template void Layer<double>::run(double *, int);",
+        "template <class T> void Layer<Card, T>::run(T *x, int n) { GO } template class Layer<Card, double>;",
+        "template <class T> struct Op { void operator()(T *x, int n) { GO } }; template struct Op<double>;",
+        "template <class T> void run(T *x, int n) { GO } template void run(double *x, int n);",
+    ],
+)
+def test_an_instantiation_of_a_class_or_by_deduction_gives_the_type(host):
+    text = "template <class U> __global__ void negate(U *x, int n) { int i = threadIdx.x; if (i < n) x[i] = -x[i]; }\n"
+    subject = subject_of(text + host.replace("GO", "negate<T><<<1, n>>>(x, n);"), GPU)
+    assert [case.entry for case in subject.cases] == ["negate<double>"]

@@ -240,3 +240,46 @@ def test_the_sides_of_an_area_that_a_thread_loops_over_make_one_size():
     body = "if (i < n) for (int j = 0; j < w * h; j++) y[i] += x[i * w * h + j];"
     (case,) = kernel(body, params="__global const float *x, __global float *y, int n, int w, int h").cases
     assert case.scalars["w"] * case.scalars["h"] <= 2 * case.scalars["n"]
+
+
+@pytest.mark.parametrize(
+    ("body", "x"),
+    [
+        ("int j = i + m; if (j >= n) j = n - 1; y[i] = x[j];", 10),
+        ("int a = i, b; if (a >= m - 1) { a = b = m - 1; } else b = a + 1; y[i] = x[a * m + b];", 49),
+        ("int at; for (int j = 0; j < m; j++) { at = i * m + j; y[i] += x[at]; }", 70),
+        ("int j = i; if (j % 2 == 0) { j /= 2; y[i] = x[j]; }", 5),
+        ("__global const float *row = x + i * m; y[i] = total(row, m);", 70),
+    ],
+)
+def test_an_index_is_followed_through_assignments_and_into_helpers(body, x):
+    total = """float total(__global const float *p, int m)
+        { float s = 0; for (int j = 0; j < m; j++) s += p[j]; return s; }"""
+    assert sizes(kernel(f"if (i >= n) return; {body}", total).cases[0], n=10, m=7) == {"x": x, "y": 10}
+
+
+def indexed(body):
+    params = "__global const float *x, __global float *y, __global const int *at, int n, int m"
+    return kernel(f"if (i >= n) return; int j = at[i]; {body}", params=params)
+
+
+@pytest.mark.parametrize(
+    ("body", "low"), [("y[i] = x[i * m + j];", 0), ("if (j >= 0) y[i] = x[j] + x[j + 2 * m];", -1)]
+)
+def test_indices_within_a_row_take_its_length(body, low):
+    bounds = indexed(body).cases[0].buffers["at"].bounds
+    assert [evaluate(each, {"m": 7}) for each in bounds] == [low, 7]
+
+
+@pytest.mark.parametrize("body", ["y[i] = x[j];", "y[i / 4 * m + j] = x[i];", "if (j != 255) y[i] = x[i * m + j];"])
+def test_indices_that_may_have_a_structure_are_asked_for(body):
+    with pytest.raises(NeedsInputError, match="contents of `at`"):
+        indexed(body)
+
+
+def test_a_clipped_window_counts_as_its_width_and_halves_the_output():
+    body = """if (i >= n) return; int first = i % out_w * stride - pad, last = min(first + kernel_w, w);
+        for (int j = max(first, 0); j < last; j++) y[i] += x[i / out_w * w + j];"""
+    params = "__global const float *x, __global float *y, int n, int w, int out_w, int kernel_w, int stride, int pad"
+    scalars = kernel(body, params=params).cases[0].scalars
+    assert scalars["w"] == 2 * scalars["out_w"] >= 2**17
