@@ -61,6 +61,20 @@ def test_guards_become_limits_unless_they_wrap_round(queue):  # noqa: F811
         assert np.array_equal(before(n), after(n))
 
 
+def test_groups_of_another_shape_run_the_authors_code_once(queue):  # noqa: F811
+    body = """__local uint edge[64]; int row = get_local_id(1), i = get_global_id(1) * 16 + get_global_id(0);
+        y[i] += 1;
+        if (row == 0) edge[t] = x[i];
+        if (t == get_local_size(0) - 1) edge[32 + row] = x[i + 1];
+        if (t == 0) edge[48 + row] = x[i + 2];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        y[i] += edge[t] + edge[32 + row] + edge[48 + row];"""
+    original = kernel(body, launch="// @launch global=(16,8) local=(16,8)")
+    variant = rewritten(original, GROUPS, lanes=1)
+    assert "get_local_size(0) == 1)" not in variant.unit.text
+    assert np.array_equal(*(runner(queue, each, (16, 8), (1, 4))(0) for each in (original, variant)))
+
+
 def test_local_memory_that_is_cast_to_vectors_stays_aligned():
     body = "__local uint s[256]; ((__local uint8 *)s)[t] = 1; barrier(CLK_LOCAL_MEM_FENCE); y[t] = s[t];"
     own = rewritten(kernel(body), GROUPS).unit.text.partition("__kernel")[0]

@@ -13,6 +13,7 @@ from modelblaster.engine.syntax.tokens import WORD
 from modelblaster.engine.workload.case import Subject
 
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)", re.MULTILINE)
+_QUIET = '#pragma clang diagnostic ignored "-Wconstant-logical-operand"  // a fast path tests the file\'s constants'
 _CONDITIONALS = frozenset({"if", "ifdef", "ifndef", "elif", "else", "endif"})
 
 
@@ -47,7 +48,7 @@ def as_built(subject: Subject, code: Builder, fast_path: str) -> AsBuilt:
     constants = [each for each in constants_of(unit, kernel) if not each.type.is_float or each.name not in named]
     conditions: list[Expr] = [Binary("==", each, each.template) for each in constants]
     tests = list(map(show, conditions))
-    preamble, guard = [], None
+    preamble, guard = [_QUIET] if constants else [], None
     types = {each.type.spelling or "" for each in kernel.params}  # see `type_guards`
     if switches := [each.holds for each in switches_of(unit, kernel, guarded=types)]:
         flag = code.name(f"{kernel.name.upper()}_AS_BUILT")

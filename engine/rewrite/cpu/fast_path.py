@@ -18,6 +18,7 @@ from modelblaster.engine.ir.types import SIZE, VOID, Scalar
 from modelblaster.engine.ir.walk import find, transform_body
 from modelblaster.engine.rewrite.cpu.as_built import as_built
 from modelblaster.engine.rewrite.cpu.library import Library
+from modelblaster.engine.rewrite.definitions import bodies_of
 from modelblaster.engine.rewrite.splice import insertion
 from modelblaster.engine.rewrite.technique import Context, Patch, Rewrite
 
@@ -126,10 +127,18 @@ class FastPath:
         assert first is not None
         barrier = Barrier(trailing="// lets the compiler treat this branch apart from the code below")
         fast = If(self._applies(), (If(first, (Evaluate(call),)), barrier, Return()), comments=comments)
-        is_thin = Binary("==", self.code.thread(Thread.LOCAL_SIZE), as_expr(1))
-        why = "// Without this, PoCL runs the first work-item of such a group twice."
-        head = (fast, If(is_thin, (Barrier(),), comments=(why,))) if max(self.dims) else (fast,)
+        head = (fast, self._against_repeats()) if max(self.dims) else (fast,)
         subject = self.context.subject
         at = subject.kernel.body_span.start + 1
         gap = "\n" if subject.unit.text[at:].lstrip(" \t").startswith("\n") else "\n\n"
         return Patch(Span(at, at), "\n" + _only_if(guard, "\n".join(self.library.printer.body(head, 1))) + gap)
+
+    def _against_repeats(self) -> Stmt:
+        """PoCL 3.1 can miscompile a second conditional barrier in front of the kernel's own, so there it is plain."""
+        subject = self.context.subject
+        if any(find(bodies_of(subject.unit, subject.kernel), Barrier)):
+            return Barrier(trailing="// or PoCL may run the first work-item twice, in groups that are one wide")
+        is_thin = Binary("==", self.code.thread(Thread.LOCAL_SIZE), as_expr(1))
+        return If(
+            is_thin, (Barrier(),), comments=("// Without this, PoCL runs the first work-item of such a group twice.",)
+        )

@@ -40,12 +40,20 @@ def check_cpu(context: Context) -> None:
 
 def cpu_nest(context: Context, split: bool = True) -> Nest:
     check_cpu(context)
-    return _read(Keyed((id(context.subject), context.device), context), split)
+    if isinstance(found := _found(Keyed((id(context.subject), context.device), context), split), str):
+        raise DeclinedError(found)
+    return found
 
 
 @lru_cache(maxsize=4)  # every schedule asks again for each setting, and this is most of what a setting costs
-def _read(key: Keyed[Context], split: bool) -> Nest:
-    context = key.value
+def _found(key: Keyed[Context], split: bool) -> Nest | str:
+    try:
+        return _read(key.value, split)
+    except DeclinedError as error:
+        return str(error)
+
+
+def _read(context: Context, split: bool) -> Nest:
     subject, aligned = in_elements(with_branches_taken(context.subject))
     subject = with_float_atomics(subject)
     subject = with_records_in_sight(subject)

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 from modelblaster.engine.forms.assumptions import DISTINCT_BUFFERS
 from modelblaster.engine.forms.cooperation.table import cooperates
 from modelblaster.engine.forms.declined import DeclinedError
+from modelblaster.engine.forms.identity import Keyed
 from modelblaster.engine.forms.normalise.declarations import drop_unused
 from modelblaster.engine.ir.expressions import Alias, Binary, Name, Thread, ThreadId, as_expr
 from modelblaster.engine.ir.statements import Declare, For
@@ -80,6 +82,12 @@ class CpuWholeGroups(Technique):
 
 def _read(context: Context) -> Group:
     check_cpu(context)
+    return _group(Keyed((id(context.subject), context.device), context))
+
+
+@lru_cache(maxsize=2)  # every setting asks again
+def _group(key: Keyed[Context]) -> Group:
+    context = key.value
     subject = with_branches_taken(context.subject)
     if not cooperates(bodies_of(subject.unit, subject.kernel)) and _is_a_nest(context):
         raise DeclinedError("its work-items are independent, which other schedules make more of")

@@ -105,14 +105,12 @@ def _reads_atomically(loop: For) -> bool:
 
 def _with_index(body: Body, dim: int, taken: set[str]) -> tuple[Body, Name]:
     """The variable for a local index. Where it is the author's, its declaration goes."""
-    changing = assigned(body)
-    for at, each in enumerate(body):
-        if not isinstance(each, Declare) or each.value is None or each.name.id in changing:
-            continue
-        of, value = each.name.type, expand(each.value)
-        is_index = isinstance(value, ThreadId) and (value.kind, value.dim) == (Thread.LOCAL, dim)
-        if is_index and of.is_integer and of.lanes == 1 and of.bytes >= 4 and each.name.id not in declared(body[:at]):
-            return (*body[:at], *body[at + 1 :]), replace(each.name, of=of.value)
+    index = ThreadId(Thread.LOCAL, dim, of=SIZE)
+    at = next((at for at, each in enumerate(body) if index in find(each, ThreadId)), None)
+    if at is not None and isinstance(first := body[at], Declare) and first.value and expand(first.value) == index:
+        of, busy = first.name.type, assigned(body) | declared(body[:at])
+        if of.is_integer and of.lanes == 1 and of.bytes >= 4 and first.name.id not in busy:
+            return (*body[:at], *body[at + 1 :]), replace(first.name, of=of.value)
     return body, Name(fresh_name(f"local_{'xyz'[dim]}", taken), of=INT)
 
 
