@@ -73,7 +73,7 @@ def _nest(subject: Subject, same_launch: bool, split: bool) -> Nest:
 
 
 def _read(subject: Subject, same_launch: bool, split: bool, totals: dict[str, Expr]) -> Nest:
-    taken = set(subject.unit.identifiers)
+    taken = {*subject.unit.identifiers, *Launches(subject).grid_counts}
     body, assumed = refolded(normalised(subject, taken), taken)
     if not same_launch:
         subject, body = flattened(subject, body)
@@ -108,6 +108,7 @@ class _Reader:
     def read(self, body: Body, clipped: set[Name]) -> tuple[Domain, set[Name]]:
         """The domain, with the `clipped` indices bounded by the launch, and the indices that loops stride over."""
         fixed = {param.id for param in self.launches.subject.kernel.params} | names_in(body) - declared(body)
+        fixed |= self.launches.grid_counts.keys()
         fixed -= assigned(body) | {name.id for name in self.sources}
         axes = [OpenAxis(name, name.id) for name in self.sources]
         domain = Domain(

@@ -38,16 +38,28 @@ class Launches:
             sizes.append(values.pop() if len(values) == 1 and self.are_known else None)
         return tuple(sizes)
 
+    @property
+    def grid_counts(self) -> dict[str, int]:
+        """The host's variables that are no argument, but one side of the grid at every CUDA launch; and which side."""
+        cases, params = self.subject.cases, {param.id for param in self.subject.kernel.inputs}
+        if any(case.launch_origin is not Origin.SITE or not case.launch.in_blocks for case in cases):
+            return {}
+        sides = [{(Poly.of(size).expr(), dim) for dim, size in enumerate(case.launch.size)} for case in cases]
+        shared = sorted(set.intersection(*sides), key=lambda each: each[1])
+        return {size.id: dim for size, dim in shared if isinstance(size, Name) and size.id not in params}
+
     def count(self, which: ThreadId) -> Expr:
-        """A block size, a block count or a thread count, over the kernel's parameters."""
+        """A block size, a block count or a thread count, over the kernel's parameters and `grid_counts`."""
         if not self.are_known:
             raise DeclinedError("what it computes depends on its launch, which is a guess")
         counts = [launch_count(case.launch, which.kind, which.dim) for case in self.subject.cases]
         if counts[0] is None or len({count and Poly.of(count) for count in counts}) > 1:
             raise DeclinedError("what it computes depends on its launch, which is not always the same")
         params = {param.id: param for param in self.subject.kernel.params}
+        if which.kind is not Thread.LOCAL_SIZE:
+            params |= {name: Name(name, of=INT) for name in self.grid_counts}
         if missing := sorted(names_in(counts[0]) - set(params)):
-            raise DeclinedError(f"what it computes depends on `{missing[0]}`, which only its launch knows")
+            raise only_launch_knows(missing[0])
         return _in_c(counts[0], params)
 
     def cover(self, which: ThreadId, needed: Poly) -> bool:
@@ -72,6 +84,10 @@ class Launches:
                         except UnknownValueError:
                             if scalars is case.scalars:
                                 raise DeclinedError("its launch could not be compared with its guard") from None
+
+
+def only_launch_knows(name: str) -> DeclinedError:
+    return DeclinedError(f"what it computes depends on `{name}`, which only its launch knows")
 
 
 def _scalars(given: Mapping[str, float], pinned: Mapping[str, Expr]) -> Iterator[Mapping[str, float]]:

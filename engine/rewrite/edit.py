@@ -17,6 +17,7 @@ from modelblaster.engine.ir.walk import expand, find, transform
 from modelblaster.engine.rewrite.beside import add_beside, new_header
 from modelblaster.engine.rewrite.comments import keep_comments
 from modelblaster.engine.rewrite.formatting import formatted
+from modelblaster.engine.rewrite.grid_counts import with_grid_counts
 from modelblaster.engine.rewrite.images import parameter_patch
 from modelblaster.engine.rewrite.orphans import pruned, without_orphans
 from modelblaster.engine.rewrite.plain_names import with_plain_names
@@ -37,6 +38,7 @@ from modelblaster.targets.language import Language
 def apply_rewrite(subject: Subject, rewrite: Rewrite) -> Subject:
     """The edited file, read again: its `unit.text` is the exact text to offer. Raises `DeclinedError`."""
     _check_applies(subject, rewrite)
+    rewrite = with_grid_counts(subject, rewrite)
     try:
         if goes_beside(subject, rewrite):
             copy = add_beside(subject)

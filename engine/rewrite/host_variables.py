@@ -114,3 +114,18 @@ def _parts(code: str, statement: Span) -> tuple[str, list[Span]]:
 
 def _name_at(code: str, declarator: Span) -> str:
     return re.split(r"\W", code[slice(*declarator)], maxsplit=1)[0]
+
+
+def code_until(code: str, start: int, site: LaunchSite) -> str:
+    """What may run between `start` and the launch. If a loop starts there, that is all the rest of the block."""
+    between = code[start : site.span.start]
+    return code[start : scope_end(code, start)] if re.search(r"\b(for|while|do|goto)\b", between) else between
+
+
+def scope_end(code: str, start: int) -> int:
+    depth = 0
+    for brace in re.compile("[{}]").finditer(code, start):
+        depth += 1 if brace[0] == "{" else -1
+        if depth < 0:
+            return brace.start()
+    return len(code)

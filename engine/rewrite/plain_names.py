@@ -4,7 +4,6 @@ import re
 
 from modelblaster.engine.ir.unit import Unit
 from modelblaster.engine.syntax.conditionals import code_only
-from modelblaster.engine.syntax.tokens import WORD
 from modelblaster.engine.workload.case import Subject
 from modelblaster.engine.workload.flags import defines_of
 
@@ -16,7 +15,7 @@ def with_plain_names(subject: Subject, body: str, names: set[str]) -> str:
     if not (numbered := [name for name in numbered if name[:-1] in unit.identifiers]):
         return body
     signature = unit.text[kernel.span.start : kernel.body_span.start]
-    seen = _through_macros(unit, set(WORD.findall(code_only(f"{signature}\n{body}"))))
+    seen = _through_macros(unit, set(re.findall(r"\w+", code_only(f"{signature}\n{body}"))))
     seen |= {*unit.macros, *kernel.undefined, *defines_of(subject.build_flags)}
     texts = (*unit.texts, *(text for _, text in unit.headers))
     for name in numbered:

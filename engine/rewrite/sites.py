@@ -8,11 +8,13 @@ from pathlib import Path
 from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Alias, Call, Expr, Name
 from modelblaster.engine.ir.launch import Launch
+from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.types import INT
 from modelblaster.engine.ir.unit import LaunchSite
 from modelblaster.engine.ir.walk import names_in
+from modelblaster.engine.rewrite.grid_counts import counts_at
 from modelblaster.engine.rewrite.host_text import arguments_at, dim3_text, host_text, may_have_effects
-from modelblaster.engine.rewrite.host_variables import Variable, revised, variables_of, words_in
+from modelblaster.engine.rewrite.host_variables import Variable, code_until, revised, scope_end, variables_of, words_in
 from modelblaster.engine.rewrite.splice import insertion
 from modelblaster.engine.rewrite.technique import Patch
 from modelblaster.engine.syntax.conditionals import code_only
@@ -31,11 +33,11 @@ def sites_can_follow(subject: Subject, launch: Launch) -> bool:
         return False
     needed = names_in(parts_of(launch))
     for site in sites:
-        arguments = arguments_at(unit, kernel, site)
+        arguments, wanted = arguments_at(unit, kernel, site), needed - counts_at(subject, site).keys()
         config = [code_only(unit.text_of(site)[start:end]) for start, end in site.config[:_SHARED]]
         if not _is_written_out(unit.text_of(site), site):
             return False
-        if not needed <= set(arguments) or any(may_have_effects(arguments[name]) for name in needed):
+        if not wanted <= set(arguments) or any(may_have_effects(arguments[name]) for name in wanted):
             return False
         # A launch that was read holds no unknown call, but an annotated one may, and we would drop it.
         is_read = site.launch or site.open_launch
@@ -65,7 +67,7 @@ class SiteEditor:
 
     def __init__(self, subject: Subject, launch: Launch, file: Path | None = None) -> None:
         self._unit, self._kernel, self._launch = subject.unit, subject.kernel, launch
-        self._file = file
+        self._subject, self._file = subject, file
         self._text = next((each.text for each in self._unit.launchers if each.path == file), self._unit.text)
         self._code = code_only(self._text)
         # One `<<< >>>` is a site for each type that its host function is instantiated with.
@@ -84,12 +86,22 @@ class SiteEditor:
         patches = [self._inline(slot, values) for slot in inlined]
         return patches + revised(self._text, self._variables, values, self._live(patches, values))
 
+    def _arguments(self, site: LaunchSite) -> dict[str, str]:
+        return arguments_at(self._unit, self._kernel, site) | counts_at(self._subject, site)
+
     def _slots(self, site: LaunchSite) -> list[_Slot]:
         launch = self._launch
-        slots = [_Slot(site, _GRID, grid_of(launch))]
+        slots = [] if self._keeps_grid(site) else [_Slot(site, _GRID, grid_of(launch))]
         if not self._keeps_block(site):
             slots.append(_Slot(site, _BLOCK, launch.block or ()))
         return slots + ([_Slot(site, _SHARED, (launch.shared,))] if launch.shared else [])
+
+    def _keeps_grid(self, site: LaunchSite) -> bool:
+        if not (site.open_launch and counts_at(self._subject, site)):
+            return False
+        one = Poly.of(1)
+        old, new = ([*map(Poly.of, grid_of(each)), one, one][:3] for each in (site.open_launch, self._launch))
+        return old == new
 
     def _keeps_block(self, site: LaunchSite) -> bool:
         """An unchanged block stays as it was written, unless the kernel now has a name for it."""
@@ -118,12 +130,12 @@ class SiteEditor:
         return texts.pop()
 
     def _is_settled(self, variable: Variable, slot: _Slot) -> bool:
-        arguments = arguments_at(self._unit, self._kernel, slot.site)
-        needed = [arguments[name] for name in names_in(slot.dims)]
-        start, end = variable.statement.end, slot.site.span.start
-        if re.search(r"\b(for|while|do|goto)\b", self._code[start:end]):
-            end = _scope_end(self._code, start)
-        between = self._code[start:end]
+        needed = [self._arguments(slot.site)[name] for name in names_in(slot.dims)]
+        if any(variable.name in words_in(each) for each in needed):
+            return False
+        start = variable.statement.end
+        between = code_until(self._code, start, slot.site)
+        end = start + len(between)
         launches = (each.span for each in self._unit.sites if each.file == self._file)
         for first, last in [*(each.statement for each in self._variables), *launches]:
             if start <= first and last <= end and not re.search(r"\+\+|--|[-+*/]=", self._code[first:last]):
@@ -134,7 +146,7 @@ class SiteEditor:
         return all(name not in words_in(between) or (name in known and slot.site.launch) for name in needed)
 
     def _texts(self, slot: _Slot, values: Mapping[Variable, Sequence[str]], at: int) -> list[str]:
-        arguments = arguments_at(self._unit, self._kernel, slot.site)
+        arguments = self._arguments(slot.site)
         dims = list(slot.dims) if self._sees_constants(at) else [plain(each) for each in slot.dims]
         block = self._named_by(slot.site, _BLOCK)
         if (
@@ -161,7 +173,7 @@ class SiteEditor:
         if self._file:
             return all(each.is_included for each in self._sites)
         end = self._kernel.span.end
-        return end <= at < _scope_end(self._code, end)
+        return end <= at < scope_end(self._code, end)
 
     def _inline(self, slot: _Slot, values: Mapping[Variable, Sequence[str]]) -> Patch:
         text = dim3_text(self._texts(slot, values, slot.site.span.start))
@@ -179,12 +191,3 @@ class SiteEditor:
                     live.add(variable)
                     wanted |= words_in(" ".join(values[variable])) if variable in values else variable.reads
         return live
-
-
-def _scope_end(code: str, start: int) -> int:
-    depth = 0
-    for brace in re.compile("[{}]").finditer(code, start):
-        depth += 1 if brace[0] == "{" else -1
-        if depth < 0:
-            return brace.start()
-    return len(code)

@@ -163,7 +163,7 @@ class Shape:
             whole = self._all(tried)
             return self._cost(whole, budget) if self._is_valid(whole) else None
 
-        sizes = (self._sized & values.keys()) - names_in(self.launch.block or ())
+        sizes = (self._sized & values.keys()) - self._block_sizes
         limits = {name: self._limit(name, value) for name in sizes if isinstance(value := values[name], int)}
         return rescaled(values, limits, self._batches, cost, budget.leeway)
 
@@ -256,6 +256,14 @@ class Shape:
         return max((side for side in sides if threads(side) <= _MAX_BLOCK), default=1)
 
     @cached_property
+    def _block_sizes(self) -> set[str]:
+        """The scalars that a block grows with, leaving out a parameter that is capped, as in `min(n, 1024)`."""
+        block = self.launch.block or ()
+        vast = dict.fromkeys(names_in(block), 1 << 20)
+        growing = names_in(each for each in block if not 0 < (try_evaluate(each, vast) or 0) < 1 << 11)
+        return growing | (names_in(block) - self.types.keys())
+
+    @cached_property
     def _bounds(self) -> Bounds:
         return Bounds({*self.types, *self.formulas, *names_in(parts_of(self.launch))}, self.launch, lambda _: None)
 
@@ -263,7 +271,7 @@ class Shape:
         return resolve(self.formulas, guessed, self.types)
 
     def _capped(self, name: str, size: int) -> int:
-        most = _MAX_BLOCK if name in names_in(self.launch.block or ()) else range_of(self.types.get(name, INT)).stop
+        most = _MAX_BLOCK if name in self._block_sizes else range_of(self.types.get(name, INT)).stop
         return min(size, most if most == _MAX_BLOCK else most // 2)
 
     def _is_valid(self, values: Mapping[str, float]) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 
+from modelblaster.engine.forms.launches import Launches
 from modelblaster.engine.forms.nest import Nest, stride
 from modelblaster.engine.ir.access import Access
 from modelblaster.engine.ir.expressions import Expr, Name
@@ -50,6 +51,10 @@ class Layout:
         last = {axis.name.id: axis.stop - 1 for axis in self.nest.axes}
         found = self.size(Poly.of(span.extent).substitute(last))
         return _UNKNOWN_EXTENT if found is None else max(found, 1)
+
+    def is_of_blocks(self, axis: Range) -> bool:
+        """Whether only the grid tells how long it is, so that a block cannot take several of its points."""
+        return not self.nest.scope.poly(axis.stop).names.isdisjoint(Launches(self.context.subject).grid_counts)
 
     @property
     def points(self) -> int:

@@ -54,11 +54,12 @@ def point_shape(layout: Layout, params: Params) -> PointShape:
     across, down, planes = threads, 1, bool(params.get("planes")) and len(outer) > 1
     if outer:
         vectors = -(-layout.extent(inner) // lanes)
-        across = power_of_two(vectors, high=params.get("width", threads))
+        across = power_of_two(vectors, high=threads if layout.is_of_blocks(outer[0]) else params.get("width", threads))
         while across > WARP and -vectors % across > vectors // 8:
             across //= 2
-        items = min(items, layout.extent(outer[planes]))
-        down = power_of_two(layout.extent(outer[0]) / (1 if planes else items), high=threads // across)
+        most = [1 if layout.is_of_blocks(axis) else layout.extent(axis) for axis in outer]
+        items = min(items, most[planes])
+        down = power_of_two(most[0] / (1 if planes else items), high=threads // across)
     return PointShape(across, down, lanes, items, Settle(params.get("interior", 0)), planes, params.get("rounds", 1))
 
 

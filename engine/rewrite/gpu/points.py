@@ -89,7 +89,7 @@ class PointWriter:
         interior = Interior(self._layout, {tile.axis.name.id: span for tile, span in spans.items()}, settle)
         body_inside = interior.simplified(body) if settle else body
         streams = vector_streams(self._layout.with_body(body_inside), lanes)
-        tests = [test for tile, span in spans.items() for test in tile.holds(*span)] + self._outer_bounds()
+        tests = [test for tile, span in spans.items() for test in self._holds(tile, *span)] + self._outer_bounds()
         if lanes > 1 and streams:
             tests.insert(0, code.let("aligned", Alignment(self._layout, lanes).test(streams, self._width)))
         code.blank()
@@ -99,6 +99,9 @@ class PointWriter:
             code.comment("The edges, and whatever else the path above cannot take, go a point at a time.")
             self._checked(uncommented(body), row, column)
 
+    def _holds(self, tile: Tiled, first: Expr, last: Expr | None = None) -> list[Expr]:
+        return self._grid.has_work({tile: first}) if tile.size == as_expr(1) else tile.holds(first, last)
+
     def _outer_bounds(self) -> list[Expr]:
         """For the axes on which a thread has one point."""
         single = [tile for tile in self._outer if tile is not self._deep]
@@ -107,7 +110,7 @@ class PointWriter:
         return [*whole, *(test for tile in shared for test in tile.holds(tile.axis.name))]
 
     def _checked(self, body: Body, row: Expr | None, column: Expr) -> None:
-        tests = [test for tile in (self._deep, self._inner) if tile for test in tile.holds(tile.axis.name)]
+        tests = [test for tile in (self._deep, self._inner) if tile for test in self._holds(tile, tile.axis.name)]
         with (
             self._each_item(row, column, unroll=False) as (_, first),
             self._each_lane(first, unroll=False),

@@ -101,6 +101,8 @@ def _setting(rows: Rows, threads: int, lanes: int, /, **others: int) -> Params:
     context = rows.layout.context
     part_of_warp = threads <= WARP or threads < context.device.warp
     shares_block = part_of_warp and (context.subject.unit.language is Language.CUDA or not rows.exits)
+    if rows.layout.is_of_blocks(rows.layout.axes[0]):
+        threads, shares_block = max(threads, WARP), False
     count = max(min(_SMALLEST_BLOCK, context.device.max_block) // threads, 1) if shares_block else 1
     return {
         "threads": threads,
