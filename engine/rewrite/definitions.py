@@ -33,12 +33,12 @@ class Test(NamedTuple):
 
 def bodies_of(unit: Unit, function: Function) -> Body:
     """Its statements, and those of the helpers that it calls."""
-    found = {function.name: function}
+    found, known = {function.name: function}, unit.functions if unit.language is Language.RVV else unit.followed
     while True:
         body = tuple(statement for each in found.values() for statement in each.body)
-        if not (more := {call.name for call in find(body, Call)} & unit.functions.keys() - found.keys()):
+        if not (more := {call.name for call in find(body, Call)} & known.keys() - found.keys()):
             return body
-        found |= {name: unit.functions[name] for name in sorted(more)}
+        found |= {name: known[name] for name in sorted(more)}
 
 
 def constants_of(unit: Unit, kernel: Kernel) -> list[Alias]:

@@ -129,6 +129,13 @@ def test_a_branch_of_the_preprocessor_keeps_the_fast_path_to_its_build(queue):  
     assert np.array_equal(runner(queue, variant, (64,), (32,), "-DPLAIN")(64)[:64], X[:64])
 
 
+def test_so_does_one_in_a_helper():
+    helper = "void put(__global uint *y, int i) {\n#ifdef TWICE\ni *= 2;\n#endif\ny[i] = 1; }"
+    text = rewritten(kernel("put(y, get_global_id(0));", helper), LANES).unit.text
+    assert "#if !defined(TWICE)" in text
+    assert text.count("#if F_AS_BUILT") == 2
+
+
 @pytest.mark.parametrize("directives", ["#ifdef cl_khr_fp64\nn++;\n#endif", "#define ONE 1"])
 def test_a_directive_that_cannot_be_tested_is_declined(directives):
     with pytest.raises(DeclinedError, match="its body has a #"):

@@ -13,10 +13,10 @@ def with_records_in_sight(subject: Subject) -> Subject:
     """The result is only for reading: its text is still the user's."""
     unit, kernel = subject.unit, subject.kernel
     names = {
-        name for name, each in unit.functions.items() if any(map(_is_record, find((*each.params, *each.body), Expr)))
+        name for name, each in unit.followed.items() if any(map(_is_record, find((*each.params, *each.body), Expr)))
     }
     pure = {
-        each.name for function in (kernel, *unit.functions.values()) for each in find(function.body, Call) if each.pure
+        each.name for function in (kernel, *unit.followed.values()) for each in find(function.body, Call) if each.pure
     }
     if not (names := names & pure):
         return subject
@@ -30,7 +30,7 @@ def with_records_in_sight(subject: Subject) -> Subject:
         return rule
 
     # Only calls that may have effects are written out. Those that stay get their purity back.
-    functions = {name: replace(f, body=transform_body(f.body, marking(False))) for name, f in unit.functions.items()}
+    functions = {name: replace(f, body=transform_body(f.body, marking(False))) for name, f in unit.followed.items()}
     taken, marked = set(unit.identifiers), replace(kernel, body=transform_body(kernel.body, marking(False)))
     body = transform_body(inline_helpers(replace(unit, functions=functions), marked, taken), marking(True))
     unit = replace(unit, identifiers=frozenset(taken | declared(body)))

@@ -160,7 +160,10 @@ class Lanes:
             raise DeclinedError(f"`{call.name}` must run once for each element")
         if call.op is not None:
             return vector_call(self.library, call, self.vector)
-        if (function := self.library.subject.unit.functions.get(call.name)) is None:
+        unit = self.library.subject.unit
+        if (function := unit.followed.get(call.name)) is None or (
+            function.has_directives and call.name in unit.borrowed
+        ):
             raise DeclinedError(f"`{call.name}` is defined in another file")
         if self.mask is not None and self.may_fault(function.body):
             raise DeclinedError(f"`{call.name}` may fault in the lanes for which it is not called")

@@ -89,7 +89,7 @@ def vectorise(
 
 def _clone(library: Library, call: Call, is_masked: bool) -> str:
     """If `is_masked`, a last parameter says in which lanes it is called."""
-    function = library.subject.unit.functions.get(call.name)
+    function = library.subject.unit.followed.get(call.name)
     if function is None or Scalar.BOOL in [each.type.scalar for each in (call, *function.params)]:
         raise DeclinedError(f"`{call.name}` has no vector form")
     taken = names_in(function.body) | {param.id for param in function.params} | library.subject.unit.identifiers
