@@ -10,6 +10,7 @@ from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Call, Cast, Construct, Expr, Literal, Thread, ThreadId
 from modelblaster.engine.ir.types import BOOL, DOUBLE, FLOAT, INT, LONG, SIZE, UINT, UNKNOWN, Scalar, Type, common_type
 from modelblaster.engine.syntax.builtin_types import builtin_types
+from modelblaster.engine.syntax.cuda_intrinsics import result_type
 from modelblaster.engine.syntax.keywords import words
 from modelblaster.engine.syntax.pointers import HALF_ACCESS, element_at, half_place, vector_load
 from modelblaster.engine.vector.intrinsics import resolve
@@ -86,16 +87,6 @@ _CONVERSIONS = {
     **{"__bfloat162float": FLOAT, "__float2bfloat16": _BFLOAT, "__float2bfloat16_rn": _BFLOAT},
 }
 _CONVERTS_FROM = {"__half2float": _HALF, "__bfloat162float": _BFLOAT, "__int2float_rn": INT}
-_CUDA_PURE = {
-    FLOAT: words("__int_as_float __uint_as_float __saturatef __fmaf_rn __fadd_rn __fmul_rn __fdiv_rn __frcp_rn")
-    | words("__fsqrt_rn __frsqrt_rn __low2float __high2float fdividef"),
-    INT: words("__float_as_int __float2int_rn __float2int_rz __float2int_rd __popc __popcll __clz __ffs __mul24"),
-    UINT: words("__float_as_uint __brev __umul24 __umulhi __byte_perm"),
-    FLOAT.vector(2): words("__half22float2 __bfloat1622float2"),
-    _HALF.vector(2): words("__floats2half2_rn __float22half2_rn __float2half2_rn __halves2half2"),
-    _BFLOAT.vector(2): words("__floats2bfloat162_rn __float22bfloat162_rn"),
-}
-_CUDA_ALIKE = words("__hadd __hsub __hmul __hdiv __hfma __hmax __hmin __hadd2 __hsub2 __hmul2 __hfma2 hexp hsqrt")
 _TO_LONG = re.compile(r"ll?(rint|round)f?")
 _BITS = re.compile(r"__builtin_(?:popcount(l{0,2})|bswap(16|32|64))")
 _SIZED_CONSTANT = re.compile(r"(U?)INT(8|16|32|64)_C")
@@ -143,10 +134,14 @@ def _common(args: tuple[Expr, ...]) -> Type:
 def _plain_c(name: str, bare: str, args: tuple[Expr, ...]) -> Expr | None:
     if (intrinsic := resolve(name, args)) is not None:
         return Call(name, args, intrinsic.name, intrinsic.pure, of=intrinsic.result)
+    if len(args) == 1 and bare in ("abs", "labs", "llabs") and args[0].type.is_integer:
+        return Call(name, args, "abs", pure=True, of=INT if name == "abs" else common_type(args[0].type, INT))
+    return _of_c_library(name, bare, args)
+
+
+def _of_c_library(name: str, bare: str, args: tuple[Expr, ...]) -> Expr | None:
     if len(args) != 1:
         return None
-    if bare in ("abs", "labs", "llabs") and args[0].type.is_integer:
-        return Call(name, args, "abs", pure=True, of=INT if name == "abs" else common_type(args[0].type, INT))
     if match := _BITS.fullmatch(name):
         of = Type(Scalar(f"u{match[2] or (64 if match[1] else 32)}"))
         value = args if args[0].type.scalar is of.scalar else (Cast(args[0], of=of),)
@@ -194,6 +189,6 @@ def _cuda(name: str, args: tuple[Expr, ...]) -> Expr | None:
     if name.startswith("make_") and (made := builtin_types(Language.CUDA).get(name[5:])):
         of = replace(made, spelling=name[5:])
         return Construct(args, of=of) if made.lanes == len(args) > 1 else Call(name, args, name, pure=True, of=of)
-    if name in _CUDA_ALIKE:
-        return Call(name, args, name, pure=True, of=args[0].type.value)
-    return next((Call(name, args, name, pure=True, of=of) for of, names in _CUDA_PURE.items() if name in names), None)
+    if (result := result_type(name, tuple(arg.type for arg in args))) is not None:
+        return Call(name, args, name, pure=True, of=result)
+    return _of_c_library(name, name.removeprefix("std::"), args)

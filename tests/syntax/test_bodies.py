@@ -186,3 +186,19 @@ def test_opencl_may_use_the_keywords_of_cpp_as_names():
 def test_a_variable_hides_a_type_and_a_constant():
     kernel = cuda("int half = n / 2, N = 3; x[half] = N;", "constexpr int N = 4;")
     assert isinstance(kernel.body[-1].value, Name) and len(list(find(kernel.body, Declare))) == 2
+
+
+@pytest.mark.parametrize(
+    ("call", "scalar"),
+    [
+        ("__float2uint_rd(a)", Scalar.U32),
+        ("__ushort_as_half(n)", Scalar.F16),
+        ("__dp4a(i, j, n)", Scalar.I32),
+        ("__vmaxs4(i, j)", Scalar.U32),
+        ("__hgt(__float2half(a), __float2half(a))", Scalar.BOOL),
+        ("lrintf(a)", Scalar.I64),
+    ],
+)
+def test_cuda_intrinsics_are_pure_and_typed(call, scalar):
+    found = next(find(cuda(f"x[0] = {call};").body, Call))
+    assert found.pure and found.type.scalar is scalar
