@@ -34,6 +34,7 @@ def companions(unit: Unit, kernel: Kernel, workspace: Path, flags: Sequence[str]
         return []
     own, text = unit.path.resolve(), isolated(unit.device_text, unit.parts, unit.headers, kernel.name)
     defined = {each: _defined(text_of(each)) for each in _related(own, Sources.recent(workspace))}
+    defined = {each: names for each, names in defined.items() if kernel.name not in names}  # or it is another version
     chosen: list[Path] = []
     while defined and len(chosen) < _MOST:
         forced = (*flags, *(f"-include={each}" for each in chosen))

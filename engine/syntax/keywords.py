@@ -8,7 +8,7 @@ def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_GNU = words("__restrict__ __restrict __inline__ __inline")
+_GNU = words("__restrict__ __restrict __inline__ __inline __const __const__")
 _OPENCL = words("kernel global local constant private generic read_only write_only read_write")
 
 EXTENSIONS = {

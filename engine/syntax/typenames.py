@@ -52,7 +52,10 @@ def read_specifiers(scope: Scope, first: int, last: int) -> Specifiers:
     of = accumulator or (_named(scope, base) if is_named else UNKNOWN)
     of = INT if not base and code.language is Language.OPENCL and before & SPACES.keys() else of
     space = next((SPACES[word] for word in before if word in SPACES), of.space)
-    const, volatile = of.const or (not of.depth and bool(before & {"const", "constexpr"})), "volatile" in before
+    const, volatile = (
+        of.const or (not of.depth and bool(before & {"const", "constexpr", "__const", "__const__"})),
+        "volatile" in before,
+    )
     of = replace(of, depth=of.depth + stars, space=space, const=const, volatile=of.volatile or volatile)
     if (before | after) & RESTRICT:
         of = replace(of, restrict=True)

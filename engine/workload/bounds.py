@@ -53,6 +53,11 @@ def _facts_of(condition: Expr, scope: Scope) -> Iterator[Poly]:
                     yield room - int(op == "<")
                 if op[0] != "<":
                     yield room * -1 - int(op == ">")
+            case Binary("<" | "<=" as op, Name() as real, limit) | Binary(">" | ">=" as op, limit, Name() as real):
+                # Of its whole part, which is all that an index can take from it.
+                limit = limit.operand if isinstance(limit, Cast) else limit
+                if real.type.is_float and limit.type.is_integer and names_in(limit):
+                    yield scope.poly(limit) - real - int("=" not in op)
 
 
 def _loop_facts(loop: For, span: Range | None, scope: Scope) -> Iterator[Poly]:

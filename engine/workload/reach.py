@@ -8,20 +8,21 @@ from functools import partial
 
 from modelblaster.engine.ir.access import Access, Use, accesses_in
 from modelblaster.engine.ir.addresses import address_of, is_raw, step_of
-from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Index, Name, as_expr
+from modelblaster.engine.ir.effects import assigned, has_opaque
+from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Index, Name, Select, as_expr
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.ranges import Range, counted
 from modelblaster.engine.ir.scope import Scope
-from modelblaster.engine.ir.statements import Assign, Body, Declare, For, Return
+from modelblaster.engine.ir.statements import Assign, Body, Declare, Empty, For, If, Return, Stmt
 from modelblaster.engine.ir.types import INT, UNKNOWN, Type
 from modelblaster.engine.ir.unit import Function, Kernel, Unit
-from modelblaster.engine.ir.walk import find, substitute, substitute_body, transform, transform_body
+from modelblaster.engine.ir.walk import find, substitute, substitute_body, transform, transform_body, walk
 from modelblaster.engine.workload.bounds import SUB_GROUPS, facts_at
 from modelblaster.engine.workload.moves import without_moves
 from modelblaster.engine.workload.shadows import without_shadows
 
 _MAX_CALL_DEPTH = 3
-_MAX_FORMULA = 5  # statements; each can multiply its length
+_MAX_FORMULA = 12  # statements; each can multiply its length
 _MAX_ACCESSES = 2000
 _MAX_NODES = 1200  # enough for an index that is taken apart into four by subtraction
 _ONE_ELEMENT = re.compile(r"__(ld|st)[a-z]{2}|(__)?(sincos|sincospi|modf|frexp|fract|remquo)f?")  # of each pointer
@@ -48,7 +49,7 @@ class Reach:
 
 def reaches(unit: Unit, kernel: Kernel) -> list[Reach]:
     params = [each.id for each in kernel.params]
-    body = without_moves(without_shadows(kernel.body, params), params)
+    body = without_moves(without_shadows(transform_body(kernel.body, _if_not_null), params), params)
     found = _reaches(body, unit.followed, [], {}, _MAX_CALL_DEPTH)
     return [reach for reach, _ in zip(found, range(_MAX_ACCESSES), strict=False)]
 
@@ -75,10 +76,14 @@ def _reaches(
                 each.name.id: replace(each.name, id=f"{each.name.id}'{depth}") for each in find(helper.body, Declare)
             }
             own |= {each.id: replace(each, id=f"{each.id}'{depth}") for each in helper.params}
+            # A real keeps its name, as nothing sees through a copy of it, and the caller may have tested it.
+            reals = zip(helper.params, call.args, strict=True)
+            same = {param.id: arg for param, arg in reals if isinstance(arg, Name) and arg.type.is_float}
             passed = [
                 Declare(own[param.id], access.scope.inline(arg))
                 for param, arg in zip(helper.params, call.args, strict=True)
             ]
+            own |= {name: arg for name, arg in same.items() if name not in assigned(helper.body)}
             inlined = without_moves((*passed, *substitute_body(helper.body, own)), ())
             yield from _reaches(inlined, helpers, facts, origins, depth - 1)
 
@@ -106,15 +111,39 @@ def _formula(helpers: Mapping[str, Function], depth: int, call: Expr) -> Expr | 
     if not all(each.is_integer for each in (helper.returns, *(param.type for param in helper.params))):
         return None
     values: dict[str, Expr] = {param.id: arg for param, arg in zip(helper.params, call.args, strict=True)}
-    for statement in helper.body[:_MAX_FORMULA]:
+    if sum(1 for _ in find(helper.body, Stmt)) > _MAX_FORMULA:
+        return None
+    found = _returned(without_moves(helper.body, values), values)
+    return found and transform(found, partial(_formula, helpers, depth - 1))
+
+
+def _returned(body: Body, values: dict[str, Expr]) -> Expr | None:
+    """With early returns as choices. Each assignment has become a declaration."""
+    for at, statement in enumerate(body):
         match statement:
-            case Declare(name, Expr() as value):
-                values[name.id] = substitute(value, values)
+            case Declare(name, value):
+                values = values | ({name.id: substitute(value, values)} if value else {})
+                if sum(1 for _ in walk(values.get(name.id, name))) > _MAX_NODES:
+                    return None
             case Return(Expr() as value):
-                return transform(substitute(value, values), partial(_formula, helpers, depth - 1))
+                return substitute(value, values)
+            case If(condition, then, otherwise) if any(True for _ in find(statement, Return)):
+                first, second = (_returned((*arm, *body[at + 1 :]), values) for arm in (then, otherwise))
+                return first and second and Select(substitute(condition, values), first, second)
+            case If() | Empty() if not has_opaque(statement) and not any(True for _ in find(statement, Assign)):
+                pass
             case _:
-                break
+                return None
     return None
+
+
+def _if_not_null(pointer: Expr) -> Expr | None:
+    """`mask ? mask + row : NULL` is accessed only as its first arm."""
+    if not isinstance(pointer, Select):
+        return None
+    arms = [each for each in (pointer.then, pointer.otherwise) if any(name.type.depth for name in find(each, Name))]
+    is_optional = len(arms) == 1 and arms[0].type.depth
+    return transform(arms[0], _if_not_null) if is_optional else None
 
 
 def _positions(body: Body) -> dict[Name, Expr]:

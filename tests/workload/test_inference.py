@@ -250,11 +250,16 @@ def test_the_sides_of_an_area_that_a_thread_loops_over_make_one_size():
         ("int at; for (int j = 0; j < m; j++) { at = i * m + j; y[i] += x[at]; }", 70),
         ("int j = i; if (j % 2 == 0) { j /= 2; y[i] = x[j]; }", 5),
         ("__global const float *row = x + i * m; y[i] = total(row, m);", 70),
+        ("__global const float *row = m > 2 ? x + i * m : 0; y[i] = row ? row[m - 1] : 0;", 70),
+        ("y[i] = x[clipped(i + 3, m)];", 7),
+        ("float at = y[i] * m; if (at >= 0 && at < m) y[i] = sampled(x, at);", 7),
     ],
 )
 def test_an_index_is_followed_through_assignments_and_into_helpers(body, x):
     total = """float total(__global const float *p, int m)
-        { float s = 0; for (int j = 0; j < m; j++) s += p[j]; return s; }"""
+        { float s = 0; for (int j = 0; j < m; j++) s += p[j]; return s; }
+        int clipped(int j, int m) { if (j < 0) j = 0; if (j >= m) return m - 1; return j; }
+        float sampled(__global const float *p, float at) { int low = floor(at); return p[low]; }"""
     assert sizes(kernel(f"if (i >= n) return; {body}", total).cases[0], n=10, m=7) == {"x": x, "y": 10}
 
 

@@ -57,6 +57,11 @@ def test_a_kernel_for_other_gpus_is_found_and_not_run():
     assert not raised.value.lines
 
 
+def test_gnu_spells_const_with_underscores():
+    subject = subject_of("__kernel void k(__global int *x, __const unsigned int n) { x[get_global_id(0)] = n; }")
+    assert subject.kernel.params[1].type.const
+
+
 def test_a_pointer_with_no_type_is_to_int():
     subject = subject_of("__kernel void k(__global *x, int n) { if (get_global_id(0) < n) x[get_global_id(0)] = 1; }")
     assert subject.kernel.params[0].type.subscripted().is_integer and sizes(subject.cases[0], n=9) == {"x": 9}
