@@ -9,7 +9,7 @@ import pytest
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.targets.device import DeviceKind
 from tests.forms.reading import subject_of
-from tests.rewrite.test_cpu import LANES, PACKED, TESTS, queue, rewritten  # noqa: F401
+from tests.rewrite.test_cpu import LANES, PACKED, PASSES, TESTS, queue, rewritten  # noqa: F401
 
 GROUPS = "cpu-whole-groups"
 X = np.random.default_rng(0).integers(0, 1000, 240).astype(np.uint32)
@@ -120,6 +120,15 @@ def test_a_small_modulus_leaves_the_index_whole_and_both_arms_store_one_record(q
     assert "_where" not in variant.unit.text
     expected = [each for at in range(64) for each in ((2, X[at]) if at % 20 else (X[at], 1))]
     assert list(runner(queue, variant, (64,), (32,))(64)[:128]) == expected
+
+
+def test_an_update_that_the_data_keeps_apart_runs_in_lanes_only(queue):  # noqa: F811
+    body = "int i = get_global_id(0); if (x[i] > 500 && x[i + 1] <= 500) y[i] = y[i + 1] + x[i];"
+    subject = kernel(body, launch="// @launch global=(64)")
+    found = runner(queue, rewritten(subject, LANES), (61,), None)(1)
+    assert list(found) == [X[at] * (at < 61 and X[at] > 500 >= X[at + 1]) for at in range(X.size)]
+    with pytest.raises(DeclinedError, match="another thread may write"):
+        rewritten(subject, PASSES)
 
 
 def test_a_branch_of_the_preprocessor_keeps_the_fast_path_to_its_build(queue):  # noqa: F811

@@ -7,7 +7,7 @@ their partial results leave no code: they are followed in a `Table`, whatever th
 from contextlib import suppress
 from dataclasses import replace
 
-from modelblaster.engine.forms.cooperation.lanes import Team, is_shared
+from modelblaster.engine.forms.cooperation.lanes import SIZE, Team, is_shared
 from modelblaster.engine.forms.cooperation.output import Output, rereads
 from modelblaster.engine.forms.cooperation.parts import IDEMPOTENT, Part, is_identity
 from modelblaster.engine.forms.cooperation.table import Lanes, Table, cooperates, is_collective, keeps, total
@@ -288,4 +288,6 @@ def _unfollowed() -> DeclinedError:
 
 def _where(statement: Stmt) -> str:
     part = next((each for each in children(statement) if isinstance(each, Expr)), None)
-    return "" if part is None else f", {'under' if isinstance(statement, If | For) else 'at'} `{show(part)}`"
+    if part is None or SIZE.id in names_in(part) or any(find(part, ThreadId)):  # not as the author wrote it
+        return ""
+    return f", {'under' if isinstance(statement, If | For) else 'at'} `{show(part)}`"

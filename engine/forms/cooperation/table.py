@@ -113,7 +113,9 @@ class Table:
         if not self._varies(expr):
             return expr
         if expr == SIZE:
-            return self.team.count or _lost(Name("the block's size"))
+            if self.team.count is None:
+                raise DeclinedError("what it computes depends on a block size that is not known")
+            return self.team.count
         is_leaf = self.holds(expr) or is_collective(expr)
         if not is_leaf and not merging(expr):
             return None

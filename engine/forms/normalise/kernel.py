@@ -38,7 +38,8 @@ def normalised(subject: Subject, taken: set[str]) -> Body:
     body = inline_helpers(subject.unit, kernel, taken)
     check_understood(body)
     body = with_plain_control(body, subject, taken)
-    if (direct := without_references(body, taken)) != body:
+    arrays = frozenset(each.name.id for each in find(body, Declare) if len(each.shape) == 1)
+    if (direct := without_references(body, taken, arrays)) != body:
         body = sink_declarations(direct)
     body = with_plain_indices(body, subject, taken)
     check_buffers(body)

@@ -28,6 +28,7 @@ from modelblaster.engine.rewrite.cpu.helpers import with_records_in_sight
 from modelblaster.engine.rewrite.cpu.layout import Layout
 from modelblaster.engine.rewrite.cpu.limits import wide
 from modelblaster.engine.rewrite.cpu.structs import in_fields
+from modelblaster.engine.rewrite.cpu.unordered import NO_RACES, unordered_nest
 from modelblaster.engine.rewrite.technique import Context
 from modelblaster.targets.device import DeviceKind
 from modelblaster.targets.language import Language
@@ -38,10 +39,13 @@ def check_cpu(context: Context) -> None:
         raise DeclinedError("it is for OpenCL on a CPU")
 
 
-def cpu_nest(context: Context, split: bool = True) -> Nest:
+def cpu_nest(context: Context, split: bool = True, in_step: bool = False) -> Nest:
+    """`in_step` is for a schedule that only runs the points side by side, and so needs no proof that they are apart."""
     check_cpu(context)
     if isinstance(found := _found(Keyed((id(context.subject), context.device), context), split), str):
         raise DeclinedError(found)
+    if NO_RACES in found.assumptions and not in_step:
+        raise DeclinedError("it reads the buffer that it writes, where another thread may write")
     return found
 
 
@@ -59,8 +63,15 @@ def _read(context: Context, split: bool) -> Nest:
     subject = with_records_in_sight(subject)
     subject = replace(subject, kernel=replace(subject.kernel, body=without_sincos(subject.kernel.body)))
     subject, conditions = with_flags_settled(subject)
-    nest = _clipped(context, nest_in_groups(subject, split))
-    conditions += (*aligned, *nest.conditions, *_within_rows(context, nest))
+    try:
+        nest = _clipped(context, nest_in_groups(subject, split))
+        nest = replace(nest, conditions=(*nest.conditions, *_within_rows(context, nest)))
+    except DeclinedError as unproven:
+        try:
+            nest = unordered_nest(subject)
+        except DeclinedError:
+            raise unproven from None
+    conditions += (*aligned, *nest.conditions)
     nest = _in_whole_rows(context, replace(nest, conditions=conditions))
     return in_components(in_fields(with_fields_counted(subject, nest)))
 

@@ -117,7 +117,7 @@ def _choose_axis(context: Context) -> tuple[Layout, Range, int]:
 
 
 def _cheapest_axis(context: Context, split: bool) -> tuple[Layout, Range, int] | None:
-    layout = Layout(context, with_whole_records(with_inner_axes(cpu_nest(context, split))))
+    layout = Layout(context, with_whole_records(with_inner_axes(cpu_nest(context, split, in_step=True))))
     widths = [lanes for lanes in (16, 8, 4) if lanes <= layout.lanes]
     options = [(layout, axis, lanes) for axis in layout.nest.axes for lanes in widths if layout.extent(axis) >= lanes]
     return min(options, key=lambda each: _cost(*each), default=None)

@@ -23,6 +23,7 @@ from modelblaster.engine.rewrite.cpu.groups.phases import Phase, in_phases
 from modelblaster.engine.rewrite.cpu.groups.steady import with_steady_indices
 from modelblaster.engine.rewrite.cpu.groups.uniform import Uniformity, steps_of
 from modelblaster.engine.rewrite.cpu.reading import check_cpu, cpu_nest
+from modelblaster.engine.rewrite.cpu.unordered import NO_RACES
 from modelblaster.engine.rewrite.definitions import bodies_of
 from modelblaster.engine.rewrite.technique import Context, Params, Rewrite, Stage, Technique
 from modelblaster.targets.device import DeviceKind
@@ -73,7 +74,9 @@ class CpuWholeGroups(Technique):
         for dim in sorted({each.dim for each in used if each.kind is Thread.GLOBAL}):
             path.require(no_offset(dim))
         shape = " x ".join(str(group.shape[dim]) for dim in dims)
-        path.assume((DISTINCT_BUFFERS, f"its groups are {shape}: otherwise it is right, but no faster", FOR_A_CPU))
+        path.assume(
+            (DISTINCT_BUFFERS, NO_RACES, f"its groups are {shape}: otherwise it is right, but no faster", FOR_A_CPU)
+        )
         about = [f"One work-group of {kernel.name}. Each loop over its work-items ends where they would wait."]
         note = "Runs each group in one call, as loops over its work-items" + f", {lanes} at once" * (lanes > 1)
         note += ", and works out once what they have in common."
