@@ -131,6 +131,12 @@ def test_an_update_that_the_data_keeps_apart_runs_in_lanes_only(queue):  # noqa:
         rewritten(subject, PASSES)
 
 
+def test_the_size_of_a_variable_stays_that_of_one_lane():
+    text = rewritten(kernel("int i = get_global_id(0); uint v = x[i]; y[i] = v << sizeof(v);"), LANES).unit.text
+    assert text.count("sizeof(v)") == 1
+    assert "<< 4" in text
+
+
 def test_a_branch_of_the_preprocessor_keeps_the_fast_path_to_its_build(queue):  # noqa: F811
     body = "int i = get_global_id(0);\n#ifdef BIAS\ny[i] = x[i] + BIAS;\n#else\ny[i] = x[i];\n#endif"
     variant = rewritten(kernel(body, "#ifndef PLAIN\n#define BIAS 3\n#endif"), LANES)

@@ -4,19 +4,22 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from itertools import count
 from string import Template
 
 from modelblaster.engine.forms.declined import DeclinedError
-from modelblaster.engine.ir.expressions import Call, Expr, Name, as_expr
+from modelblaster.engine.ir.effects import declared
+from modelblaster.engine.ir.expressions import Call, Expr, Literal, Name, as_expr
 from modelblaster.engine.ir.printer import Printer
 from modelblaster.engine.ir.statements import Body
 from modelblaster.engine.ir.style import Style
 from modelblaster.engine.ir.types import INT, VOID, Scalar, Space, Type
+from modelblaster.engine.ir.walk import names_in, transform_body
 from modelblaster.engine.rewrite.splice import squeezed
 from modelblaster.engine.syntax.builtin_types import builtin_types
+from modelblaster.engine.syntax.tokens import WORD
 from modelblaster.engine.workload.case import Subject
 from modelblaster.targets.language import Language
 from modelblaster.targets.opencl.spellings import OPENCL
@@ -48,6 +51,17 @@ def _half_call(kind: str, args: tuple[Expr, ...], vector: Type) -> Call:
     if kind in ("store", "stream") and args:
         return Call(f"vstore_half{vector.lanes}", (args[1], as_expr(0), args[0]), kind, of=VOID)
     raise DeclinedError("its halves would need masked, strided or gathered access")
+
+
+def _settled_size(expr: Expr, variables: set[str]) -> Expr | None:
+    """`sizeof x` as a number, since `x` may now be a vector, or out of sight."""
+    if (
+        isinstance(expr, Literal)
+        and (text := expr.text or "").startswith("sizeof")
+        and variables & {*WORD.findall(text)}
+    ):
+        return Literal(expr.value, of=expr.type)
+    return None
 
 
 class Library:
@@ -99,6 +113,10 @@ class Library:
 
     def function(self, wanted: str, head: str, params: Sequence[Name], body: Body) -> str:
         """Defines a function from IR. `head` is all that comes before its name."""
+        variables = (
+            declared(body) | names_in((*params, *self.subject.kernel.params)) | declared(self.subject.kernel.body)
+        )
+        body = transform_body(body, partial(_settled_size, variables=variables))
 
         def text_for(name: str) -> str:
             opening = f"{head}{name}("
