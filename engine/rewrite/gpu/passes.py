@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from modelblaster.engine.ir.build import Builder
+from modelblaster.engine.ir.evaluate import evaluate
 from modelblaster.engine.ir.expressions import Cast, Expr, Name, Select, as_expr
 from modelblaster.engine.ir.logic import all_of
 from modelblaster.engine.ir.polynomial import Poly
@@ -18,8 +19,10 @@ from modelblaster.engine.rewrite.gpu.holding import Staged, reused, stage_rows
 from modelblaster.engine.rewrite.gpu.staging import Stager, uncommented
 from modelblaster.engine.rewrite.gpu.streams import Stream
 from modelblaster.engine.rewrite.gpu.sweeps import Rows, Sweep
+from modelblaster.targets.language import Language
 
 Arrays = Mapping[object, Name]  # by a stream's key
+_GUARDED_LOADS = 8  # NVIDIA's GPUs have seven predicate registers, and each guarded load in flight keeps one
 
 
 @dataclass(frozen=True)
@@ -168,17 +171,25 @@ class PassWriter:
                 self._vector(staged, start, {}, as_expr(0))
 
     @contextmanager
-    def _each_item(self, sweep: Sweep, base: Expr) -> Iterator[tuple[Expr, Expr]]:
+    def _each_item(self, sweep: Sweep, base: Expr, clamped: bool = False) -> Iterator[tuple[Expr, Expr]]:
         """Gives each vector's number, and where it starts."""
-        code, first = self._code, sweep.span.name
-        assert self._items is not None and self._front is not None
-        with code.loop("k", 0, self._items, unroll=True) as item:
+        code, first, front = self._code, sweep.span.name, self._front
+        assert self._items is not None and front is not None
+        if clamped:
+            code.comment(
+                "Past the end it loads the last again, as guards would let few loads start at once.", blank=False
+            )
+        is_some = front > 0 if clamped and self._holds else None
+        with code.when(is_some), code.loop("k", 0, self._items, unroll=True) as item:
             position = base + (item * self._threads + self._lane) * self._width
+            if clamped:
+                position = code.let("wanted", position, first.type)
+                position = Select(position < front, position, front - self._width)
             if self._lanes > 1:
                 first = code.let(f"{first.id}0", position, first.type)
             else:
                 declare(code, first, position)
-            with code.when(first < self._front):
+            with code.when(None if clamped else first < front):
                 yield item, first
 
     def _load(self, sweep: Sweep, streams: list[Stream], suffix: str, base: Expr) -> dict[object, Name]:
@@ -186,10 +197,15 @@ class PassWriter:
             return {}
         arrays: dict[object, Name] = {each.key: self._stager.array(each, suffix, self._items) for each in streams}
         if loaded := [each for each in streams if each.loaded]:
-            with self._each_item(sweep, base) as (item, first):
+            with self._each_item(sweep, base, clamped=self._are_many(loaded)) as (item, first):
                 for stream in loaded:
                     self._stager.load(stream, arrays[stream.key][item], first)
         return arrays
+
+    def _are_many(self, loaded: list[Stream]) -> bool:
+        written = {each.buffer for each in self._rows.nest.accesses if each.changes}
+        is_deep = self._code.language is Language.CUDA and evaluate(self._items or as_expr(1), {}) > _GUARDED_LOADS
+        return is_deep and written.isdisjoint(each.buffer for each in loaded)
 
     def _vector(self, staged: Staged, first: Expr, arrays: Arrays, item: Expr) -> None:
         stager, sweep = self._stager, staged.sweep
