@@ -57,7 +57,12 @@ def _bounded(axis: Range, test: Expr, inner: set[str], indices: Indices) -> Rang
             continue
         if of.is_unsigned and try_evaluate(limit) is not None and not indices.is_count(limit):
             continue  # it wraps round, which evaluation does not see
-        at, past = (_distance(first, limit, of, more, indices.is_count(limit)) for more in (0, 1))
+        is_count = indices.is_count(limit)
+        if of.bytes > 4 and of.is_unsigned and not is_count:  # a negative number is a huge one here
+            size = next(each.stop for each in indices.uniformity.group.axes if each.name == axis.name)
+            most = Cast(size if first == as_expr(0) else _HUGE, of=of)
+            limit = Call("min", (as_type(limit, of), most), "min", pure=True, of=of)
+        at, past = (_distance(first, limit, of, more, is_count) for more in (0, 1))
         start = {">": past, ">=": at, "==": at}.get(op)
         stop = {"<": at, "<=": past, "==": past}.get(op)
         return replace(axis, start=_extreme("max", axis.start, start), stop=_extreme("min", axis.stop, stop))
@@ -72,8 +77,6 @@ def _distance(first: Expr, limit: Expr, of: Type, more: int, is_count: bool) -> 
     limit = as_type(limit, of)
     if of.bytes > 4 and not is_count and not of.is_unsigned and (more or first != as_expr(0)):
         return Call("sub_sat", (limit, wide(first) - more), "sub_sat", pure=True, of=LONG)
-    if of.bytes > 4 and not is_count and of.is_unsigned:  # a negative number is a huge one here
-        limit = Call("min", (limit, Cast(_HUGE, of=of)), "min", pure=True, of=of)
     if first == as_expr(0):
         return wide(limit) + more
     return (Unary("-", wide(first)) if limit == as_expr(0) else wide(limit) - wide(first)) + more
