@@ -1,6 +1,7 @@
 """Which top-level declarations and macros each declaration needs."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 from modelblaster.engine.ir.expressions import Span
 from modelblaster.engine.syntax.code import Code, Directive
@@ -28,16 +29,26 @@ def serves_device(code: Code, item: Item) -> bool:
     return "constexpr" in item.head or (item.shape is Shape.DECLARATION and not item.head.isdisjoint(_COMPILE_TIME))
 
 
+def _is_class(item: Item) -> bool:
+    return item.shape is Shape.DECLARATION and not item.head.isdisjoint({"struct", "class"}) and len(item.names) == 1
+
+
+def _operands(code: Code, item: Item, classes: set[str]) -> set[str]:
+    """An operator is used without being named: wherever a class that it takes is, or else perhaps anywhere."""
+    generic = {name for word, name in pairwise(code.words[item.first : item.start]) if word in ("typename", "class")}
+    return (classes.intersection(code.words[item.params or item.last : item.body or item.last]) - generic) or {""}
+
+
 class Dependencies:
     def __init__(self, code: Code, items: Sequence[Item]) -> None:
         self.code = code
         self._providers: dict[str, list[Item | Directive]] = {}
         self._words: dict[Item | Directive, frozenset[str]] = {}
+        classes = {item.names[0] for item in items if item.names and _is_class(item)}
         for item in items:
             if serves_device(code, item) and not is_kernel(code, item):
-                for name in item.names:
-                    # An operator is used without being named.
-                    self._providers.setdefault(name if "operator" not in item.head else "", []).append(item)
+                for name in _operands(code, item, classes) if "operator" in item.head else item.names:
+                    self._providers.setdefault(name, []).append(item)
         for directive in code.directives:
             if directive.name == "define" and directive.active and directive.words:
                 self._providers.setdefault(directive.words[0], []).append(directive)

@@ -12,7 +12,7 @@ from modelblaster.engine.host.state import SeenLaunch
 from modelblaster.engine.host.values import Number, Routine, TemplateArgument
 from modelblaster.engine.ir.expression_printer import ExpressionPrinter
 from modelblaster.engine.ir.expressions import Expr, Name, as_expr
-from modelblaster.engine.ir.types import Type
+from modelblaster.engine.ir.types import Scalar, Type
 from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.workload.runs import Run, entry_of
 from modelblaster.engine.workload.sightings import Sighting, sighting_of
@@ -107,7 +107,7 @@ class Evidence:
             match given.get(name):
                 case Type() as of if of.bytes:
                     types[name] = replace(of.value, spelling=None)
-                    texts.append(ExpressionPrinter(CUDA).type(types[name]))
+                    texts.append(_type_text(of))
                 case Type(spelling=str(spelling)) as of if name in explicit and spelling not in names:
                     types[name] = of
                     texts.append(spelling)
@@ -122,10 +122,17 @@ class Evidence:
         return replace(run, entry=f"{entry_of(self.kernel)}<{', '.join(texts)}>", params=params, constants=constants)
 
 
+def _type_text(of: Type) -> str:
+    """Overloads tell apart the 64-bit integers, and CUDA's own are for `long long`."""
+    if of.scalar is Scalar.U64 and of.lanes == 1:
+        return "size_t" if of.spelling == "size_t" else "unsigned long long"
+    return ExpressionPrinter(CUDA).type(replace(of.value, spelling=None))
+
+
 def _spelled(argument: TemplateArgument) -> str | None:
     match argument:
         case Type() if argument.bytes:
-            return ExpressionPrinter(CUDA).type(replace(argument.value, spelling=None))
+            return _type_text(argument)
         case Number(value=int(value)):
             return str(value)
         case Routine(name, _, inner) if name and all(texts := [_spelled(each) or "" for each in inner]):

@@ -29,6 +29,8 @@ typedef unsigned long long CUsurfObject;
 #define __linux__ 1
 #define __extension__
 #define register  // which C++17 took away
+#undef __managed__
+#define __managed__ __device__  // the same to a kernel, and trials can set it
 #define CUDART_VERSION (__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)
 #define CUDA_VERSION CUDART_VERSION
 // Stands for the `const` of a file's float constants, which NVRTC would otherwise take for variables on the device.
@@ -75,6 +77,14 @@ typedef unsigned long long CUsurfObject;
 #define INT64_MIN LLONG_MIN
 #define UINT64_MAX ULLONG_MAX
 #define SIZE_MAX ULONG_MAX
+#define INT8_C(x) x
+#define INT16_C(x) x
+#define INT32_C(x) x
+#define INT64_C(x) x##ll
+#define UINT8_C(x) x
+#define UINT16_C(x) x
+#define UINT32_C(x) x##u
+#define UINT64_C(x) x##ull
 
 #define M_E 2.718281828459045
 #define M_LOG2E 1.4426950408889634

@@ -204,3 +204,18 @@ def test_a_program_in_the_hosts_raw_string_is_edited_there(tmp_path):
     edited = variant.unit.text.removeprefix(before).removesuffix(after)
     assert (source_of(variant).text.strip(), "out[r] += in" in edited) == (edited.strip(), False)
     assert language_of("main.cpp", (before + program + after) * 2) is None
+
+
+def test_an_operator_of_a_class_that_only_the_host_uses_is_left_out(tmp_path, compiles):
+    text = """template <class T> struct Named { std::string name; T value; };
+    template <class T> constexpr bool operator<(const Named<T> &a, const Named<T> &b) { return a.value < b.value; }
+    struct Two { float a, b; };
+    constexpr Two operator+(Two p, Two q) { return {p.a + q.a, p.b + q.b}; }
+    __managed__ __device__ int calls;
+    __global__ void twice(Two *x, int n) {
+        int i = blockIdx.x * 64 + threadIdx.x;
+        if (i < n) x[i] = x[i] + x[i];
+        calls = 1;
+    }
+    void run(Two *x, int n) { twice<<<(n + 63) / 64, 64>>>(x, n); }\n"""
+    assert "&calls" in compiles(subject_in(tmp_path, {"twice.cu": text})).symbols
