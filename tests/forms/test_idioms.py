@@ -172,7 +172,7 @@ def test_a_helper_in_a_header_is_written_out_unless_builds_may_differ(tmp_path):
         text = f'#include "put.cuh"\n__global__ void fill(float *y, int M) {{ {ROW} put(y, i); }}'
         return find_nest(from_file(text, path=tmp_path / "fill.cu"))
 
-    assert axes(nest("y[i] = 1;")) == "i:0:M"
+    assert axes(nest("y[i] = 1;  // was: void put(float *y) { *y = 1; }")) == "i:0:M"
     with pytest.raises(DeclinedError, match="`put` may depend"):
         nest("#if __CUDA_ARCH__ >= 800\ny[i] = 1;\n#else\ny[i] = 2;\n#endif")
 

@@ -21,6 +21,7 @@ from modelblaster.engine.ir.walk import (
     rebuild,
     substitute_body,
 )
+from modelblaster.engine.syntax.conditionals import code_only
 from modelblaster.engine.vector.intrinsics import decode
 from modelblaster.targets.language import Language
 
@@ -133,7 +134,7 @@ def _does_no_more(statement: Stmt) -> bool:
 def _is_only_definition(helper: Function, call: Call, unit: Unit) -> bool:
     """A template counts where it was read with this call's types."""
     definition = re.compile(rf"\b(?!if\b)\w+[\s*&]+{re.escape(helper.name)}\s*\([^;{{}}]*\)\s*{{")
-    texts = (unit.text, *(text for _, text in unit.headers))
+    texts = (code_only(text) for text in (unit.text, *(text for _, text in unit.headers)) if helper.name in text)
     starts = [text[: found.start()] for text in texts for found in definition.finditer(text)]
     if len(starts) != 1:
         return False
