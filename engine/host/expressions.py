@@ -9,6 +9,7 @@ from tree_sitter import Node as Syntax
 
 from modelblaster.engine.host.arithmetic import binary, converted, number, unary
 from modelblaster.engine.host.state import Frame, State
+from modelblaster.engine.host.traits import same_types
 from modelblaster.engine.host.values import (
     Cell,
     Memory,
@@ -138,6 +139,10 @@ class Expressions:
         word = self.words[last]
         if literal := read_number("".join(self.words[first : last + 1])):
             return number(literal.value)
+        if (same := same_types(self.frame.scope, first, last)) is not None:
+            return number(int(same))
+        if node.type == "template_function":
+            return self.instance(node)
         is_constant = (self.words[first], word) == ("decltype", "value")
         if is_constant and (held := self.frame.cells.get(self.words[first + 2])):
             return held.value
@@ -297,7 +302,7 @@ _READERS: dict[str, Callable[[Expressions, Syntax], Value]] = {
     "update_expression": Expressions._update,
     "cast_expression": Expressions._cast,
     "compound_literal_expression": Expressions._literal,
-    "template_function": lambda self, node: self.instance(node),
+    "template_function": Expressions._word,
     "sizeof_expression": Expressions._sizeof,
     "new_expression": Expressions._new,
     "initializer_list": Expressions._braces,

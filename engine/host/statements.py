@@ -17,6 +17,7 @@ from modelblaster.engine.syntax.tree import MisreadError, part
 from modelblaster.engine.syntax.typenames import Declarator, read_declaration
 
 _FEW_TRIPS = 3  # as many as a launch has dimensions: such a loop is run in full
+_SHORT = 96  # tokens
 _MAX_TRIPS = 40  # of one that does not count, such as a search for the next power of two
 _ENDINGS = frozenset({"exit", "abort", "_exit"})
 
@@ -163,6 +164,8 @@ class Statements(Expressions):
     def _repeat(self, loop: Syntax) -> Jump | None:
         """In full while its test is known. One that launches is left after its first launches."""
         test, launches = loop.child_by_field_name("condition"), len(self.state.launches)
+        words = self.words[slice(*self.tree.range(loop))]
+        is_search = len(words) <= _SHORT and "[" not in words  # as for a block size, and cheap enough to nest
         for trip in range(_MAX_TRIPS):
             goes_on = True if loop.type == "do_statement" and not trip else test and self.truth(test)
             if not goes_on:
@@ -172,7 +175,7 @@ class Statements(Expressions):
             jump = self.run(part(loop, "body"))
             if jump is Jump.RETURN:
                 return jump
-            if jump is Jump.BREAK or len(self.state.launches) > launches or self.state.loops:
+            if jump is Jump.BREAK or len(self.state.launches) > launches or (self.state.loops and not is_search):
                 break
             self.run(loop.child_by_field_name("update"))
         return None

@@ -70,6 +70,12 @@ class ExpressionPrinter:
     def _list(self, items: tuple[Expr, ...]) -> str:
         return ", ".join(self.expr(item) for item in items)
 
+    def _handed(self, args: tuple[Expr, ...]) -> str:
+        """A helper takes an array of arrays as it was declared, and not as one buffer."""
+        if self.dialect.language is Language.RVV:
+            return self._list(args)
+        return ", ".join(arg.id if isinstance(arg, ir.Name) and arg.type.depth else self.expr(arg) for arg in args)
+
     def _bare(self, expr: Expr) -> tuple[str, int]:
         if isinstance(expr, ir.Index | ir.VectorAt) and (access := self.half_access("load", expr)):
             return f"{access[0]}({access[1]})", _POSTFIX
@@ -112,7 +118,9 @@ class ExpressionPrinter:
             case ir.Alias(name, _, _, None):
                 return name
             case ir.Alias(name, _, _, tuple(args)):
-                return f"{name}({self._list(args)})"
+                return f"{name}({self._handed(args)})"
+            case ir.Call(name, args, None):
+                return f"{expr.spelling or name}({self._handed(args)})"
             case ir.Call(name, args):
                 return f"{expr.spelling or name}({self._list(args)})"
             case ir.Cast(operand, function):

@@ -7,7 +7,7 @@ from tree_sitter import Node as Syntax
 
 from modelblaster.engine.ir.effects import is_pure
 from modelblaster.engine.ir.evaluate import try_evaluate
-from modelblaster.engine.ir.expressions import Alias, Cast, Construct, Expr, Name, OpaqueExpr, as_expr
+from modelblaster.engine.ir.expressions import Alias, Cast, Construct, Expr, Index, Name, OpaqueExpr, as_expr
 from modelblaster.engine.ir.records import fills
 from modelblaster.engine.ir.statements import DYNAMIC, Declare
 from modelblaster.engine.ir.types import INT, UNKNOWN, Scalar, Space, Type
@@ -39,6 +39,8 @@ def read_locals(reader: ExpressionReader, node: Syntax) -> list[Declare] | None:
 
 def _local(reader: ExpressionReader, specifiers: Specifiers, declarator: Declarator) -> Declare | None:
     scope, of = reader.scope, declarator.type
+    if specifiers.plain and (constructed := _constructed(reader, specifiers, declarator)):
+        return constructed
     if not declarator.plain or not declarator.name:
         scope.bind(declarator.name, OpaqueExpr(declarator.name))  # a reference may stand for anything
         return None
@@ -60,11 +62,34 @@ def _local(reader: ExpressionReader, specifiers: Specifiers, declarator: Declara
     if is_shared and persists and declarator.extents == (None,) and _is_only_extern(scope):
         shape, persists = (DYNAMIC,), False
     odd_pointer = is_pointer and (is_shared or (shape and of.space is not Space.GLOBAL))
-    is_deduced = "auto" in specifiers.words and not isinstance(value, Cast)
+    is_deduced = "auto" in specifiers.words and not (isinstance(value, Cast) or _has_own_type(scope, value))
     unnamed = of.scalar is Scalar.UNKNOWN and (not of.spelling or is_deduced)
     if shape is None or align == 0 or persists or odd_pointer or unnamed or (declarator.value and value is None):
         return None
     return Declare(name, value, shape, align, constant="constexpr" in specifiers.words)
+
+
+def _constructed(reader: ExpressionReader, specifiers: Specifiers, declarator: Declarator) -> Declare | None:
+    """`half h(f)`, which parses as a function that takes an `f`."""
+    scope, of, words = reader.scope, declarator.type, reader.code.words[declarator.first : declarator.last + 1]
+    if declarator.plain or words[1:2] != ["("] or words[-1] != ")" or not isinstance(scope.find(words[2]), Expr):
+        return None
+    is_number = (of.bytes or scope.is_type_parameter(of.spelling)) and of.lanes == 1 and not (of.depth or of.record)
+    if not is_number or specifiers.attributes or not specifiers.words <= {"const"} or "," in words:
+        return None
+    value = read_tokens(scope, declarator.first + 2, declarator.last - 1)
+    if not is_pure(value):
+        return None
+    name = Name(declarator.name, of=of, span=reader.code.span(declarator.first, declarator.first))
+    scope.bind(name.id, name)
+    return Declare(name, value)
+
+
+def _has_own_type(scope: Scope, value: Expr | None) -> bool:
+    """Whether it is of just the template's type, or points to that, whatever it turns out to be."""
+    if value is None or not scope.is_type_parameter(value.type.spelling):
+        return False
+    return bool(value.type.depth) or isinstance(value, Name | Index)
 
 
 def _is_only_extern(scope: Scope) -> bool:
@@ -136,12 +161,20 @@ def defined_types(reader: ExpressionReader, node: Syntax) -> Iterator[tuple[str,
     words = set(tree.words[first:last])
     for declarator in read_declaration(scope, tree, node)[1]:
         known = declarator.plain and not declarator.extents and not words & {"vector_size", "ext_vector_type"}
+        if declarator.extents and scope.item.shape is Shape.DECLARATION and not words & ATTRIBUTES:
+            _note_array(reader, declarator)
         if words & ATTRIBUTES or declarator.type.spelling in scope.file.packed:
             scope.file.packed.add(declarator.name)
         source = (declarator.type.spelling or "").rpartition(" ")[2]
         scope.file.fields[declarator.name] = fields or scope.file.fields.get(source) or dict(builtin_fields(source))
         named = replace(declarator.type, record=None) if words & ATTRIBUTES else declarator.type
         yield declarator.name, named if known else defined if declarator.first == declarator.last else UNKNOWN
+
+
+def _note_array(reader: ExpressionReader, declarator: Declarator) -> None:
+    extents = tuple(reader.read(each) for each in declarator.extents if each is not None)
+    if declarator.plain and len(extents) == declarator.type.depth and declarator.type.stored_bytes:
+        reader.file.arrays[declarator.name] = declarator.type, extents
 
 
 def _fields(reader: ExpressionReader, struct: Syntax) -> dict[str, Type]:

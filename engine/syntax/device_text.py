@@ -33,7 +33,7 @@ def device_text(file: File, items: Sequence[Item], dependencies: Dependencies, a
     namespaces = _DEVICE_NAMESPACES.union(*(item.namespaces for item in items))
     roots = [item for item in items if item.shape is not Shape.BROKEN and _is_root(code, item, namespaces)]
     needed = {*roots, *dependencies.of(set(also_needed).union(*map(dependencies.words, roots)))}
-    kept = {code.span(item.first, item.last) for item in items if item in needed}
+    kept = {code.span(item.first, item.last) for item in items if item in needed and not _needs_thrust(code, item)}
     used = set[str]().union(*map(dependencies.words, needed))
     own_headers = {header.name for header in code.headers}
     blanks = [
@@ -89,6 +89,16 @@ def _is_root(code: Code, item: Item, namespaces: frozenset[str]) -> bool:
         is_known = not item.head.isdisjoint(namespaces) and item.head.isdisjoint({"std", "thrust", "::"})
         return is_known or not item.head.isdisjoint(_DEVICE_NAMESPACES)
     return code.is_own(item.first) and not item.head.isdisjoint(DEVICE)
+
+
+def _needs_thrust(code: Code, item: Item) -> bool:
+    """NVRTC has none, so a functor for it would stop even the kernels that do not use it."""
+    is_always_built = not code.is_own(item.first) or item.shape is Shape.DECLARATION
+    if not is_always_built or "thrust" in item.namespaces or "thrust" not in code.words[item.first : item.last]:
+        return False
+    uses = (code.span(at, at) for at in range(item.first, item.last) if code.words[at : at + 2] == ["thrust", "::"])
+    blanked = list(host_parts(code, item))
+    return any(not any(start <= use.start < end for start, end in blanked) for use in uses)
 
 
 def _is_for_device(include: Directive, used: set[str]) -> bool:

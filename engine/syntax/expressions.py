@@ -10,7 +10,7 @@ from modelblaster.engine.ir import expressions as ir
 from modelblaster.engine.ir.effects import is_pure
 from modelblaster.engine.ir.expressions import Expr
 from modelblaster.engine.ir.records import fills
-from modelblaster.engine.ir.types import SIZE, UINT, UNKNOWN, Scalar, Space, Type
+from modelblaster.engine.ir.types import BOOL, SIZE, UINT, UNKNOWN, Scalar, Space, Type
 from modelblaster.engine.ir.walk import expand
 from modelblaster.engine.syntax.aliases import fits, macro_alias, placed
 from modelblaster.engine.syntax.builtin_types import DIM3, builtin_fields
@@ -29,6 +29,7 @@ from modelblaster.targets.language import Language
 
 _BINARY = frozenset({*"+-*/%&|^", "<<", ">>"}) | ir.COMPARISONS | ir.LOGICAL
 _CASTS = ("static_cast", "reinterpret_cast", "const_cast")
+_TRAIT = re.compile(r"(?:cuda::)?std::is_\w+(?:_v<[\w:,]+>|<[\w:,]+>::value)")
 _LEAVES = (ir.Name, ir.Literal, ir.OpaqueExpr)
 _BY_VALUE = ("__", "printf", "assert", "tex", "atomic", "clock", "sincos")  # CUDA's own, which take no references
 
@@ -108,6 +109,8 @@ class ExpressionReader:
     def _word(self, node: Syntax) -> Expr | None:
         first, last = self.tree.range(node)
         name = "".join(self.code.words[first : last + 1])
+        if _TRAIT.fullmatch(name) and "__global__" not in self.scope.item.head:
+            return ir.Name(self.code.spelling(first, last), of=replace(BOOL, const=True))  # as a template's value is
         if not (is_word(name) or name.startswith("::")):
             return read_number(name)
         meaning = self.scope.find(name)
@@ -150,6 +153,8 @@ class ExpressionReader:
         while chain[-1].type == "subscript_expression":
             chain.append(part(chain[-1], "argument"))
         if chain[-1].type == "identifier" and isinstance(grid := self.scope.find(self.tree.word(chain[-1])), Grid):
+            if self.code.language is not Language.RVV:
+                self.spelled.recast.add(self.tree.span(node))
             return grid.element([index for each in chain[-2::-1] for index in self.arguments(part(each, "indices"))])
         base, indices = self.read(part(node, "argument")), self.arguments(part(node, "indices"))
         if len(indices) != 1 or not (base.type.depth or isinstance(base, ir.Member)):
@@ -203,6 +208,7 @@ class ExpressionReader:
         return self._conversion(to.type, self.read(value), None)
 
     def _conversion(self, to: Type, operand: Expr, function: str | None) -> Expr:
+        operand = operand.buffer if isinstance(operand, Grid) and to.depth else operand
         if to.depth and self.code.language is not Language.OPENCL:
             to = replace(to, space=operand.type.space) if operand.type.depth else in_memory(to)
         return ir.Cast(operand, function, of=to)
@@ -234,7 +240,8 @@ class ExpressionReader:
             to_type = replace(meaning, spelling=self.tree.spelling(function))
             if name == "dim3":
                 return ir.Call(name, args, name, pure=True, of=to_type)
-            is_scalar = len(args) == 1 and meaning.bytes and meaning.lanes == 1
+            is_number = meaning.bytes or (self.scope.is_type_parameter(name) and not meaning.record)
+            is_scalar = len(args) == 1 and is_number and meaning.lanes == 1
             return self._conversion(to_type, args[0], to_type.spelling) if is_scalar else None
         if meaning is not None:
             head = self.code.words[self.scope.item.first : self.scope.item.start]

@@ -3,21 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from modelblaster.engine.ir.effects import is_pure
 from modelblaster.engine.ir.expressions import Expr, Name, OpaqueExpr
 from modelblaster.engine.ir.statements import Body
 from modelblaster.engine.ir.types import INT, UNKNOWN, Type
 from modelblaster.engine.ir.unit import Function
-from modelblaster.engine.ir.walk import names_in
 from modelblaster.engine.syntax.aliases import constant, converted
+from modelblaster.engine.syntax.array_params import read_grid
 from modelblaster.engine.syntax.expressions import ExpressionReader
-from modelblaster.engine.syntax.grids import Grid, grid_of, may_change
 from modelblaster.engine.syntax.items import Item
 from modelblaster.engine.syntax.scope import File, Meaning, Scope
 from modelblaster.engine.syntax.statements import StatementReader
 from modelblaster.engine.syntax.tokens import closing_bracket, is_word, split_at_commas
 from modelblaster.engine.syntax.tree import MisreadError, Tree, part
-from modelblaster.engine.syntax.typenames import Declarator, Specifiers, in_memory, read_declaration, read_specifiers
+from modelblaster.engine.syntax.typenames import Specifiers, in_memory, read_declaration, read_specifiers
 from modelblaster.targets.language import Language
 
 Bindings = Mapping[str, Meaning]
@@ -76,21 +74,12 @@ def read_signature(file: File, item: Item, bindings: Bindings) -> Signature | No
             is_reference = not {"&", "&&"}.isdisjoint(file.code.words[first : last + 1])
             references |= {len(params) - 1} if is_reference and (not of.const or of.depth) else set()
             scope.bind(name, OpaqueExpr(name, of=of) if len(params) - 1 in references else params[-1])
-            if declarators and (grid := _grid(scope, tree, params[-1], declarators[0])):
+            if declarators and (grid := read_grid(ExpressionReader(scope, tree), params[-1], declarators[0])):
                 params[-1] = grid.buffer
                 scope.bind(name, grid)
     except MisreadError:
         return None
     return Signature(scope, tuple(params), frozenset(references), returns)
-
-
-def _grid(scope: Scope, tree: Tree, param: Name, declarator: Declarator) -> Grid | None:
-    code, extents = scope.file.code, declarator.extents
-    if code.language is not Language.RVV or not 1 < len(extents) == param.type.depth or not param.type.bytes:
-        return None
-    rows = tuple(ExpressionReader(scope, tree).read(each) for each in extents[1:] if each is not None)
-    is_steady = is_pure(rows) and not may_change(names_in(rows), code.words[scope.item.body : scope.item.last])
-    return grid_of(param, rows) if len(rows) == len(extents) - 1 and is_steady else None
 
 
 def _template_meaning(scope: Scope, param: TemplateParam, given: Meaning | None) -> Meaning:

@@ -11,8 +11,10 @@ from modelblaster.engine.ir.unit import Function
 from modelblaster.engine.ir.walk import expand, find, names_in, substitute, transform, walk
 from modelblaster.engine.syntax.aliases import converted, fits
 from modelblaster.engine.syntax.functions import Bindings, bind_template, read_function, read_signature
+from modelblaster.engine.syntax.grids import Grid
 from modelblaster.engine.syntax.items import Item, Shape
 from modelblaster.engine.syntax.scope import File, Meaning, Scope
+from modelblaster.targets.language import Language
 
 _MAX_INSTANCES = 64  # of one template
 _CALL_LEVELS = 8  # what reading a function from inside an expression takes from the limit on depth
@@ -76,19 +78,25 @@ class Helpers:
         function, _ = read_function(signature)
         references = bool(signature.references) or not signature.returns.plain
         formula = None if references else _formula(function)
-        return Helper(function, references, _is_pure(function), formula)
+        return Helper(function, references, _is_pure(function, signature.scope), formula)
 
     def read_call(self, scope: Scope, name: str, given: Sequence[Meaning], args: tuple[Expr, ...]) -> Expr | None:
         """None if the call may change one of its arguments, or which function it calls is not certain."""
         items = scope.visible(name, self.file.functions[name.rpartition("::")[2]])
         defined = [item for item in items if item.shape is Shape.FUNCTION][:_MAX_INSTANCES]
+        grids = [isinstance(arg, Grid) and self.file.code.language is not Language.RVV for arg in args]
+        args = tuple(_buffer_of(arg) if is_grid else arg for arg, is_grid in zip(args, grids, strict=True))
         found = [self.get(item, bind_template(self.file, item, given, args)) for item in defined]
         helpers = [helper for helper in found if helper and len(helper.function.params) == len(args)]
+        if given and len(helpers) > 1 and None not in found and _are_pure_alike(helpers):
+            return Call(name, args, pure=True, of=helpers[0].function.returns)  # whichever specialisation it is
         if len(helpers) > 1 or name in _OVERLOADED:
             helpers = [helper for helper in helpers if _matches(helper.function, args)]
         if len(helpers) != 1 or None in found or helpers[0].takes_references:
             return None
         function, formula = helpers[0].function, helpers[0].formula
+        if self.file.passes_arrays and grids != [param.spelling is not None for param in function.params]:
+            return None  # one side would count elements where the other counts rows
         if formula is not None and is_pure(args):
             holes = {p.id: Name(f"#{p.id}", of=arg.type) for p, arg in zip(function.params, args, strict=True)}
             template = substitute(formula, {p.id: converted(holes[p.id], p.type) for p in function.params})
@@ -103,6 +111,15 @@ _OVERLOADED = frozenset(
 )
 
 
+def _are_pure_alike(helpers: Sequence[Helper]) -> bool:
+    returns = {each.function.returns for each in helpers}
+    return len(returns) == 1 and all(each.pure and not each.takes_references for each in helpers)
+
+
+def _buffer_of(arg: Expr) -> Expr:
+    return replace(arg.buffer, span=arg.span) if isinstance(arg, Grid) else arg
+
+
 def _matches(function: Function, args: tuple[Expr, ...]) -> bool:
     def shape(of: Type) -> tuple[object, ...]:
         return of.scalar, of.lanes, of.depth, of.lmul
@@ -114,10 +131,13 @@ def _is_closed(function: Function) -> bool:
     return names_in(function.body) <= declared(function.body) | {param.id for param in function.params}
 
 
-def _is_pure(function: Function) -> bool:
+def _is_pure(function: Function, scope: Scope) -> bool:
     """Whether its result depends on its arguments' values alone, and it changes nothing."""
-    values = (not each.type.depth and (each.type.bytes or each.type.is_scalable) for each in function.params)
-    if not all(values) or not is_pure(function.body):
+    others = [each.type for each in function.params if not (each.type.bytes or each.type.is_scalable)]
+    if any(each.type.depth for each in function.params) or not is_pure(function.body):
+        return False
+    # A template's type may hold a pointer, which does no harm if nothing is subscripted.
+    if others and (reads_memory(function.body) or not all(scope.is_type_parameter(of.spelling) for of in others)):
         return False
     if any(isinstance(node, Barrier | ThreadId) for node in walk(function.body)):
         return False

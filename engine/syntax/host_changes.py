@@ -75,10 +75,20 @@ class Changes:
             return False
         if callee in _BY_VALUE or callee.startswith(_C_LIBRARIES) or self._is_container(opening):
             return False
+        callee = self._template_name(opening - 1) if callee == ">" else callee
         if callee not in self.file.functions:
             return True
         lists = [words[item.params : closing_bracket(words, item.params or 0)] for item in self.file.functions[callee]]
         return any("&" in params or "&&" in params for params in lists)
+
+    def _template_name(self, closing: int) -> str:
+        """That of `f<T, 4>`, unless an argument may make a parameter a reference."""
+        for at in range(closing - 1, max(closing - 16, 0), -1):
+            if self.words[at] == "<":
+                return self.words[at - 1]
+            if not (self.words[at].isalnum() or is_word(self.words[at]) or self.words[at] in (",", "::")):
+                break
+        return ""
 
     def _is_container(self, opening: int) -> bool:
         """`static_cast<int>(n)`, `std::vector<float> v(n)`, and `, b(n)` after it."""

@@ -142,6 +142,8 @@ def _finish(words: list[str], item: Item, outside: list[int]) -> Item:
 
 
 def _declared(words: list[str], item: Item, outside: list[int]) -> tuple[str, ...]:
+    if words[item.start] == "using" and words[item.start + 2 : item.start + 3] == ["="]:
+        return (words[item.start + 1],)  # a comparison among a template's arguments would hide where they end
     names, in_value, angle_end = [], False, -1
     for at in outside[:-1]:
         if words[at] == "<" and not in_value and at > angle_end:  # the `float` of `texture<float, 1> t` is not declared

@@ -82,8 +82,7 @@ def read_kernel(
             with_fields(launch, formals), kernel, params, launch.template_texts if texts is None else texts
         )
         variables = host_variables(launch, home.launches if home else own) if launch.editable else ()
-        site = replace(site, launch=None if texts is None else site.launch, variables=variables, params=params)
-        site = replace(site, is_generic=texts is None)
+        site = replace(site, variables=variables, params=params, is_generic=texts is None)
         sites.append(home.placed(site) if home else site)
     return with_images(kernel, code.text), sites
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from modelblaster.engine.ir.expressions import Alias, Expr, Literal, Name, OpaqueExpr
@@ -14,6 +15,7 @@ from modelblaster.engine.limits import MAX_TREE_DEPTH
 from modelblaster.engine.syntax.builtin_types import builtin_types
 from modelblaster.engine.syntax.code import Code
 from modelblaster.engine.syntax.items import Item
+from modelblaster.engine.syntax.keywords import KERNEL
 from modelblaster.engine.syntax.pointers import HALF_ACCESS
 from modelblaster.engine.syntax.tree import MisreadError
 
@@ -45,7 +47,16 @@ class File:
     variables: dict[Item, list[Variable]] = field(default_factory=dict)
     undefined: dict[Item, dict[str, None]] = field(default_factory=dict)  # names that each uses, and nothing defines
     packed: set[str] = field(default_factory=set)  # vector typedefs that may be less aligned than their size
+    arrays: dict[str, tuple[Type, tuple[Expr, ...]]] = field(default_factory=dict)  # typedefs, with their extents
     depth: int = 0
+
+    @cached_property
+    def passes_arrays(self) -> bool:
+        """Whether a kernel takes a pointer to arrays. If none does, such a parameter is for a thread's or a block's."""
+        marks = KERNEL[self.code.language]
+        items = (each for own in self.functions.values() for each in own if each.params and each.head & marks)
+        lists = (self.code.words[each.params : each.body or each.last] for each in items)
+        return any(self.arrays.keys() & own or {("]", "["), (")", "[")} & {*pairwise(own)} for own in lists)
 
     @cached_property
     def half_is_storage(self) -> bool:
@@ -88,6 +99,10 @@ class Scope:
             if name in frame:
                 return frame[name]
         return None
+
+    def is_type_parameter(self, name: str | None) -> bool:
+        """Of the template that is being read."""
+        return isinstance(self.frames[0].get(name or ""), Type) and self.local(name or "") is self.frames[0][name or ""]
 
     def field(self, path: str) -> Meaning | None:
         """What a `p.rows` stands for, if it has been bound and no local hides `p`."""

@@ -11,7 +11,7 @@ from modelblaster.engine.ir.expressions import Expr
 from modelblaster.engine.ir.statements import Assign, Barrier, Declare, Evaluate, Stmt
 from modelblaster.engine.ir.types import INT, VOID, Space
 from modelblaster.engine.ir.walk import children, expand, find, names_in
-from modelblaster.engine.syntax.declarations import TYPE_DEFINITIONS, defined_types, read_locals
+from modelblaster.engine.syntax.declarations import TYPE_DEFINITIONS, defined_types, initial_value, read_locals
 from modelblaster.engine.syntax.enums import enumerators
 from modelblaster.engine.syntax.expressions import ExpressionReader, commas
 from modelblaster.engine.syntax.groups import is_block_barrier
@@ -32,11 +32,17 @@ def read_simple(reader: ExpressionReader, node: Syntax) -> list[Stmt] | None:
     if node.type == "enum_specifier":
         return _enum(reader, node)
     statements: list[Stmt] = []
-    for piece in commas(node):
+    for piece in _sequence(node):
         if (read := _Updates(reader, piece).around()) is None:
             return None
         statements += read
     return statements
+
+
+def _sequence(node: Syntax) -> list[Syntax]:
+    inner = node.named_children[0] if node.type == "parenthesized_expression" and node.named_children else node
+    pieces = commas(inner)
+    return [each for piece in pieces for each in _sequence(piece)] if len(pieces) > 1 else [node]
 
 
 def _enum(reader: ExpressionReader, node: Syntax) -> list[Stmt] | None:
@@ -76,19 +82,30 @@ class _Updates:
         return statements
 
     def _move(self, node: Syntax) -> Expr | None:
-        if node.type == "assignment_expression":
-            return self._move_assignment(node)
-        variable = self.reader.read(part(node, "argument"))
+        is_assignment = node.type == "assignment_expression"
+        if is_assignment and (stored := self._move_assignment(node)):
+            return stored
+        variable = self.reader.read(part(node, "left" if is_assignment else "argument"))
         if not isinstance(variable, ir.Name) or variable.type.volatile or self.words.count(variable.id) != 1:
             return None
         if not (variable.type.depth or (variable.type.is_integer and variable.type.space is Space.PRIVATE)):
             return None
         if "sizeof" in self.words or self._is_conditional(node):
             return None
+        if is_assignment:
+            return self._move_step(node, variable)
         is_prefix = self.reader.tree.word(node) in ("++", "--")
         op = self.reader.tree.word(part(node, "operator"))[0]
         (self.before if is_prefix else self.after).append(Assign(variable, ir.as_expr(1), op))
         return variable
+
+    def _move_step(self, node: Syntax, variable: ir.Name) -> Expr | None:
+        """`(rest /= 5) % 6` divides first."""
+        match _assignments(self.reader, node):
+            case [Assign() as step] if step.op and is_pure(step) and "," not in self.words:
+                self.before.append(step)
+                return variable
+        return None
 
     def _move_assignment(self, node: Syntax) -> Expr | None:
         """`float v = x[i] = ...` stores first, and then takes what was stored."""
@@ -125,10 +142,12 @@ def _effect(reader: ExpressionReader, node: Syntax) -> list[Stmt] | None:
         target = _target(reader, part(node, "argument"))
         return None if target is None else [Assign(target, ir.as_expr(1), reader.tree.word(part(node, "operator"))[0])]
     if node.type == "cast_expression" and reader.tree.spelling(part(node, "type")) == "void":
-        unused = reader.read(part(node, "value"))  # `(void)x` only silences a warning
-        return [Evaluate(ir.Cast(unused, of=VOID))] if is_pure(unused) else None
+        return _discarded(reader, part(node, "value"))
     if node.type != "call_expression":
         return None
+    if _does_nothing(reader, part(node, "function")):
+        args = reader.arguments(part(node, "arguments"))
+        return [Evaluate(ir.Cast(each, of=VOID)) for each in args] if is_pure(args) else None
     first, last = reader.tree.range(node)
     name = reader.code.words[first]
     if name in _BARRIERS and reader.code.words[first + 1] == "(" and name not in reader.file.functions:
@@ -148,6 +167,23 @@ def _effect(reader: ExpressionReader, node: Syntax) -> list[Stmt] | None:
             return [Assign(replace(target, span=reader.tree.span(node)), stored)]
     call = reader.read(node)
     return [Evaluate(call)] if isinstance(call, ir.Call) else None
+
+
+def _discarded(reader: ExpressionReader, node: Syntax) -> list[Stmt] | None:
+    """`(void)x` only silences a warning."""
+    if node.type == "sizeof_expression":
+        return []
+    if isinstance(value := reader.read(node), ir.Call) and not value.pure:
+        return [Evaluate(value)]
+    return [Evaluate(ir.Cast(value, of=VOID))] if is_pure(value) else None
+
+
+def _does_nothing(reader: ExpressionReader, function: Syntax) -> bool:
+    """A template with an empty body, to which unused variables are passed."""
+    name = reader.tree.spelling(function)
+    items = reader.file.functions.get(name, ()) if reader.scope.find(name) is None else ()
+    bodies = (reader.code.text[slice(*reader.code.span(each.body, each.last))] for each in items)
+    return bool(items) and all(each.is_template for each in items) and all(re.fullmatch(r"{\s*}", e) for e in bodies)
 
 
 def _target(reader: ExpressionReader, node: Syntax) -> Expr | None:
@@ -172,7 +208,9 @@ def _assignments(reader: ExpressionReader, node: Syntax) -> list[Stmt] | None:
         links.append((target, op))
         node = part(node, "right")
     if node.type == "initializer_list":
-        return None
+        target, op = links[0]
+        listed = None if op or len(links) > 1 or target.type.depth else initial_value(reader, node, target.type)
+        return None if listed is None else [Assign(target, listed)]
     value = reader.read(node)
     if len(links) == 1:
         return [Assign(links[0][0], value, links[0][1])]

@@ -1,6 +1,5 @@
 """Puts a host's launch in terms of the kernel's parameters."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -16,14 +15,15 @@ from modelblaster.engine.ir.types import BOOL, INT, Type
 from modelblaster.engine.ir.unit import Function, HostVariable, LaunchSite
 from modelblaster.engine.ir.walk import expand, expand_all, find, names_in, transform
 from modelblaster.engine.syntax.aliases import converted
+from modelblaster.engine.syntax.ceilings import with_ceilings
 from modelblaster.engine.syntax.functions import Bindings
 from modelblaster.engine.syntax.host import dimensions, is_local
 from modelblaster.engine.syntax.launches import HostLaunch
+from modelblaster.engine.syntax.shared_buffers import shared_buffers
 from modelblaster.engine.syntax.tokens import WORD
 from modelblaster.targets.cuda.spellings import CUDA
 
 _ONE = ir.as_expr(1)
-_ACCESSOR = re.compile(r"(\.|->)(data\w*|get|begin|ptr)\b")
 
 
 class _Arguments:
@@ -122,7 +122,8 @@ def make_site(
     if len(params) != len(launch.args):
         return site
     arguments = _Arguments(params, launch.args, names_in(kernel.body))
-    site = replace(site, launch=_shape(launch, arguments), scalars=arguments.given(), aliases=_aliases(launch, params))
+    aliases = shared_buffers(launch, params)
+    site = replace(site, launch=_shape(launch, arguments), scalars=arguments.given(), aliases=aliases)
     return site if site.launch else replace(site, open_launch=_shape(launch, arguments, is_open=True))
 
 
@@ -134,51 +135,12 @@ def _shape(launch: HostLaunch, arguments: _Arguments, is_open: bool = False) -> 
     if grid is None or block is None:
         return None
     restated = [arguments.restate(each, is_open=is_open) for each in (*grid, *block, *launch.config[2:3])]
-    known = [replace(each, parens=False) for each in restated if each is not None]
+    known = [replace(with_ceilings(each), parens=False) for each in restated if each is not None]
     if len(known) < len(restated):
         return None
     rank = max((axis + 1 for axis in range(3) if known[axis] != _ONE or known[axis + 3] != _ONE), default=1)
     shared = next((each for each in known[6:] if try_evaluate(each) != 0), None)
     return Launch(tuple(known[:rank]), tuple(known[3 : 3 + rank]), in_blocks=True, shared=shared)
-
-
-def _aliases(launch: HostLaunch, params: Sequence[Name]) -> tuple[tuple[str, ...], ...]:
-    groups: list[tuple[set[Expr], list[str]]] = []
-    for param, arg in zip(params, launch.args, strict=True):
-        if param.type.depth:
-            bases, names = _bases(arg, launch), [param.id]
-            for group in [group for group in groups if group[0] & bases]:
-                groups.remove(group)
-                bases, names = bases | group[0], group[1] + names
-            groups.append((bases, names))
-    order = [param.id for param in params]
-    return tuple(tuple(sorted(names, key=order.index)) for _, names in groups if len(names) > 1)
-
-
-def _bases(pointer: Expr, launch: HostLaunch) -> set[Expr]:
-    """The allocations that a pointer may be in."""
-    bases: set[Expr] = set()
-    pending = [pointer]
-    while pending:
-        match expr := expand(pending.pop()):
-            case ir.Cast(inner):
-                pending.append(inner)
-            case ir.Unary("&", element) if isinstance(element := expand(element), ir.Index):
-                pending.append(element.base)
-            case ir.Binary("+" | "-", left, right):
-                pending.append(right if right.type.depth else left)
-            case ir.Select(_, then, otherwise):
-                pending += [then, otherwise]
-            case ir.Member(ir.Name() as tensor, "data"):
-                bases.add(tensor)
-            case ir.Literal() | ir.Call():
-                pass
-            case ir.OpaqueExpr(text) if re.search(r"\(|\bnew\b", text) and not _ACCESSOR.search(text):
-                pass  # each call may give a new buffer
-            case _ if expr not in bases:
-                bases.add(expr)
-                pending += launch.state.maybe.get(expr.id, []) if isinstance(expr, Name) else []
-    return bases
 
 
 def host_variables(launch: HostLaunch, siblings: Sequence[HostLaunch]) -> tuple[HostVariable, ...]:

@@ -6,11 +6,13 @@ from tree_sitter import Node as Syntax
 
 from modelblaster.engine.ir import statements as ir
 from modelblaster.engine.ir.effects import declared
-from modelblaster.engine.ir.expressions import Expr, Literal, OpaqueExpr, Span, as_expr
+from modelblaster.engine.ir.expressions import Construct, Expr, Literal, OpaqueExpr, Span, as_expr
 from modelblaster.engine.ir.logic import negate
 from modelblaster.engine.ir.ranges import own_jumps
 from modelblaster.engine.ir.statements import Body, Stmt
+from modelblaster.engine.ir.types import UNKNOWN
 from modelblaster.engine.ir.walk import names_in, walk
+from modelblaster.engine.syntax.declarations import initial_value
 from modelblaster.engine.syntax.expressions import ExpressionReader
 from modelblaster.engine.syntax.groups import names_group
 from modelblaster.engine.syntax.layout import Layout, decorated
@@ -19,6 +21,7 @@ from modelblaster.engine.syntax.simple_statements import read_simple
 from modelblaster.engine.syntax.switches import Arm, as_chain
 from modelblaster.engine.syntax.tokens import is_word
 from modelblaster.engine.syntax.tree import MisreadError, part
+from modelblaster.engine.syntax.typenames import read_specifiers
 from modelblaster.targets.language import Language
 
 _WITH_BODIES = (
@@ -133,6 +136,8 @@ class StatementReader:
         parts = node.named_children
         if node.type in _JUMPS:
             return [_JUMPS[node.type]()]
+        if node.type == "return_statement" and parts and parts[0].type == "initializer_list":
+            return self._return_list(parts[0])
         if node.type == "return_statement":
             return [ir.Return(self.reader.read(parts[0]) if parts else None)]
         if node.type != "expression_statement":
@@ -143,6 +148,17 @@ class StatementReader:
             if exact:
                 self.reader.spelled.record(statements[0], span)
         return statements
+
+    def _return_list(self, braces: Syntax) -> list[Stmt] | None:
+        """Braces that stand for a value of the function's type."""
+        item = self.scope.item
+        returns = read_specifiers(self.scope, item.start, item.name_at - 1)
+        if not returns.plain or returns.type.depth:
+            return None
+        value = initial_value(self.reader, braces, returns.type.value)
+        if value is None and self.scope.is_type_parameter(returns.type.spelling):
+            value = Construct(self.reader.arguments(braces), of=UNKNOWN.addressed())  # printed as bare braces
+        return None if value is None else [ir.Return(value)]
 
     def _compound(self, node: Syntax, first: int) -> list[Stmt] | None:
         if node.type == "compound_statement":

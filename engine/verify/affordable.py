@@ -11,8 +11,8 @@ from dataclasses import replace
 from modelblaster.engine.verify.roles import count_iterations, product
 from modelblaster.engine.verify.shapes import Scalars, Shapes
 from modelblaster.engine.verify.trial import HOST_ELEMENTS
+from modelblaster.engine.workload.budgets import iteration_cost
 from modelblaster.engine.workload.case import Subject
-from modelblaster.engine.workload.scalars import iteration_cost
 from modelblaster.targets.device import Device, DeviceKind
 from modelblaster.targets.language import Language
 

@@ -13,7 +13,7 @@ from modelblaster.engine.verify.shapes import (
     TINY,
 )
 from modelblaster.engine.verify.trial import Trial
-from modelblaster.engine.workload.scalars import iteration_cost
+from modelblaster.engine.workload.budgets import iteration_cost
 
 _BAD_RECIPROCALS = (41, 47, 55, 61)  # n * (1.0f / n) < 1
 _LONGEST_EMULATED = 1 << 21

@@ -14,8 +14,8 @@ from modelblaster.engine.verify.binding import held_in, params_of
 from modelblaster.engine.verify.shapes import Shapes
 from modelblaster.engine.verify.trial import Trial
 from modelblaster.engine.verify.values import Values
+from modelblaster.engine.workload.budgets import iteration_cost
 from modelblaster.engine.workload.case import Subject
-from modelblaster.engine.workload.scalars import iteration_cost
 from modelblaster.targets.device import Device, DeviceKind
 from modelblaster.targets.language import Language
 from modelblaster.targets.scalars import FLOATS

@@ -15,6 +15,7 @@ from modelblaster.engine.ir.walk import names_in
 from modelblaster.engine.vector.intrinsics import intrinsics_in
 from modelblaster.engine.workload.annotations import Annotations, Workload, parts_of
 from modelblaster.engine.workload.assertions import asserted, pinned
+from modelblaster.engine.workload.budgets import budget_for
 from modelblaster.engine.workload.builds import through_macros
 from modelblaster.engine.workload.case import Buffer, Case, Origin, Spacing
 from modelblaster.engine.workload.contents import contents_of, is_plain
@@ -27,7 +28,7 @@ from modelblaster.engine.workload.measuring import Measurer
 from modelblaster.engine.workload.plain_view import plain_view, with_dispatch_seen
 from modelblaster.engine.workload.reach import Reach, reaches
 from modelblaster.engine.workload.runs import Run, body_of
-from modelblaster.engine.workload.scalars import Shape, budget_for, checked, resolve
+from modelblaster.engine.workload.scalars import Shape, checked, resolve
 from modelblaster.engine.workload.sightings import Sighting
 from modelblaster.engine.workload.spelling import spell, spell_launch
 from modelblaster.engine.workload.strides import Strides
@@ -185,7 +186,9 @@ class CaseMaker:
                 f"sizes cannot be guessed for data that is loaded; add to the @workload line: {items}",
                 f"// @workload {items}",
             )
-        guessed = shape.guess(free, budget_for(self.kernel, self.unit.language, self.kind), seen.values, seen.formulas)
+        guessed = shape.guess(
+            free, budget_for(self.unit, self.kernel, self.kind, shape.reaches), seen.values, seen.formulas
+        )
         hosts = {name: value for name, value in seen.values.items() if name in free}
         scaled = {name: value for name, value in hosts.items() if guessed[name] != value}
         source = f", where {seen.where} has {_assignments(scaled)}" if scaled else f", after {seen.where}" * bool(hosts)

@@ -96,7 +96,12 @@ class Evidence:
 
     def _as(self, run: Run, seen: SeenLaunch) -> Run | None:
         names, params = self.kernel.template_params, self.kernel.params
-        given: dict[str, TemplateArgument] = {
+        given: dict[str, TemplateArgument] = {  # a launch site knows the type of a scalar that is not its caller's
+            param.type.spelling or "": replace(param.type, spelling=None)
+            for param in run.params
+            if run.sites and param.type.bytes and not param.type.depth
+        }
+        given |= {
             param.type.spelling or "": arg.type
             for param in params
             if param.type.depth and (arg := seen.args.get(self.kernel.position_of(param)))

@@ -78,8 +78,11 @@ class LaunchGuesser:
     def _unlimited(self, dim: int, block: tuple[Expr, ...] | None) -> Expr:
         """Where a whole block works on one row, it is the rows that are counted."""
         group = _atom(Thread.GROUP, dim)[0]
-        if block and dim and all(each.kind in _WITHIN_BLOCK for each in find(self._code, ThreadId) if each.dim == dim):
+        is_within = all(each.kind in _WITHIN_BLOCK for each in find(self._code, ThreadId) if each.dim == dim)
+        if block and dim and is_within:
             return block[dim]  # further blocks would only repeat the work
+        if is_within and not block and self._rank == 1 and self.unit.language is Language.CUDA:
+            return as_expr(*_BLOCKS[1])
         indices = [each.last for each in self.reaches if each.last]
         ids = {each for poly in indices for each in find(poly.atoms, ThreadId)}
         if block and group in ids and not any(_spans_blocks(each, dim, self._bounds, block) for each in indices):

@@ -5,16 +5,16 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import cycle
-from typing import NamedTuple
 
 from modelblaster.engine.ir.evaluate import UnknownValueError, evaluate, try_evaluate
-from modelblaster.engine.ir.expressions import Binary, Call, Expr, Name
+from modelblaster.engine.ir.expressions import Binary, Expr, Name
 from modelblaster.engine.ir.launch import Launch
+from modelblaster.engine.ir.ranges import counted
 from modelblaster.engine.ir.types import INT, Scalar, Space, Type
-from modelblaster.engine.ir.unit import Kernel
 from modelblaster.engine.ir.walk import find, names_in
 from modelblaster.engine.workload.annotations import parts_of
 from modelblaster.engine.workload.bounds import Bounds
+from modelblaster.engine.workload.budgets import Budget
 from modelblaster.engine.workload.case import Buffer, Origin
 from modelblaster.engine.workload.conventions import after_a_step, conventional
 from modelblaster.engine.workload.expression import MalformedError
@@ -31,42 +31,14 @@ from modelblaster.engine.workload.positions import (
 from modelblaster.engine.workload.reach import Reach
 from modelblaster.engine.workload.rescaling import rescaled
 from modelblaster.engine.workload.work import Nest, iterations, nests_of
-from modelblaster.targets.device import DeviceKind
-from modelblaster.targets.language import Language
 
-
-class Budget(NamedTuple):
-    elements: int  # in all buffers
-    steps: int  # of the innermost loop
-    depth: int  # those of one thread
-    leeway: float = 4  # how many times all that a host's own sizes may take
-    widest: float = math.inf  # a struct of more bytes than this counts as several elements
-
-
-# Guessed sizes grow until they reach one of these: past the caches, yet quick enough to time many times.
-_BUDGETS = {
-    DeviceKind.CPU: Budget(2**23 + 2**21, 2**27, 2**27),
-    DeviceKind.GPU: Budget(2**27 + 2**25, 2**34, 2**20, leeway=1.5),
-}
-_EMULATED = Budget(3 * 2**12, 2**18, 2**18, widest=8)  # every instruction is traced and replayed
 _REALS = (0.5, 0.75, 1.25, 1.5, 2.5)  # unequal and never 0 or 1, which would hide mistakes
 _PARTS = 8
 _OUTER = 4
-_COSTLY = frozenset({"pow", "exp", "log", "sin", "cos", "tan", "tanh", "erf", "sqrt"})
 _SOME = 1024
 _VAST = 2**64
 _MAX_BLOCK = 256
-
-
-def iteration_cost(kernel: Kernel) -> int:
-    """Roughly, in multiply-adds. A transcendental function is many."""
-    return min(1 + 3 * sum(call.op in _COSTLY for call in find(kernel.body, Call)), 8)
-
-
-def budget_for(kernel: Kernel, language: Language, kind: DeviceKind) -> Budget:
-    if language is Language.RVV:
-        return _EMULATED
-    return _BUDGETS[kind]._replace(steps=_BUDGETS[kind].steps // iteration_cost(kernel))
+_LARGEST_BLOCK = 1024  # that CUDA launches
 
 
 def resolve(formulas: Mapping[str, Expr], given: Mapping[str, float], types: Mapping[str, Type]) -> dict[str, float]:
@@ -281,6 +253,9 @@ class Shape:
             *(each.elements for each in self.buffers.values()),
             *self.requires,
         ]
+        varying = self.launch.block if self.launch.in_blocks and names_in(self.launch.block or ()) else None
+        if math.prod(try_evaluate(each, values) or 1 for each in varying or ()) > _LARGEST_BLOCK:
+            return False
         return all((try_evaluate(each, values) or 0) > 0 for each in positive)
 
     def _cost(self, values: Mapping[str, float], budget: Budget) -> float:
@@ -293,9 +268,16 @@ class Shape:
         except (UnknownValueError, OverflowError, ValueError):  # validation will name the line
             threads = 1
         steps = max((iterations(each, self.launch, values) for each in self._loops), default=1)
+        if self._has_uncounted_loop:  # the threads get through the buffers somehow
+            steps = max(steps, int(elements / len(buffers) / max(abs(threads), 1)))
         work = min(abs(threads * steps), _VAST)
         elements = max(elements, min(threads, _VAST) // 2)
         return max(elements / budget.elements, work / budget.steps, min(steps, _VAST) / budget.depth)
+
+    @cached_property
+    def _has_uncounted_loop(self) -> bool:
+        loops = (loop for each in self.reaches if each.buffer in self.buffers for loop in each.access.loops)
+        return self.launch.block is not None and not all(map(counted, loops))
 
     @cached_property
     def _loops(self) -> list[Nest]:

@@ -25,8 +25,8 @@ from modelblaster.engine.rewrite.rvv.first_choice import first_choice
 from modelblaster.engine.rewrite.technique import Context
 from modelblaster.engine.syntax.reader import read_unit
 from modelblaster.engine.verify.roles import count_iterations
+from modelblaster.engine.workload.budgets import iteration_cost
 from modelblaster.engine.workload.case import Subject
-from modelblaster.engine.workload.scalars import iteration_cost
 from modelblaster.engine.workload.subject import make_subject
 from modelblaster.kb import recall
 from modelblaster.targets.device import CYCLE, Device, DeviceKind

@@ -9,8 +9,8 @@ from modelblaster.engine.ir.statements import Assign, Block, Body, Declare, For,
 from modelblaster.engine.ir.walk import expand, find, names_in
 from modelblaster.engine.rewrite.rvv.cost import after
 from modelblaster.engine.vector.intrinsics import intrinsics_in
+from modelblaster.engine.workload.budgets import iteration_cost
 from modelblaster.engine.workload.case import Subject
-from modelblaster.engine.workload.scalars import iteration_cost
 
 Sizes = Mapping[str, float]
 
