@@ -11,7 +11,7 @@ from modelblaster.engine.ir.expressions import Alias, Call, Cast, Expr, Name, Th
 from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.types import INT
-from modelblaster.engine.ir.walk import expand, names_in, transform
+from modelblaster.engine.ir.walk import expand, find, names_in, transform
 from modelblaster.engine.workload.case import Origin, Subject
 
 _SAMPLES = 60
@@ -41,12 +41,14 @@ class Launches:
     @property
     def grid_counts(self) -> dict[str, int]:
         """The host's variables that are no argument, but one side of the grid at every CUDA launch; and which side."""
-        cases, params = self.subject.cases, {param.id for param in self.subject.kernel.inputs}
+        cases, kernel = self.subject.cases, self.subject.kernel
         if any(case.launch_origin is not Origin.SITE or not case.launch.in_blocks for case in cases):
             return {}
         sides = [{(Poly.of(size).expr(), dim) for dim, size in enumerate(case.launch.size)} for case in cases]
         shared = sorted(set.intersection(*sides), key=lambda each: each[1])
-        return {size.id: dim for size, dim in shared if isinstance(size, Name) and size.id not in params}
+        own = {*(each.id for each in kernel.inputs), *kernel.template_params}
+        own |= {each.name for each in find(kernel.body, Alias)}  # a local for the count would hide these
+        return {size.id: dim for size, dim in shared if isinstance(size, Name) and size.id not in own}
 
     def count(self, which: ThreadId) -> Expr:
         """A block size, a block count or a thread count, over the kernel's parameters and `grid_counts`."""

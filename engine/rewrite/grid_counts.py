@@ -13,10 +13,14 @@ from modelblaster.engine.ir.types import INT, UINT
 from modelblaster.engine.ir.unit import LaunchSite
 from modelblaster.engine.ir.walk import names_in, substitute
 from modelblaster.engine.rewrite.gpu.grid import tidied
+from modelblaster.engine.rewrite.host_text import may_have_effects
 from modelblaster.engine.rewrite.host_variables import Variable, code_until, variables_of, words_in
 from modelblaster.engine.rewrite.technique import Rewrite
 from modelblaster.engine.syntax.conditionals import code_only
 from modelblaster.engine.workload.case import Subject
+
+_SIDES = re.compile(r"\w+\s*(?:=\s*dim3\s*)?\((.*)\)", re.DOTALL)
+_DECLARATOR = re.compile(r"\b(?:dim3|int|unsigned|size_t)\s+\w+\s*[=(]")
 
 
 def with_grid_counts(subject: Subject, rewrite: Rewrite) -> Rewrite:
@@ -58,5 +62,14 @@ def _side(code: str, site: LaunchSite, variables: Sequence[Variable], name: str,
         return name
     elif not grid.startswith("dim3("):
         return f"dim3({grid}).{'xyz'[dim]}"
-    is_side = re.search(rf"[(,]\s*{name}\s*[,)]", made) and name not in words_in(later)
-    return name if is_side else f"{grid}.{'xyz'[dim]}"
+    sides = _SIDES.fullmatch(made)
+    is_side = sides and _outer_parts(sides[1])[dim : dim + 1] == [name]
+    # A call or an assignment may reach the variable without naming it.
+    may_change = name in words_in(later) or may_have_effects(_DECLARATOR.sub(" ", later))
+    return name if is_side and not may_change else f"{grid}.{'xyz'[dim]}"
+
+
+def _outer_parts(arguments: str) -> list[str]:
+    while (flat := re.sub(r"\([^()]*\)", "_", arguments)) != arguments:
+        arguments = flat
+    return [each.strip() for each in arguments.split(",")]

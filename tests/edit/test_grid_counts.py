@@ -51,6 +51,22 @@ def test_the_new_grid_is_a_multiple_of_the_old(body, host, expected):
     assert results[0]["y"] == results[1]["y"]
 
 
+@pytest.mark.parametrize(
+    ("host", "side"),
+    [
+        ("int was = m;\nm = 2;\nrows<<<dim3(was, m), 4>>>(x, y, n);", "dim3(was, m).x"),
+        ("dim3 grid(m, 2);\nshrink();\nrows<<<grid, 4>>>(x, y, n);", "grid.x"),
+    ],
+)
+def test_a_count_that_may_have_changed_is_read_from_the_grid(host, side):
+    assert side in scheduled(context_of(COUNTED, host)).unit.text
+
+
+def test_a_count_does_not_hide_a_constant_of_its_name():
+    with pytest.raises(DeclinedError, match="`m`, which only its launch knows"):
+        scheduled(context_of(COUNTED.replace("x[r", "m * x[r"), "rows<<<m, 4>>>(x, y, n);", "const int m = 3;\n"))
+
+
 def test_a_grid_that_still_serves_is_left_as_written():
     variant = scheduled(context_of(SUMMED, "rows<<<dim3(m), 1>>>(x, y, n);"), "share-rows")
     assert "rows<<<dim3(m), ROWS_THREADS>>>" in variant.unit.text
