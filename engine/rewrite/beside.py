@@ -49,6 +49,8 @@ def add_beside(subject: Subject) -> Subject:
 
 def _check_room(subject: Subject) -> None:
     unit, kernel = subject.unit, subject.kernel
+    if kernel.template_params and sum(each.name == kernel.name for each in unit.kernels) > 1:
+        raise DeclinedError("it needs another launch and so a copy, which would lack its specialisations")
     if variant := variant_of(unit, kernel):
         raise DeclinedError(f"`{variant.name}` is already its variant with another launch; delete that to search again")
     if original_of(unit, kernel):

@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.rewrite.edit import apply_rewrite
 from tests.edit.rewrites import relaunch
 from tests.workload.subjects import awkward, subject_of
@@ -126,6 +127,13 @@ def test_a_template_gets_a_template_beside_it_with_the_same_instantiations():
     result = edited(template + hosts, "cdiv(n,512)", "128")
     assert [case.entry for case in result.cases] == ["bump_fast<float>", "bump_fast<double>"]
     assert "//     bump_fast<T><<<(n + 511) / 512, 128>>>(x, n);\n" in result.unit.text
+
+
+def test_a_template_with_a_specialisation_gets_no_copy():
+    template = "template <typename T>\n" + KERNEL.replace("float", "T")
+    special = "template <> __global__ void bump<char>(char *x, int n) {}\n"
+    with pytest.raises(DeclinedError, match="its specialisations"):
+        edited(template + special + "void run(float *x, int n) { bump<<<n, 64>>>(x, n); }\n", "n", "128")
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
