@@ -70,7 +70,7 @@ def switches_of(
     with the other setting of each macro in `verified`.
     """
     used = _words_of(unit, kernel)
-    texts = [code_only(text) for text in (unit.text, *(text for _, text in unit.headers))]
+    texts = _code_of(unit)
     counts = Counter(name for text in texts for name in defined_in(text))
     helpers = [each.span for each in unit.functions.values() if each.name in used]
     tested: dict[str, None] = {}
@@ -87,12 +87,30 @@ def switches_of(
 
 
 def given_by_flags(subject: Subject) -> list[str]:
-    """Assumptions for what no code can test, such as `-DCOMBINE=max`."""
+    """Assumptions for what no code can test, such as `-DCOMBINE=max`, or the default that it would replace."""
     unit, kernel = subject.unit, subject.kernel
     tested = {*(each.name for each in constants_of(unit, kernel)), *(each.type.spelling for each in kernel.params)}
     untested = _words_of(unit, kernel) - tested - {unit.written_name(kernel)}
-    given = defines_of(subject.build_flags).items()
-    return [f"`{name}` is `{value}`, as it is built now" for name, value in given if name in untested]
+    given = defines_of(subject.build_flags)
+    defaults = sorted(untested & _with_defaults(unit) - given.keys())
+    return [
+        *(f"`{name}` is `{value}`, as it is built now" for name, value in given.items() if name in untested),
+        *(f"`{name}` has its default, as it is built now" for name in defaults),
+    ]
+
+
+def _with_defaults(unit: Unit) -> set[str]:
+    """The macros that are defined only if the build has not defined them."""
+    found: set[str] = set()
+    for text in _code_of(unit):
+        for group in groups_in(text):
+            found |= set(group.tested).intersection(defined_in(text[group.start : group.end]))
+    return found
+
+
+def _code_of(unit: Unit) -> list[str]:
+    """The file's, and then each header's."""
+    return [code_only(text) for text in (unit.text, *(text for _, text in unit.headers))]
 
 
 def _words_of(unit: Unit, kernel: Kernel) -> set[str]:

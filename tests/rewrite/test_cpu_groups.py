@@ -7,9 +7,11 @@ import pyopencl as cl
 import pytest
 
 from modelblaster.engine.forms.declined import DeclinedError
+from modelblaster.engine.rewrite.registry import techniques
+from modelblaster.engine.rewrite.technique import Context
 from modelblaster.targets.device import DeviceKind
 from tests.forms.reading import subject_of
-from tests.rewrite.test_cpu import LANES, PACKED, PASSES, TESTS, queue, rewritten  # noqa: F401
+from tests.rewrite.test_cpu import CPU, LANES, PACKED, PASSES, TESTS, queue, rewritten  # noqa: F401
 
 GROUPS = "cpu-whole-groups"
 X = np.random.default_rng(0).integers(0, 1000, 240).astype(np.uint32)
@@ -99,12 +101,13 @@ def test_an_atomic_in_a_condition_is_made_by_every_work_item():
             "followed",
         ),
         ("__global uint *p = y + (x[t] & 3); barrier(CLK_LOCAL_MEM_FENCE); *p = 1;", "keeps its own `p`"),
+        ("Pair p; p.of[0] = t; barrier(CLK_LOCAL_MEM_FENCE); y[t] = p.of[0];", "`p.of` is passed on"),
         ("y[get_global_id(0)] = x[t];", "independent"),
     ],
 )
 def test_declines_with_a_reason(body, reason):
     with pytest.raises(DeclinedError, match=reason):
-        rewritten(kernel(body), GROUPS)
+        rewritten(kernel(body, "typedef struct { int of[2]; } Pair;"), GROUPS)
 
 
 def test_a_guessed_group_size_is_tested_and_then_relied_on():
@@ -149,6 +152,13 @@ def test_so_does_one_in_a_helper():
     text = rewritten(kernel("put(y, get_global_id(0));", helper), LANES).unit.text
     assert "#if !defined(TWICE)" in text
     assert text.count("#if F_AS_BUILT") == 2
+
+
+def test_a_default_that_no_code_can_test_is_an_assumption():
+    above = "#ifndef OP\n#define OP(a) ((a) + STEP)\n#endif\n#ifndef STEP\n#define STEP 2\n#endif"
+    context, technique = Context(kernel("y[get_global_id(0)] = OP(n);", above), CPU), techniques()[LANES]
+    assumed = technique.apply(context, technique.space(context)[0]).assumptions
+    assert [each for each in assumed if "default" in each] == ["`OP` has its default, as it is built now"]
 
 
 @pytest.mark.parametrize("directives", ["#ifdef cl_khr_fp64\nn++;\n#endif", "#define ONE 1"])

@@ -6,9 +6,9 @@ from operator import mul
 
 from modelblaster.engine.forms.declined import DeclinedError
 from modelblaster.engine.forms.normalise.references import without_references
-from modelblaster.engine.ir.effects import assigned, is_pure, root_of
+from modelblaster.engine.ir.effects import assigned, declared, is_pure, root_of
 from modelblaster.engine.ir.evaluate import try_evaluate
-from modelblaster.engine.ir.expressions import Call, Cast, Expr, Index, Name, Unary, VectorAt, as_expr
+from modelblaster.engine.ir.expressions import Call, Cast, Expr, Index, Member, Name, Unary, VectorAt, as_expr
 from modelblaster.engine.ir.printer import show
 from modelblaster.engine.ir.scope import Scope
 from modelblaster.engine.ir.statements import Assign, Body, Declare, Evaluate, Stmt
@@ -78,13 +78,15 @@ def _flattened(body: Body, declare: Declare) -> Body:
 def _check_no_addresses(body: Body, arrays: frozenset[str]) -> None:
     """A pointer would hide which variable a statement uses, and its type may name another address space."""
     targets = {id(call.args[0]) for call in find(body, Call) if is_atomic(call)}
+    variables = declared(body)
 
     def rule(expr: Expr) -> Expr | None:
         root = root_of(expr)
         if isinstance(expr, Index) and isinstance(expand(expr.base), Name | Index):
             transform(expr.index, rule)
             return expr if isinstance(expand(expr.base), Name) else rule(expand(expr.base))
-        is_own = root is not None and (root.id in arrays or (isinstance(expr, Unary) and not root.type.depth))
+        is_part = isinstance(expr, Unary) or (isinstance(expr, Member) and root is not None and root.id in variables)
+        is_own = root is not None and (root.id in arrays or (is_part and not root.type.depth))
         if expr.type.depth and is_own and (id(expr) not in targets or any(e.type.depth for e in find(expr, Cast))):
             raise DeclinedError(f"where `{show(expr)}` is passed on to could not be followed")
         return expr if id(expr) in targets else None
