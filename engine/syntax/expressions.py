@@ -152,9 +152,11 @@ class ExpressionReader:
         chain = [node]
         while chain[-1].type == "subscript_expression":
             chain.append(part(chain[-1], "argument"))
-        if chain[-1].type == "identifier" and isinstance(grid := self.scope.find(self.tree.word(chain[-1])), Grid):
+        is_word_alone = chain[-1].type in ("identifier", "number_literal")  # a number may stand in for a name
+        if is_word_alone and isinstance(grid := self.scope.find(self.tree.word(chain[-1])), Grid):
             if self.code.language is not Language.RVV:
-                self.spelled.recast.add(self.tree.span(node))
+                start, end = self.tree.span(node)
+                self.spelled.recast.add(ir.Span(start + 1, end - 1))  # an element may be replaced, but only whole
             return grid.element([index for each in chain[-2::-1] for index in self.arguments(part(each, "indices"))])
         base, indices = self.read(part(node, "argument")), self.arguments(part(node, "indices"))
         if len(indices) != 1 or not (base.type.depth or isinstance(base, ir.Member)):

@@ -18,7 +18,7 @@ from modelblaster.engine.ir.types import SIZE, UINT, UNKNOWN, Type
 from modelblaster.engine.ir.walk import expand, transform
 from modelblaster.engine.syntax.aliases import converted, fits
 from modelblaster.engine.syntax.builtin_types import DIM3
-from modelblaster.engine.syntax.ceilings import chosen_ceiling
+from modelblaster.engine.syntax.ceilings import rounded_up
 from modelblaster.engine.syntax.declarations import TYPE_DEFINITIONS, defined_types, initial_value
 from modelblaster.engine.syntax.enums import enumerators
 from modelblaster.engine.syntax.expressions import ExpressionReader, read_tokens
@@ -29,7 +29,6 @@ from modelblaster.engine.syntax.typenames import Declarator, in_memory, read_dec
 
 _SIZE_QUERY = re.compile(r"(\w+)\.((?:size|numel|length)\(-?\d*\))")
 _DATA = re.compile(r"(\w+)\.(?:\w*data_ptr|data)<([\w:]+)>\(\)")
-_WRAPPERS = ("else_clause", "compound_statement", "expression_statement")
 _REPEATING = ("for_statement", "while_statement", "do_statement", "for_range_loop", "lambda_expression")
 
 
@@ -156,35 +155,11 @@ class HostState:
                 self._declare(declarator, "auto" in specifiers.words, "static" in specifiers.words)
                 self.declarations[declarator.name] = declarator, self.tree.span(node)
         elif node.type == "if_statement":
-            return self._round_up(node)
+            rounded = rounded_up(self.tree, node, self.value)
+            return rounded is not None and self._set(*rounded)
         else:
             return node.type == "assignment_expression" and self._assign(node)
         return True
-
-    def _round_up(self, node: Syntax) -> bool:
-        """Follows an `if` that does nothing but round a quotient up."""
-        test, other = part(node, "condition").named_children, node.child_by_field_name("alternative")
-        if len(test) != 1 or "%" not in self.tree.words[slice(*self.tree.range(test[0]))]:
-            return False
-        arms = [self._only_update(each) for each in (part(node, "consequence"), other) if each]
-        updates = [each for each in arms if each]
-        if len(updates) < len(arms) or len({self.tree.spelling(target) for target, _ in updates}) > 1:
-            return False
-        target, values = updates[0][0], [value for _, value in updates]
-        ceiling = chosen_ceiling(self.value(test[0]), *[*values, self.value(target)][:2])
-        return ceiling is not None and self._set(target, ceiling)
-
-    def _only_update(self, node: Syntax) -> tuple[Syntax, Expr] | None:
-        """The target and the new value, if an arm is one assignment or increment."""
-        while node.type in _WRAPPERS and len(node.named_children) == 1:
-            node = node.named_children[0]
-        if node.type not in ("update_expression", "assignment_expression"):
-            return None
-        op = self.tree.word(part(node, "operator"))
-        if node.type == "update_expression":
-            return part(node, "argument"), ir.Binary(op[0], self.value(part(node, "argument")), ir.as_expr(1))
-        target, value = part(node, "left"), self.value(part(node, "right"))
-        return target, value if op == "=" else ir.Binary(op[:-1], self.value(target), value)
 
     def _declare(self, declarator: Declarator, is_auto: bool, is_static: bool) -> None:
         name, of, node = declarator.name, declarator.type, declarator.value

@@ -29,7 +29,7 @@ from modelblaster.engine.syntax.records import bind_fields, spread
 from modelblaster.engine.syntax.scope import File
 from modelblaster.engine.syntax.sites import host_variables, make_site, template_texts, with_fields
 from modelblaster.engine.syntax.spelled import Spelled
-from modelblaster.engine.syntax.symbols import symbols_of
+from modelblaster.engine.syntax.symbols import bind_assigned, symbols_of
 from modelblaster.engine.syntax.tokens import closing_bracket
 from modelblaster.targets.language import Language
 
@@ -53,6 +53,7 @@ def read_kernel(
     formals = _formals(signature, names)
     symbols = symbols_of(file, item, dependencies, {each.id for each in formals})
     bind_fields(signature.scope, [*formals, *(each.variable for each in symbols)])
+    bind_assigned(signature.scope, symbols)
     function, statements = read_function(
         replace(signature, params=_flat(formals)), True, _is_flat(code, item, launches)
     )

@@ -1,16 +1,18 @@
 """The `__constant__` and `__device__` variables through which a CUDA kernel takes inputs or leaves results."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
+from modelblaster.engine.ir.expressions import Alias, OpaqueExpr
 from modelblaster.engine.ir.types import Space
 from modelblaster.engine.ir.unit import Symbol
 from modelblaster.engine.syntax.dependencies import Dependencies
-from modelblaster.engine.syntax.grids import may_change
+from modelblaster.engine.syntax.grids import CHANGES, may_change
 from modelblaster.engine.syntax.items import Item
 from modelblaster.engine.syntax.records import spread
-from modelblaster.engine.syntax.scope import File, Variable
+from modelblaster.engine.syntax.scope import File, Scope, Variable
 
 
 def symbols_of(file: File, kernel: Item, dependencies: Dependencies, params: Collection[str]) -> tuple[Symbol, ...]:
@@ -26,6 +28,16 @@ def symbols_of(file: File, kernel: Item, dependencies: Dependencies, params: Col
         if item in used and each.element.id not in params and each.element.id in words
     )
     return tuple(filter(None, symbols))
+
+
+def bind_assigned(scope: Scope, symbols: Sequence[Symbol]) -> None:
+    """A scalar in the device's memory that the kernel itself assigns is read as a buffer of one element."""
+    words = scope.file.code.words[scope.item.body : scope.item.last]
+    assigned = {word for word, after in pairwise(words) if after in CHANGES}
+    for variable in (each.variable for each in symbols if each.length == 1 and each.name in assigned):
+        is_scalar = isinstance(meaning := scope.find(variable.id), OpaqueExpr) and meaning.type.bytes
+        if is_scalar and variable.type.lanes == 1 and not variable.type.volatile:
+            scope.bind(variable.id, Alias(variable.id, replace(variable, spelling=f"(&{variable.id})")[0]))
 
 
 def _symbol(file: File, item: Item, variable: Variable, is_changed: bool) -> Symbol | None:

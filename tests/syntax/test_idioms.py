@@ -43,6 +43,10 @@ def test_an_array_goes_whole_to_a_helper_that_takes_its_like():
     assert opaque(local) == ["twice(b, 3)"]
 
 
+def test_an_element_that_looks_like_a_cast():
+    assert not opaque(read("__global__ void f(float a[][8]) { a[0][0] = 2 * (a[1][1] - 1) + 1; }").kernels[0])
+
+
 def test_an_opencl_array_keeps_its_address_space():
     kernel = read("__kernel void f(__global float (*a)[8], int i) { a[i][2] = 0; }").kernels[0]
     assert printed(kernel, Language.OPENCL) == "((__global float *)a)[i * 8 + 2] = 0;"
@@ -91,6 +95,7 @@ def test_a_host_template_keeps_its_launch():
     ("body", "meaning"),
     [
         ("float2 v; v = {a, 1.0f};", "v = make_float2(a, 1.0f);"),
+        ("if (i == 0) found = 1;", "found = 1;"),
         ("half h(a);", "half h = a;"),
         ("((void)i, (void)j);", "(void)j;"),
         ("ignore(i, j);", "(void)j;"),
@@ -99,9 +104,9 @@ def test_a_host_template_keeps_its_launch():
     ],
 )
 def test_statements(body, meaning):
-    kernel = cuda(body, "template <class... A> __device__ void ignore(A &&...) {}")
+    kernel = cuda(body, "__device__ int found; template <class... A> __device__ void ignore(A &&...) {}")
     assert not opaque(kernel)
-    assert printed(kernel).endswith(meaning)
+    assert printed(kernel).rstrip("}\n").endswith(meaning)
 
 
 @pytest.mark.parametrize("body", ["j = i && (n /= 2);", "j = (n /= 2) + n;"])
