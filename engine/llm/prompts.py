@@ -98,8 +98,9 @@ def _workload(subject: Subject, view: View) -> Iterator[str]:
         stated = {name: each for name, each in case.buffers.items() if each.origin is Origin.ANNOTATION}
         if stated:
             yield "Buffer sizes, in elements: " + " ".join(f"{name}[{spell(e.elements)}]" for name, e in stated.items())
-        for name, (low, high) in ((n, e.bounds) for n, e in stated.items() if e.bounds and e.fill is Fill.INTS):
-            yield f"{name} holds whole numbers from {spell(low)} up to but not including {spell(high)}, in any order"
+        for name, (low, high) in ((n, e.bounds) for n, e in stated.items() if e.bounds and e.fill.is_whole):
+            order = "in ascending order" if stated[name].fill is Fill.ASCENDING else "in any order"
+            yield f"{name} holds whole numbers from {spell(low)} up to but not including {spell(high)}, {order}"
     yield from (f"Requirement that every call meets: {spell(each)}" for each in subject.requires)
     for group in shared_buffers(subject):
         yield f"A launch passes ONE buffer as {' and '.join(group)}: be right for that, and use no restrict"

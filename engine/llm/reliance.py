@@ -55,7 +55,7 @@ def _from_workload(subject: Subject) -> Iterator[str]:
     buffers = [pair for case in subject.cases for pair in case.buffers.items()]
     if any(each.origin is Origin.ANNOTATION for _, each in buffers):
         yield STATED_SIZES
-    ranged = [name for name, each in buffers if each.fill in (Fill.INTS, Fill.UNIFORM, Fill.ZEROS)]
+    ranged = [name for name, each in buffers if each.fill not in (Fill.ANY, Fill.LOAD)]
     if ranged:
         source = "was captured" if any(case.recording for case in subject.cases) else "@workload gives"
         yield f"the values in {_listed([f'`{name}`' for name in ranged])} lie in the range that {source}"

@@ -44,7 +44,8 @@ def arrays_for(
             count = (elements * GUESS_SLACK + 64 if is_slack else elements) * each or (each if record else 1)
             own = buffer if leaf is None else _for_field(buffer, scalar)
             distribution = distribution_for(own, scalar, scalars, kind, slack)
-            array = Array((param.id,), scalar, count, distribution, rng.getrandbits(60), kind.order, file)
+            order = 1 if own.fill is Fill.ASCENDING else kind.order
+            array = Array((param.id,), scalar, count, distribution, rng.getrandbits(60), order, file)
             arrays.setdefault(param.id, []).append(replace(array, record=record, leaf=leaf))
     for group in filter(None, (*case.aliases, alias)):
         arrays[group[0]] = _shared([arrays.pop(name) for name in group], group)
@@ -68,7 +69,7 @@ def _parts(param: Name) -> list[tuple[int | None, str, int]]:
 
 def _for_field(buffer: Buffer, scalar: str) -> Buffer:
     """Of a struct's fields, `ints` speaks of the integers and `uniform` of the reals."""
-    is_meant = buffer.bounds is None or (scalar != "bool" and (buffer.fill is Fill.INTS) != (scalar in FLOATS))
+    is_meant = buffer.bounds is None or (scalar != "bool" and buffer.fill.is_whole != (scalar in FLOATS))
     return buffer if is_meant else replace(buffer, fill=Fill.ANY, bounds=None)
 
 

@@ -112,7 +112,7 @@ def distribution_for(
     if slack and buffer.origin is Origin.GUESS:
         high = low + (high - low) * GUESS_SLACK
     high = max(low, high)
-    whole = buffer.fill is Fill.INTS
+    whole = buffer.fill.is_whole
     if wanted.low == wanted.high:
         return Distribution(max(low, high - 1), max(low, high - 1)) if whole else Distribution(low, low)
     if values.floats.levels and not whole:

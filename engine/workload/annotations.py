@@ -22,7 +22,7 @@ from modelblaster.targets.device import DeviceKind
 from modelblaster.targets.language import Language
 
 _MAX_LINES = 100
-_FILLS = 'ints(lo,hi), uniform(lo,hi), zeros or load("x.npy")'
+_FILLS = 'ints(lo,hi), ascending(lo,hi), uniform(lo,hi), zeros or load("x.npy")'
 _LAUNCH_KEYS = {Language.OPENCL: ("global", "local"), Language.CUDA: ("grid", "block", "shared")}
 _DEFINE = re.compile(
     r"^(?:[ \t]*#[ \t]*define|(?:static |const |constexpr |__constant |constant )+(?:unsigned )?\w+)"

@@ -17,6 +17,11 @@ class Fill(StrEnum):
     UNIFORM = "uniform"
     ZEROS = "zeros"
     LOAD = "load"
+    ASCENDING = "ascending"  # whole numbers in order, such as where each row of a sparse matrix starts
+
+    @property
+    def is_whole(self) -> bool:
+        return self in (Fill.INTS, Fill.ASCENDING)
 
 
 class Origin(StrEnum):
@@ -29,7 +34,7 @@ class Origin(StrEnum):
 class Buffer:
     elements: Expr  # over the scalars, in units of the pointer's own type
     fill: Fill = Fill.ANY
-    bounds: tuple[Expr, Expr] | None = None  # for INTS and UNIFORM; the upper one is excluded
+    bounds: tuple[Expr, Expr] | None = None  # for INTS, ASCENDING and UNIFORM; the upper one is excluded
     file: Path | None = None  # for LOAD, inside the workspace
     origin: Origin = Origin.ANNOTATION
     is_allocation: bool = False  # the size is what the host allocates, which need not follow what the kernel reaches

@@ -17,7 +17,7 @@ from modelblaster.engine.workload.bounds import Bounds, larger
 from modelblaster.engine.workload.case import Buffer, Fill, Origin
 from modelblaster.engine.workload.enums import enumerated_range
 from modelblaster.engine.workload.files import largest_value
-from modelblaster.engine.workload.indices import implied_range
+from modelblaster.engine.workload.indices import holds_offsets, implied_range
 from modelblaster.engine.workload.reach import Reach
 from modelblaster.engine.workload.sightings import Sighting
 from modelblaster.engine.workload.spelling import ceiling, spell
@@ -54,7 +54,7 @@ def size_buffers(
             break
         ranges |= found
     if steering:
-        raise _ask_for_ranges(kernel, steering, sizes)
+        raise _ask_for_ranges(kernel, steering, sizes, reaches)
     sizes |= {name: measure(name, size) for name, size in sizes.items() if not _stated(notes.get(name))}
     allocated = {name for name, size in sizes.items() if name not in declared and _defers(size, notes.get(name), sight)}
     allocated = {name for name in allocated if name in sight().sizes}
@@ -154,17 +154,20 @@ def _in_opaque_text(pointer: Name, kernel: Kernel) -> bool:
     return any(names.intersection(WORD.findall(text)) for text in texts)
 
 
-def _ask_for_ranges(kernel: Kernel, steering: Mapping[str, str], sizes: Mapping[str, Expr | None]) -> NeedsInputError:
+def _ask_for_ranges(
+    kernel: Kernel, steering: Mapping[str, str], sizes: Mapping[str, Expr | None], reaches: list[Reach]
+) -> NeedsInputError:
     def size_of(name: str, otherwise: str) -> str:
         size = sizes[name]  # one that names a guess, such as a count of threads, would mean nothing in the line
         return spell(size) if size and names_in(size) <= {each.id for each in kernel.inputs} else otherwise
 
     whole = {each.id for each in kernel.inputs if each.type.value.is_integer}
-    items = [
-        f"{name}[{size_of(name, 'ELEMENTS')}]="
-        + (f"ints(0,{size_of(indexed, 'LIMIT')})" if name in whole else "uniform(LOW,HIGH)")
-        for name, indexed in steering.items()
-    ]
+
+    def contents(name: str) -> str:
+        fill = Fill.ASCENDING if holds_offsets(name, reaches) else Fill.INTS
+        return f"{fill}(0,{size_of(steering[name], 'LIMIT')})" if name in whole else "uniform(LOW,HIGH)"
+
+    items = [f"{name}[{size_of(name, 'ELEMENTS')}]={contents(name)}" for name in steering]
     items += [
         f"{name}[ELEMENTS]"
         for name, size in sizes.items()

@@ -33,6 +33,15 @@ def implied_range(name: str, reaches: list[Reach], bounds: Bounds) -> tuple[Expr
     return as_expr(int(min(each or -1 for each in marks)) if marks else 0), least.expr()
 
 
+def holds_offsets(name: str, reaches: list[Reach]) -> bool:
+    """Whether it is read as the starts of rows are: two neighbours, which limit a loop."""
+    own = [each for each in reaches if each.buffer == name]
+    places = [each.last for each in own if each.last is not None]
+    limits = (each.access.scope.inline(loop.condition) for each in reaches for loop in each.access.loops)
+    has_neighbours = any((one - other).constant == 1 for one in places for other in places)
+    return has_neighbours and not any(each.access.changes for each in own) and name in names_in(limits)
+
+
 def _mark(name: str, test: Expr) -> float | None:
     """The number in `index >= 0` or `index == -1`. Negative indices are how a table says that there is none."""
     match expand(test):

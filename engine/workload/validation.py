@@ -13,7 +13,7 @@ from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.walk import names_in
 from modelblaster.engine.limits import MAX_WORKLOAD_BYTES
 from modelblaster.engine.workload.annotations import Annotations, BufferNote, Workload
-from modelblaster.engine.workload.case import Case, Fill, Origin
+from modelblaster.engine.workload.case import Case, Origin
 from modelblaster.engine.workload.contents import as_held
 from modelblaster.engine.workload.expression import MalformedError
 from modelblaster.engine.workload.lines import Line
@@ -119,8 +119,8 @@ def _check_contents(param: Name, note: BufferNote, count: int, scalars: Mapping[
     low, high = (_value(each, scalars, f"the range of `{param.id}`") for each in note.bounds)
     if low >= high:
         raise MalformedError(f"the range of `{param.id}` is empty: {low} is not below {high}")
-    if note.fill is Fill.INTS and (low != int(low) or high != int(high)):
-        raise MalformedError(f"ints() of `{param.id}` takes whole numbers; uniform() takes fractions")
+    if note.fill.is_whole and (low != int(low) or high != int(high)):
+        raise MalformedError(f"{note.fill}() of `{param.id}` takes whole numbers; uniform() takes fractions")
     if param.type.value.is_float or not param.type.bytes:
         return
     if not all(int(each) in range_of(param.type.value) for each in (low, high - 1)):

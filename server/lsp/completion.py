@@ -22,6 +22,7 @@ TAGS = {
 }
 _FILLS = {
     "ints(": "whole numbers: ints(lo,hi), hi excluded",
+    "ascending(": "whole numbers in order: ascending(lo,hi), hi excluded",
     "uniform(": "fractions: uniform(lo,hi)",
     "zeros": "all zero",
     'load("': 'from a file: load("x.npy")',
