@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from modelblaster.engine.ir.build import cdiv
 from modelblaster.engine.ir.expressions import Binary, Call, Cast, Expr, Name, Select
 from modelblaster.engine.ir.printer import show
-from modelblaster.engine.ir.types import INT
+from modelblaster.engine.ir.types import INT, LONG, SIZE
 from modelblaster.engine.ir.unit import Kernel, LaunchSite, Unit
 from modelblaster.engine.ir.walk import find, names_in, transform
 from modelblaster.engine.syntax.conditionals import code_only
@@ -16,6 +17,7 @@ _HARMLESS_CALLS = re.compile(
     r"|\bstatic_cast\s*<[\w\s:]+>\s*\("
 )
 _EFFECT = re.compile(r"\+\+|--|(?<![=!<>])=(?!=)|<<=|>>=|[\w>\]]\s*\(")
+_STANDARD = re.compile(r"(?:(?:unsigned|signed|long|short|int|char) ?)+|(?:std::)?(?:size|ptrdiff|u?int\d+)_t")
 _BRACKETED = re.compile(r"\([^()\[\]]*\)|\[[^()\[\]]*\]")
 
 
@@ -37,12 +39,20 @@ def host_text(expr: Expr, arguments: Mapping[str, str] | None = None, before: st
     def has_type(name: Name) -> bool:
         return arguments is None or name.id not in arguments or _has_type(arguments[name.id], name, before)
 
+    def as_passed(node: Expr) -> Expr | None:
+        """In a difference, a host's `size_t` would wrap round where the parameter's `int` goes below zero."""
+        if isinstance(node, Name) and node.type.is_integer and not node.type.is_unsigned and not has_type(node):
+            return Cast(transform(node, lower), of=node.type.value)
+        return lower(node)
+
     def lower(node: Expr) -> Expr | None:
         match node:
             case Name(name) if arguments and name in arguments:
                 return Name(_operand(arguments[name]), of=node.type)
             case Call(_, (total, size), "cdiv"):
-                return transform(cdiv(total, size), lower)
+                return cdiv(transform(total, lower), transform(size, lower))
+            case Binary("-", left, right):
+                return replace(node, left=transform(left, as_passed), right=transform(right, as_passed))
             case Call(_, args, "min" | "max" as op):
                 left, right = (transform(each, lower) for each in args)
                 # The host's overloads are ambiguous for mixed types.
@@ -55,7 +65,15 @@ def host_text(expr: Expr, arguments: Mapping[str, str] | None = None, before: st
 
     if isinstance(expr, Name) and arguments and expr.id in arguments:
         return arguments[expr.id]
-    return show(transform(expr, lower))
+    return show(transform(transform(expr, lower), _in_standard_type))
+
+
+def _in_standard_type(node: Expr) -> Expr | None:
+    """The host may not see a typedef or a template's parameter, and another instantiation may make that wider."""
+    if not isinstance(node, Cast) or not node.type.is_integer or _STANDARD.fullmatch(node.type.spelling or "int"):
+        return None
+    widest = SIZE if node.type.is_unsigned else replace(LONG, spelling="long long")
+    return replace(node, operand=transform(node.operand, _in_standard_type), of=widest)
 
 
 def dim3_text(dims: Sequence[str]) -> str:
@@ -78,6 +96,8 @@ def _operand(code: str) -> str:
 def _has_type(code: str, param: Name, before: str) -> bool:
     if code.isdigit():
         return param.type == INT
+    if re.fullmatch(r"[\w\s()+\-*/%]+", code) and (words := re.findall(r"\w+", code)) != [code]:
+        return all(_has_type(each, param, before) for each in words)
     spelling = param.type.spelling or "int"
     declared = re.findall(
         rf"\b((?:(?:unsigned|long|short) )*\w+) +(?:\w+(?: *=[^,;()]*)?, *)*{re.escape(code)} *[=,;)]", before

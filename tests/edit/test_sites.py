@@ -38,6 +38,12 @@ HOSTS = {
         ("2*n", "64"),
         "bump<<<2 * (n + m), 64>>>(x, n + m);\nbump<<<2 * (m >> 1), 64, 0, stream>>>(x, m >> 1);",
     ),
+    "a difference is taken in the parameter's type": (
+        "size_t all = n;\nbump<<<8, 64>>>(x, all);\nbump<<<8, 64>>>(x, n * m);",
+        ("(n-1)/256+1", "256"),
+        "size_t all = n;\nbump<<<((int)all - 1) / 256 + 1, 256>>>(x, all);\n"
+        "bump<<<((n * m) - 1) / 256 + 1, 256>>>(x, n * m);",
+    ),
     "a variable that other code reads keeps its value": (
         "int t = 64;\nbump<<<(n + t - 1) / t, t>>>(x, n);\ncudaMemset(x, 0, t);",
         ("n", "256"),
@@ -127,6 +133,12 @@ def test_a_template_gets_a_template_beside_it_with_the_same_instantiations():
     result = edited(template + hosts, "cdiv(n,512)", "128")
     assert [case.entry for case in result.cases] == ["bump_fast<float>", "bump_fast<double>"]
     assert "//     bump_fast<T><<<(n + 511) / 512, 128>>>(x, n);\n" in result.unit.text
+
+
+def test_a_launch_names_no_type_that_only_the_kernel_sees():
+    template = "template <typename Index>\n" + KERNEL.replace("int n", "Index n")
+    result = edited(template + "void run(float *x, size_t n) { bump<long><<<8, 64>>>(x, n); }\n", "(n-1)/64+1", "64")
+    assert "<<<((long long)n - 1) / 64 + 1, 64>>>" in result.unit.text
 
 
 def test_a_template_with_a_specialisation_gets_no_copy():
