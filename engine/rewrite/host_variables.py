@@ -31,6 +31,11 @@ def words_in(code: str) -> set[str]:
     return set(re.findall(r"(?<![\w.])[A-Za-z_]\w*", code))
 
 
+def redeclares(code: str, name: str) -> bool:
+    """Whether the code may give the name another meaning."""
+    return bool(re.search(rf"\w[\s&]+{name}\s*[=,;)>({{]|,\s*{name}\s*[=;]|\bundef\s+{name}\b", code))
+
+
 def variables_of(code: str, sites: Sequence[LaunchSite]) -> list[Variable]:
     """In the order of their declarations."""
     found = []

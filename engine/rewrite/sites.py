@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from modelblaster.engine.ir.evaluate import try_evaluate
@@ -11,10 +12,18 @@ from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.polynomial import Poly
 from modelblaster.engine.ir.types import INT
 from modelblaster.engine.ir.unit import LaunchSite
-from modelblaster.engine.ir.walk import names_in
+from modelblaster.engine.ir.walk import aliases_in, expand, names_in, transform
 from modelblaster.engine.rewrite.grid_counts import counts_at
 from modelblaster.engine.rewrite.host_text import arguments_at, dim3_text, host_text, may_have_effects
-from modelblaster.engine.rewrite.host_variables import Variable, code_until, revised, scope_end, variables_of, words_in
+from modelblaster.engine.rewrite.host_variables import (
+    Variable,
+    code_until,
+    redeclares,
+    revised,
+    scope_end,
+    variables_of,
+    words_in,
+)
 from modelblaster.engine.rewrite.splice import insertion
 from modelblaster.engine.rewrite.technique import Patch
 from modelblaster.engine.syntax.conditionals import code_only
@@ -147,7 +156,8 @@ class SiteEditor:
 
     def _texts(self, slot: _Slot, values: Mapping[Variable, Sequence[str]], at: int) -> list[str]:
         arguments = self._arguments(slot.site)
-        dims = list(slot.dims) if self._sees_constants(at) else [plain(each) for each in slot.dims]
+        dims = [transform(each, partial(self._constant, site=slot.site, at=at)) for each in slot.dims]
+        dims = dims if self._sees_constants(at) else list(map(plain, dims))
         block = self._named_by(slot.site, _BLOCK)
         if (
             slot.index == _GRID
@@ -157,6 +167,19 @@ class SiteEditor:
         ):
             dims = [self._over_block(each, axis, block) for axis, each in enumerate(dims)]
         return [host_text(each, arguments, self._code[: slot.site.span.start]) for each in dims]
+
+    def _constant(self, expr: Expr, site: LaunchSite, at: int) -> Expr | None:
+        """One of the kernel's, if its name would mean something else at the site, or a build may change its value."""
+        if not isinstance(expr, Alias):
+            return None
+        templates, end = self._kernel.template_params, 0 if self._file else self._kernel.span.end
+        given = dict(zip(templates, site.template_args, strict=False)).get(expr.name, "")
+        if (words := words_in(given)) and words.isdisjoint(words_in(self._code[at : site.span.start])):
+            return Name(given if given.isidentifier() else f"({given})", of=expr.type)
+        if expr.name in templates or redeclares(self._code[end:at], expr.name):
+            return transform(expand(expr), partial(self._constant, site=site, at=at))
+        is_macro = expr.name in self._unit.macros and expr.args is None and not aliases_in(expr.template)
+        return Name(expr.name, of=expr.type) if is_macro and 0 < end <= at and not self._sees_constants(at) else None
 
     def _over_block(self, count: Expr, axis: int, block: Variable) -> Expr:
         """`(n + threads - 1) / threads`, where that is what it means."""

@@ -67,6 +67,21 @@ def test_a_count_does_not_hide_a_constant_of_its_name():
         scheduled(context_of(COUNTED.replace("x[r", "m * x[r"), "rows<<<m, 4>>>(x, y, n);", "const int m = 3;\n"))
 
 
+@pytest.mark.parametrize(
+    ("above", "host", "factor"),
+    [
+        ("template <int W>\n", "rows<3><<<m, 4>>>(x, y, n);", "3"),
+        ("const int K = 3;\ntemplate <int W>\n", "rows<K><<<m, 4>>>(x, y, n);", "K"),
+        ("const int W = 3;\n", "int W = 1;\nrows<<<m, 4>>>(x, y, n);", "3"),
+        ("#define W 3\nnamespace a {\n", "rows<<<m, 4>>>(x, y, n);", "W"),
+    ],
+)
+def test_a_constant_of_the_kernel_means_the_same_at_the_launch(above, host, factor):
+    body = SCALED.replace("< n", "< n * W").replace("* n", "* n * W") + "}" * ("namespace" in above)
+    host = "using namespace a;\n" * ("namespace" in above) + host
+    assert f"<<<((n * {factor} - 1) /" in scheduled(context_of(body, host, above)).unit.text
+
+
 def test_a_grid_that_still_serves_is_left_as_written():
     variant = scheduled(context_of(SUMMED, "rows<<<dim3(m), 1>>>(x, y, n);"), "share-rows")
     assert "rows<<<dim3(m), ROWS_THREADS>>>" in variant.unit.text
