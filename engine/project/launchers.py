@@ -15,6 +15,7 @@ from modelblaster.engine.project.sources import Sources, nearest
 from modelblaster.engine.syntax.dormant import with_dormant
 from modelblaster.engine.syntax.leads import needs_lead
 from modelblaster.engine.syntax.mending import BLOCK_COMMENT, LINE_COMMENT, QUOTED
+from modelblaster.engine.syntax.quoted import unquoted
 from modelblaster.engine.syntax.reader import read_unit
 from modelblaster.engine.syntax.source import language_of
 from modelblaster.engine.workload.flags import defines_of
@@ -36,7 +37,7 @@ def with_launchers(
     if unit.language is Language.RVV or unit.path is None or workspace is None or not unit.kernels:
         return unit
     if unit.language is Language.OPENCL:
-        callers = tuple(_callers(unit.path, {each.name for each in unit.kernels}, workspace, opened))
+        callers = tuple(_callers(unit.path, unit.text, {each.name for each in unit.kernels}, workspace, opened))
         return replace(unit, launchers=callers, escaping=unit.escaping.union(*(each.fixed for each in callers)))
     launchers = []
     for each in find_launchers(unit.path, {each.name for each in unit.kernels}, workspace, opened):
@@ -67,11 +68,14 @@ def find_launchers(
     return [found[each] for each in sorted(found)]
 
 
-def _callers(path: Path, names: Collection[str], workspace: Path, opened: Mapping[Path, str]) -> Iterator[Launcher]:
+def _callers(
+    path: Path, text: str, names: Collection[str], workspace: Path, opened: Mapping[Path, str]
+) -> Iterator[Launcher]:
     """OpenCL files that call its kernels as functions. A host may join any two, so an `#include` is not asked for."""
     own = path.resolve()
     sources = widest(own, workspace.resolve(), opened)
-    includers = sources.includers([own])
+    is_string = unquoted(text) != text  # so that a file which includes it is the host's
+    includers = set() if is_string else sources.includers([own])
     for each in sources.paths:
         named = [name for name in names if name in sources.text(each)] if each != own else []
         if named and (each in includers or language_of(each, sources.text(each)) is Language.OPENCL):

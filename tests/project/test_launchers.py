@@ -147,3 +147,8 @@ CALLING = "__kernel void both(__global float *y) { fill(y); y[get_global_id(0)] 
 def test_an_opencl_kernel_may_be_called_from_another_file(tmp_path, name, text, is_called):
     subject = subject_in(tmp_path, {"a.cl": FILL, name: text})
     assert ("fill" in subject.unit.escaping) == is_called
+
+
+def test_a_host_that_includes_it_as_a_string_does_not_call_it(tmp_path):
+    host = 'const char *source =\n#include "a.cl"\n;\nint main() { fill(0); }\n'
+    assert not subject_in(tmp_path, {"a.cl": f'R"(\n{FILL})"\n', "host.cpp": host}).unit.escaping
