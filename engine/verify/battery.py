@@ -9,7 +9,7 @@ from modelblaster.engine.forms.assumptions import DISTINCT_BUFFERS
 from modelblaster.engine.ir.evaluate import evaluate
 from modelblaster.engine.verify import values as kinds
 from modelblaster.engine.verify.aimed import Aimer
-from modelblaster.engine.verify.binding import params_of
+from modelblaster.engine.verify.binding import is_local, params_of
 from modelblaster.engine.verify.constants import rounds_to_whole
 from modelblaster.engine.verify.drafting import BIG_ELEMENTS, LONG_ELEMENTS, SANITIZER_WORK, Draft, made
 from modelblaster.engine.verify.enums import Enums
@@ -207,7 +207,8 @@ class Battery(Aimer, Enums, Integers, Lanes, Replayer):
     def _may_alias(self) -> list[tuple[str, str]]:
         """Inputs and outputs of one type and extent, which a caller may well give one buffer."""
         buffers, taken = self._case.buffers, {name for group in self._case.aliases for name in group}
-        pointers = [p for p in params_of(self._subject, self._index) if p.id in buffers and p.id not in taken]
+        params = params_of(self._subject, self._index)
+        pointers = [p for p in params if p.id in buffers and p.id not in taken and not is_local(p)]
         return [
             (a.id, b.id)
             for a, b in itertools.combinations(pointers, 2)

@@ -12,7 +12,7 @@ from modelblaster.engine.host.state import SeenLaunch
 from modelblaster.engine.host.values import Number, Routine, TemplateArgument
 from modelblaster.engine.ir.expression_printer import ExpressionPrinter
 from modelblaster.engine.ir.expressions import Expr, Name, as_expr
-from modelblaster.engine.ir.types import Scalar, Space, Type
+from modelblaster.engine.ir.types import Scalar, Type
 from modelblaster.engine.ir.unit import Kernel, Unit
 from modelblaster.engine.workload.runs import Run, entry_of
 from modelblaster.engine.workload.sightings import Sighting, sighting_of
@@ -65,7 +65,7 @@ class Evidence:
 
     def aliased(self, run: Run) -> list[Run]:
         """The run, once for each way in which the host was seen to give its pointers one buffer."""
-        pointers = [each for each in run.params if each.type.depth and each.type.space is not Space.LOCAL]
+        pointers = [each for each in run.params if each.type.depth]
         patterns = []
         for seen in self._launches(run):
             groups = defaultdict[object, list[str]](list)

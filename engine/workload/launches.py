@@ -41,7 +41,8 @@ class LaunchGuesser:
     def prefers(self, site: Launch, values: Collection[str]) -> bool:
         """Whether a launch over host variables beats a guess. A guard says more than a free number of blocks."""
         free = names_in(site.size) - names_in(site.block or ()) - set(self.scalars)
-        return not free or not self._is_guarded or (self._strides and free <= set(values))
+        repeats = any(try_evaluate(each) != 1 for each in site.size[max(self._rank, 1) :])  # which no guess would show
+        return not free or repeats or not self._is_guarded or (self._strides and free <= set(values))
 
     def guess(self, seen: Launch | None, values: Collection[str] = ()) -> Launch:
         """`seen` is the host's, from a dry run. Where nothing limits a dimension, its size is a new scalar."""

@@ -205,3 +205,12 @@ def test_a_row_may_be_normalised_in_place():
     body = "real s = 0; for (int j = 0; j < N; j++) s += x[i * N + j];"
     body += "for (int k = 0; k < N; k++) y[i * N + k] = x[i * N + k] / s;"
     assert "reduce" in check(kernel(ROW + body, ROWS, "y, w, y"))
+
+
+def test_a_side_of_the_grid_that_repeats_the_work_is_not_guessed_away():
+    subject = subject_of("""__global__ void total(const float *x, float *y, int n) {
+        for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) atomicAdd(y, x[i]);
+    }
+    void run(float *x, float *y, int n, int blocks) { total<<<dim3(blocks, 2), 64>>>(x, y, n); }""")
+    with pytest.raises(DeclinedError, match="along y that it does not tell apart"):
+        find_nest(subject)

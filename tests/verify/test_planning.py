@@ -143,3 +143,15 @@ def test_the_interval_covers_the_truth(count):
 
     results = [interval.compare([(noisy(2), noisy(1)) for _ in range(count)]) for _ in range(1000)]
     assert sum(each.interval[0] <= 2 <= each.interval[1] for each in results) >= 980
+
+
+def test_two_local_arguments_are_never_given_one_buffer():
+    text = """// @workload n=64 x[n] a[8] b[8]
+    // @launch global=(n) local=(8)
+    kernel void both(global float *x, local float *a, local float *b, int n) {
+        int i = get_local_id(0);
+        a[i] = b[i] = x[get_global_id(0)];
+        x[get_global_id(0)] = a[i] + b[i];
+    }"""
+    trials = Battery(subject_of(text), 0, CPU, 0, Precision.STRICT).full()
+    assert {array.params for trial in trials for array in trial.arrays} == {("x",)}

@@ -322,23 +322,6 @@ def test_an_opencl_host_shows_a_shared_buffer_and_a_global_offset(tmp_path):
         under(shifted.replace("{0, 0}", "{SIDE, 0}"))
 
 
-def test_local_arguments_are_not_one_buffer_for_both_being_null(tmp_path):
-    kernel = """kernel void both(global float *x, local float *a, local float *b) {
-        int i = get_local_id(0);
-        a[i] = b[i] = x[get_global_id(0)];
-        x[get_global_id(0)] = a[i] + b[i];
-    }"""
-    host = """int main() {
-        cl_kernel k = clCreateKernel(program, "both", NULL);
-        size_t all = 4096, group = 64;
-        clSetKernelArg(k, 0, sizeof(cl_mem), &x);
-        clSetKernelArg(k, 1, 256, (void *)NULL);
-        clSetKernelArg(k, 2, 256, (void *)NULL);
-        clEnqueueNDRangeKernel(queue, k, 1, NULL, &all, &group, 0, NULL, NULL);
-    }"""
-    assert in_workspace(tmp_path, "both.cl", kernel, {"main.c": host}).cases[0].aliases == ()
-
-
 @pytest.mark.parametrize("vast", ["1e999", "1e308 * 1.0", "(size_t)1e308 + 1"])
 def test_a_real_that_no_integer_holds_is_just_unknown(vast):
     assert subject_of(ROWS.replace("ROWS", "64").replace("COLS", vast), GPU).cases
