@@ -3,6 +3,7 @@
 import re
 
 from modelblaster.engine.ir.types import Scalar
+from modelblaster.engine.ir.unit import Unit
 from modelblaster.engine.syntax.isolation import isolated
 from modelblaster.engine.verify.excerpt import Excerpt, excerpt
 from modelblaster.engine.workload.case import Subject
@@ -11,6 +12,7 @@ from modelblaster.targets.plan import Source
 from modelblaster.targets.rvv import thunks
 
 _CPLUSPLUS = frozenset({".cc", ".cpp", ".cxx", ".hpp"})
+_OF_NUMBERS = re.compile(r"^#include *(<(?:cuda_fp\d+|cuda_bf16|cuComplex|math_constants)\.h>)", re.MULTILINE)
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 
 
@@ -24,6 +26,7 @@ def source_of(subject: Subject) -> Source:
     text = "".join(f'#include "{name}"\n#line 1\n' for name in unit.forced) + _text_of(subject)
     if unit.language is Language.CUDA and re.search("<.*(half|bfloat16)", " ".join(entries_of(subject))):
         text = f"#include <cuda_bf16.h>\n#line 1\n{text}"  # only host code may have named the type
+    text = "".join(f"#include {name}\n#line 1\n" for name in _from_includers(unit)) + text
     if unit.language is not Language.RVV:
         return Source(text, (*entries_of(subject), *(f"&{each.name}" for each in kernel.symbols)), flags, unit.headers)
     params = [
@@ -33,6 +36,13 @@ def source_of(subject: Subject) -> Source:
     flags += (thunks.CPLUSPLUS,) if unit.path and unit.path.suffix.lower() in _CPLUSPLUS else ()
     entry = thunks.entry(kernel.qualified_name or kernel.name, params, returns)
     return Source(text, (entry,), flags, unit.headers)
+
+
+def _from_includers(unit: Unit) -> list[str]:
+    """The toolkit's headers that a file of kernels may take for granted, as every file that includes it has them."""
+    above = (each.text.partition(unit.path.name)[0] for each in unit.launchers if each.is_outermost and unit.path)
+    own = [set(_OF_NUMBERS.findall(text)) for text in above]
+    return sorted(set.intersection(*own)) if own else []
 
 
 def returned(subject: Subject) -> str | None:

@@ -25,14 +25,6 @@ _FROM_LIBCUDACXX = {
     "cstddef": r"byte|nullptr_t",
     "array": r"array",
 }
-# A file of kernels often leaves these to whichever file includes it.
-_TAKEN_FOR_GRANTED = {
-    "cuda_fp16.h": r"__half2?|__half2float|__float2half\w*",
-    "cuda_bf16.h": r"__nv_bfloat162?",
-    "cuda_fp8.h": r"__nv_fp8\w+|__nv_cvt_\w*fp8\w*",
-    "cuComplex.h": r"cu(?:Float|Double)?Complex",
-    "math_constants.h": r"CUDART_(?:PI|INF|NAN)(?:_F)?",
-}
 # An extension that computes in these is likely to take PyTorch's macros back.
 _NATIVE_HALVES = re.compile(r"\b(__half2?|half2|(__)?nv_bfloat162?)\b|\bhalf\s*[*&>)]")
 _CUB_PARTS = ("block/block_reduce", "block/block_scan", "block/block_load", "block/block_store", "warp/warp_reduce")
@@ -59,14 +51,6 @@ def headers_for(source: Source) -> dict[str, str]:
     return headers | {PRELUDE: _prelude(text)}
 
 
-def _lacks(text: str, header: str, names: str) -> bool:
-    """Whether the text uses a header's names, and neither includes it, configures it nor declares one of them."""
-    if header in text or torch.HEADER in text or "__CUDA_NO_" in text or not re.search(rf"\b(?:{names})\b", text):
-        return False
-    declared = rf"\b(?:struct|class|using|define)\s+(?:{names})\b|(?:\btypedef\b[^;]*\b|}}\s*)(?:{names})\s*;"
-    return not re.search(declared, text) and any((folder / header).is_file() for folder in include_folders())
-
-
 def _prelude(text: str) -> str:
     lines = Path(__file__).with_name("prelude.cu").read_text().splitlines()
     # The user's own `typedef long long int64_t` or `const double M_PI` stands.
@@ -79,7 +63,6 @@ def _prelude(text: str) -> str:
         lines += [f"#define {name}" for name in torch.BUILD_MACROS]
     if re.search(r"\bcuda(GridDependencySynchronize|TriggerProgrammaticLaunchCompletion)\b", text):
         lines.append("#include <cuda_device_runtime_api.h>")
-    lines += [f"#include <{name}>" for name, used in _TAKEN_FOR_GRANTED.items() if _lacks(text, name, used)]
     for header, pattern in _FROM_LIBCUDACXX.items():
         if names := sorted(set(re.findall(rf"(?<!cuda::)\bstd::({pattern})\b", text))):
             lines.insert(0, f"#include <cuda/std/{header}>\n#define MB_HAS_{header.upper()}")

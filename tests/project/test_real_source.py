@@ -219,3 +219,11 @@ def test_an_operator_of_a_class_that_only_the_host_uses_is_left_out(tmp_path, co
     }
     void run(Two *x, int n) { twice<<<(n + 63) / 64, 64>>>(x, n); }\n"""
     assert "&calls" in compiles(subject_in(tmp_path, {"twice.cu": text})).symbols
+
+
+def test_a_header_of_kernels_gets_only_the_toolkits_headers_that_its_includers_bring(tmp_path, compiles):
+    kernel = "__global__ void turn(float *x, int n) { if (threadIdx.x < n) x[threadIdx.x] *= CUDART_PI_F; }\n"
+    host = '#include "turn.cuh"\nvoid run(float *x, int n) { turn<<<1, 64>>>(x, n); }\n'
+    files = {"turn.cuh": kernel, "main.cu": "#include <math_constants.h>\n" + host}
+    assert compiles(subject_in(tmp_path / "brought", files)).binary
+    assert "math_constants" not in source_of(subject_in(tmp_path / "not", files | {"other.cu": host})).text
