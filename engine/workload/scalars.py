@@ -38,6 +38,7 @@ _OUTER = 4
 _SOME = 1024
 _VAST = 2**64
 _MAX_BLOCK = 256
+_MAX_GRID_ROWS = 65535  # CUDA's limit along y and z
 _LARGEST_BLOCK = 1024  # that CUDA launches
 
 
@@ -256,7 +257,9 @@ class Shape:
         varying = self.launch.block if self.launch.in_blocks and names_in(self.launch.block or ()) else None
         if math.prod(try_evaluate(each, values) or 1 for each in varying or ()) > _LARGEST_BLOCK:
             return False
-        return all((try_evaluate(each, values) or 0) > 0 for each in positive)
+        rows = self.launch.size[1:] if self.launch.in_blocks else ()
+        fits = all((try_evaluate(each, values) or 0) <= _MAX_GRID_ROWS for each in rows)
+        return fits and all((try_evaluate(each, values) or 0) > 0 for each in positive)
 
     def _cost(self, values: Mapping[str, float], budget: Budget) -> float:
         """As a share of what a guessed workload may cost."""

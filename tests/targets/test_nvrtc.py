@@ -18,7 +18,7 @@ pytest.importorskip("cuda.bindings", reason="the cuda extra is not installed")
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 SNIPPETS = {
-    "sized constants": "__global__ void k(uint64_t *x) { *x = UINT64_C(1) << INT32_C(40); }",
+    "sized constants": "__global__ void k(uint64_t *x, __const__ int n) { *x = UINT64_C(1) << (INT32_C(40) + n); }",
     "host constants": "#include <cfloat>\n#include <math.h>\n#include <cuda_runtime.h>\n"
     "constexpr float LOW = -INFINITY;\n"
     "__global__ void k(float *x, int64_t n) { x[(uintptr_t)x % 16] = LOW + FLT_MAX * M_PI + NAN + INT_MAX + uint(n); }",

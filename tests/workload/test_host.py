@@ -340,3 +340,14 @@ def test_an_instantiation_of_a_class_or_by_deduction_gives_the_type(host):
     text = "template <class U> __global__ void negate(U *x, int n) { int i = threadIdx.x; if (i < n) x[i] = -x[i]; }\n"
     subject = subject_of(text + host.replace("GO", "negate<T><<<1, n>>>(x, n);"), GPU)
     assert [case.entry for case in subject.cases] == ["negate<double>"]
+
+
+def test_a_guessed_size_keeps_within_the_rows_that_a_grid_may_have():
+    subject = subject_of(
+        """
+        __global__ void fill(float *x, int rows) { x[blockIdx.y * 8 + threadIdx.x] = rows; }
+        void run(float *x, int rows) { fill<<<dim3(1, rows), 8>>>(x, rows); }
+        """,
+        GPU,
+    )
+    assert 1 << 14 < subject.cases[0].scalars["rows"] < 1 << 16
