@@ -29,7 +29,6 @@ typedef unsigned long long CUsurfObject;
 #define __linux__ 1
 #define __extension__
 #define __const__ const
-#define __volatile__ volatile
 #define register  // which C++17 took away
 #undef __managed__
 #define __managed__ __device__  // the same to a kernel, and trials can set it

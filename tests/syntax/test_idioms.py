@@ -133,6 +133,7 @@ def test_a_call_is_pure_if_every_specialisation_is(last, pure):
 
 def test_what_nvrtc_lacks_does_not_stop_a_kernel():
     unit = read("""
+        #include <cuComplex.h>
         struct Later { __device__ bool operator()(thrust::pair<int, int> p) const { return p.first; } };
         template <class K> using Set = Table<sizeof(K) <= 8, K, void, std::hash<K>>;
         __device__ bool unused(int i) { return sizeof(Later); }
