@@ -69,9 +69,7 @@ def _numbered(expr: Expr, kind: Thread, rank: int) -> Expr | None:
 
 def _in_first_row(body: Body, kind: Thread, rank: int) -> Body:
     def rule(each: Expr) -> Expr | None:
-        if not isinstance(each, ThreadId) or each.kind not in (kind, COUNTS[kind]) or each.dim not in range(1, rank):
-            return None
-        return as_expr(int(each.kind is not kind))
+        return _numbered(each, kind, rank) if isinstance(each, ThreadId) and each.dim else None
 
     return transform_body(body, rule)
 

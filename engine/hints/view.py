@@ -75,7 +75,7 @@ class View:
     def is_plain(self) -> bool:
         """Whether all of it is understood, so that it cannot learn its thread's place from some other call."""
         calls = (event.node for event in self.flow.calls if isinstance(event.node, Call))
-        is_known = (c.pure or c.name in self.unit.functions or (c.op or "").startswith("atomic") for c in calls)
+        is_known = (c.pure or c.name in self.unit.functions or c.is_atomic for c in calls)
         return not self.flow.is_partial and all(is_known)
 
     @cached_property

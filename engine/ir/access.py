@@ -151,7 +151,7 @@ def _reads(expr: Expr, statement: Stmt, place: _Place) -> Iterator[Access]:
 
 
 def _handed_over(call: Call, statement: Stmt, place: _Place) -> Iterator[Access]:
-    use = Use.ATOMIC if (call.op or "").startswith("atomic") else Use.ESCAPE
+    use = Use.ATOMIC if call.is_atomic else Use.ESCAPE
     for pointer in call.args:
         if pointer.type.depth:
             for access in _element(pointer[0], use, statement, place, with_subscripts=False):

@@ -232,6 +232,10 @@ class Call(Typed):
     pure: bool = False
     spelling: str | None = field(default=None, compare=False, kw_only=True, repr=False)  # a macro that gives `name`
 
+    @property
+    def is_atomic(self) -> bool:
+        return (self.op or "").startswith("atomic")
+
 
 @dataclass(frozen=True)
 class Construct(Typed):

@@ -156,3 +156,10 @@ def common_type(left: Type, right: Type) -> Type:
     wider = max(left, right, key=lambda each: _RANK.index(each.scalar))
     promoted = wider.lanes == 1 and _RANK.index(wider.scalar) < _RANK.index(Scalar.I32)
     return INT if promoted else wider.element if wider.enumerators else wider.value
+
+
+def range_of(of: Type) -> range:
+    if of.scalar is Scalar.BOOL:
+        return range(2)
+    count = 1 << 8 * of.bytes
+    return range(count) if of.is_unsigned else range(-count // 2, count // 2)

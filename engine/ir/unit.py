@@ -180,6 +180,18 @@ class Unit:
         """All that an edit may change."""
         return self.text, *(each.text for each in self.launchers)
 
+    @property
+    def with_headers(self) -> tuple[str, ...]:
+        """Its text, and then each header's."""
+        return self.text, *(text for _, text in self.headers)
+
+    def through_macros(self, words: set[str]) -> set[str]:
+        """With those that the macros among them stand for."""
+        found = set(words)
+        while more := {word for name in found & self.macros.keys() for word in self.macros[name].body} - found:
+            found |= more
+        return found
+
     def text_of(self, site: LaunchSite) -> str:
         """The text that its spans are in."""
         return next((each.text for each in self.launchers if each.path == site.file), self.text)

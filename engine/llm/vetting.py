@@ -156,7 +156,7 @@ def _of_variable_length(view: View) -> set[str]:
 def _check_unshown(candidate: View, trusted: Sequence[View]) -> None:
     """The file's other functions and variables were not shown, and may do anything."""
     unit = trusted[0].subject.unit
-    before = " ".join(" ".join([unit.text, *(text for _, text in unit.headers)]).split())
+    before = " ".join(" ".join(unit.with_headers).split())
     shown = {each for view in trusted for each in view.definitions}
     for each in (each for each in candidate.definitions if not each.is_constant and each not in shown):
         if " ".join(each.text.split()) in before:

@@ -33,7 +33,7 @@ class Test(NamedTuple):
 
 def bodies_of(unit: Unit, function: Function) -> Body:
     """Its statements, and those of the helpers that it calls."""
-    found, known = {function.name: function}, unit.functions if unit.language is Language.RVV else unit.followed
+    found, known = {function.name: function}, unit.followed
     while True:
         body = tuple(statement for each in found.values() for statement in each.body)
         if not (more := {call.name for call in find(body, Call)} & known.keys() - found.keys()):
@@ -110,15 +110,12 @@ def _with_defaults(unit: Unit) -> set[str]:
 
 def _code_of(unit: Unit) -> list[str]:
     """The file's, and then each header's."""
-    return [code_only(text) for text in (unit.text, *(text for _, text in unit.headers))]
+    return [code_only(text) for text in unit.with_headers]
 
 
 def _words_of(unit: Unit, kernel: Kernel) -> set[str]:
     code = code_only(unit.text)
-    found = {word for span in (kernel.span, *kernel.depends) for word in WORD.findall(code, *span)}
-    while more := {word for name in found & unit.macros.keys() for word in unit.macros[name].body} - found:
-        found |= more
-    return found
+    return unit.through_macros({word for span in (kernel.span, *kernel.depends) for word in WORD.findall(code, *span)})
 
 
 def _as_now(unit: Unit, name: str) -> list[Test]:

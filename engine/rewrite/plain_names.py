@@ -2,7 +2,6 @@
 
 import re
 
-from modelblaster.engine.ir.unit import Unit
 from modelblaster.engine.syntax.conditionals import code_only
 from modelblaster.engine.workload.case import Subject
 from modelblaster.engine.workload.flags import defines_of
@@ -15,7 +14,7 @@ def with_plain_names(subject: Subject, body: str, names: set[str]) -> str:
     if not (numbered := [name for name in numbered if name[:-1] in unit.identifiers]):
         return body
     signature = unit.text[kernel.span.start : kernel.body_span.start]
-    seen = _through_macros(unit, set(re.findall(r"\w+", code_only(f"{signature}\n{body}"))))
+    seen = unit.through_macros(set(re.findall(r"\w+", code_only(f"{signature}\n{body}"))))
     seen |= {*unit.macros, *kernel.undefined, *defines_of(subject.build_flags)}
     texts = (*unit.texts, *(text for _, text in unit.headers))
     for name in numbered:
@@ -26,12 +25,3 @@ def with_plain_names(subject: Subject, body: str, names: set[str]) -> str:
             body = re.sub(rf"\b{name}\b", stem, body)
             seen.add(stem)
     return body
-
-
-def _through_macros(unit: Unit, words: set[str]) -> set[str]:
-    pending = list(words)
-    while pending:
-        if macro := unit.macros.get(pending.pop()):
-            pending += set(macro.body) - words
-            words |= set(macro.body)
-    return words

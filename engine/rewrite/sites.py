@@ -139,7 +139,8 @@ class SiteEditor:
         return texts.pop()
 
     def _is_settled(self, variable: Variable, slot: _Slot) -> bool:
-        needed = [self._arguments(slot.site)[name] for name in names_in(slot.dims)]
+        arguments = self._arguments(slot.site)
+        needed = [arguments[name] for name in names_in(slot.dims)]
         if any(variable.name in words_in(each) for each in needed):
             return False
         start = variable.statement.end

@@ -7,7 +7,7 @@ from tree_sitter import Node as Syntax
 
 from modelblaster.engine.ir.evaluate import try_evaluate
 from modelblaster.engine.ir.expressions import Expr, as_expr
-from modelblaster.engine.ir.types import INT, UINT, UNKNOWN, Type
+from modelblaster.engine.ir.types import INT, UINT, UNKNOWN, Type, range_of
 from modelblaster.engine.syntax.expressions import ExpressionReader
 from modelblaster.engine.syntax.keywords import ATTRIBUTES
 from modelblaster.engine.syntax.typenames import read_specifiers
@@ -43,10 +43,7 @@ def enum_type(reader: ExpressionReader, enum: Syntax) -> Type:
         holders = [read_specifiers(reader.scope, *reader.tree.range(base)).type.element]
     else:
         holders = [INT, UINT]
-    holder = next((of for of in holders if of.is_integer and all(_holds(of, each) for each in values.values())), None)
+    holder = next(
+        (of for of in holders if of.is_integer and all(each in range_of(of) for each in values.values())), None
+    )
     return replace(holder, enumerators=tuple(values.items())) if holder else UNKNOWN
-
-
-def _holds(of: Type, value: int) -> bool:
-    count: int = 1 << 8 * of.bytes
-    return 0 <= value + (0 if of.is_unsigned else count // 2) < count

@@ -99,7 +99,7 @@ def _read_with(unit: Unit, kernel: Kernel, flags: Flags, flag: str) -> tuple[Uni
 def _texts_defining(unit: Unit, names: set[str]) -> list[str]:
     """The code of those among the file and its headers that may define one of these types."""
     patterns = [rf"define[ \t]+{re.escape(name)}\b|\b{re.escape(name)}\s*;" for name in names]
-    texts = (unit.text, *(text for _, text in unit.headers))
+    texts = unit.with_headers
     return [code_only(text) for text in texts if any(re.search(each, text) for each in patterns)]
 
 

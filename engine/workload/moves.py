@@ -63,13 +63,15 @@ def _is_followed(name: Name, value: Expr) -> bool:
     return (name.type.is_integer or bool(name.type.depth)) and name.id not in names_in(value)
 
 
-def _chosen(choice: If, own: Collection[str]) -> list[Name]:
-    """The integers that its arms set, other than in a loop."""
+def _set_by(choice: If, own: Collection[str]) -> list[Name]:
+    """The variables that its arms set, other than in a loop."""
     looped = assigned(find(choice, For))
     targets = (each.target for each in find(choice, Assign) if isinstance(each.target, Name))
-    return [
-        each for each in dict.fromkeys(targets) if each.type.is_integer and each.id in own and each.id not in looped
-    ]
+    return [each for each in targets if each.id in own and each.id not in looped]
+
+
+def _chosen(choice: If, own: Collection[str]) -> list[Name]:
+    return [each for each in dict.fromkeys(_set_by(choice, own)) if each.type.is_integer]
 
 
 def _merged(choice: If, names: list[Name]) -> tuple[If, list[Stmt]]:
@@ -112,9 +114,7 @@ def _leaves(arm: Body) -> bool:
 
 def _points_anew(choice: If, own: Collection[str]) -> bool:
     """Whether its arms set or move a pointer, so that what follows has to be read once for each."""
-    looped = assigned(find(choice, For))
-    targets = (each.target for each in find(choice, Assign) if isinstance(each.target, Name))
-    return any(each.type.depth and each.id in own and each.id not in looped for each in targets)
+    return any(each.type.depth for each in _set_by(choice, own))
 
 
 def _until_exit(arm: Body, rest: list[Stmt]) -> Body:

@@ -10,7 +10,7 @@ from modelblaster.engine.ir.evaluate import UnknownValueError, evaluate, try_eva
 from modelblaster.engine.ir.expressions import Binary, Expr, Name
 from modelblaster.engine.ir.launch import Launch
 from modelblaster.engine.ir.ranges import counted
-from modelblaster.engine.ir.types import INT, Scalar, Space, Type
+from modelblaster.engine.ir.types import INT, Scalar, Space, Type, range_of
 from modelblaster.engine.ir.walk import find, names_in
 from modelblaster.engine.workload.annotations import parts_of
 from modelblaster.engine.workload.bounds import Bounds
@@ -67,13 +67,6 @@ def checked(name: str, expr: Expr, values: Mapping[str, float], of: Type | None)
     if int(value) not in range_of(of):
         raise MalformedError(f"`{name}` cannot hold {value}")
     return int(value)
-
-
-def range_of(of: Type) -> range:
-    if of.scalar is Scalar.BOOL:
-        return range(2)
-    count = 1 << 8 * of.bytes
-    return range(count) if of.is_unsigned else range(-count // 2, count // 2)
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ def refuse_references(unit: Unit, kernel: Kernel) -> None:
     if not _FETCH.search(unit.device_text):
         return
     fetched = _FETCH.findall(code_only(isolated(unit.device_text, unit.parts, unit.headers, kernel.name)))
-    texts = (unit.text, *(each.text for each in unit.launchers))
-    declared = {name for text in texts for each in _DECLARED.findall(code_only(text)) for name in WORD.findall(each)}
+    declarations = (each for text in unit.texts for each in _DECLARED.findall(code_only(text)))
+    declared = {name for each in declarations for name in WORD.findall(each)}
     own = {each.id for function in (kernel, *unit.functions.values()) for each in function.params}
     if name := next((each for each in fetched if each in declared - own), None):
         raise NeedsInputError(

@@ -45,7 +45,7 @@ def _may_be_macro(unit: Unit, kernel: Kernel, param: Name) -> bool:
     declared = re.compile(
         rf"(\}}|\btypedef\b[^;{{]*)\s*\b{re.escape(name)}\s*;|\b(enum|struct|class|union|using)\s+{re.escape(name)}\b"
     )
-    return not any(declared.search(code_only(text)) for text in (unit.text, *dict(unit.headers).values()))
+    return not any(declared.search(code_only(text)) for text in unit.with_headers)
 
 
 def _meaning(unit: Unit, kernel: Kernel, name: str) -> str:

@@ -10,6 +10,7 @@ from modelblaster.engine.ir.addresses import step_of
 from modelblaster.engine.ir.evaluate import UnknownValueError, evaluate
 from modelblaster.engine.ir.expressions import Expr, Name
 from modelblaster.engine.ir.launch import Launch
+from modelblaster.engine.ir.types import range_of
 from modelblaster.engine.ir.walk import names_in
 from modelblaster.engine.limits import MAX_WORKLOAD_BYTES
 from modelblaster.engine.workload.annotations import Annotations, BufferNote, Workload
@@ -17,7 +18,6 @@ from modelblaster.engine.workload.case import Case, Origin
 from modelblaster.engine.workload.contents import as_held
 from modelblaster.engine.workload.expression import MalformedError
 from modelblaster.engine.workload.lines import Line
-from modelblaster.engine.workload.scalars import range_of
 from modelblaster.engine.workload.spelling import spell
 
 _MAX_THREADS = 1 << 40

@@ -36,7 +36,7 @@ Block = Sequence[int | None]
 
 def unstaged(body: Body, block: Block) -> Body:
     """Without barriers and shared memory. Each array must be filled in one place, before a barrier and its readers."""
-    if any(not call.pure and not (call.op or "").startswith("atomic") for call in find(body, Call)):
+    if any(not call.pure and not call.is_atomic for call in find(body, Call)):
         raise DeclinedError("its threads do more than copy to shared memory")
     found = accesses_in(body)
     shared_out = {each for each in rereads(body) if each.type.space is not Space.PRIVATE}

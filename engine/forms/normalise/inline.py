@@ -83,11 +83,10 @@ class _Inliner:
 
     def _helper(self, call: Call) -> Function | None:
         """Not an overload: the unit keeps only one function of each name."""
-        is_c = self.unit.language is Language.RVV
-        helper = (self.unit.functions if is_c else self.unit.followed).get(call.name)
+        helper = self.unit.followed.get(call.name)
         if helper is None or helper.has_directives or len(helper.params) != len(call.args) or helper.returns.depth:
             return None
-        if not is_c and not _is_only_definition(helper, call, self.unit):
+        if self.unit.language is not Language.RVV and not _is_only_definition(helper, call, self.unit):
             return None
         params = {param.id for param in helper.params}
         own = declared(helper.body) | params
@@ -134,7 +133,7 @@ def _does_no_more(statement: Stmt) -> bool:
 def _is_only_definition(helper: Function, call: Call, unit: Unit) -> bool:
     """A template counts where it was read with this call's types."""
     definition = re.compile(rf"\b(?!if\b)\w+[\s*&]+{re.escape(helper.name)}\s*\([^;{{}}]*\)\s*{{")
-    texts = (code_only(text) for text in (unit.text, *(text for _, text in unit.headers)) if helper.name in text)
+    texts = (code_only(text) for text in unit.with_headers if helper.name in text)
     starts = [text[: found.start()] for text in texts for found in definition.finditer(text)]
     if len(starts) != 1:
         return False

@@ -81,7 +81,7 @@ def _is_float(node: Binary | Assign) -> bool:
 
 
 def check_understood(body: Body, calls: bool = True) -> None:
-    atomics = (each for each in find(body, Call) if (each.op or "").startswith("atomic") and each.args)
+    atomics = (each for each in find(body, Call) if each.is_atomic and each.args)
     atomic = {id(root_of(each.args[0])) for each in atomics}  # OpenCL's own signatures make these volatile
     for node in walk(body):
         match node:
@@ -89,7 +89,7 @@ def check_understood(body: Body, calls: bool = True) -> None:
                 raise DeclinedError("its threads already cooperate through barriers")
             case Opaque(text) | OpaqueExpr(text):
                 raise DeclinedError(f"`{text.splitlines()[0][:60]}` was not understood")
-            case Call(name, _, op, False) if calls and not (op or "").startswith("atomic"):
+            case Call(name, _, _, False) if calls and not node.is_atomic:
                 raise DeclinedError(f"`{name}` may depend on more than its arguments")
             case Name(name) if node.type.space is Space.LOCAL:
                 raise DeclinedError(f"its threads already share `{name}`")

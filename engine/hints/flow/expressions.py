@@ -246,7 +246,7 @@ class Evaluator:
         for arg in args:
             varies |= arg.varies
             if arg.target:
-                use = Use.ATOMIC if (expr.op or "").startswith("atomic") else Use.ESCAPE
+                use = Use.ATOMIC if expr.is_atomic else Use.ESCAPE
                 self._note(expr, arg, arg.target, use, arg.target.size, None)
         if not expr.pure:
             varies |= self.changing() if args else v.UNKNOWN

@@ -30,7 +30,7 @@ def summing_nest(subject: Subject) -> Nest:
         return unstrided(find_nest(subject, split=False))
     except DeclinedError:
         functions = (subject.kernel, *subject.unit.followed.values())
-        if not any((call.op or "").startswith("atomic") for each in functions for call in find(each.body, Call)):
+        if not any(call.is_atomic for each in functions for call in find(each.body, Call)):
             raise
         is_free = not any(cooperates(each.body) for each in functions)
         trials = (_under_grid(subject, each, is_free) for each in _SOME_GRIDS)

@@ -110,5 +110,5 @@ def _headers(unit: Unit, body: Body) -> list[str]:
         raise DeclinedError("C has no expression for the bits of a scalar")
     infinite = any(each.type.is_float and not math.isfinite(each.value) for each in find(body, Literal))
     wanted = {"riscv_vector.h": True, "math.h": infinite or bool(calls & _MATHS), "stdlib.h": "abs" in calls}
-    text = unit.text + "".join(text for _, text in unit.headers)
+    text = "".join(unit.with_headers)
     return [f"#include <{name}>" for name, needed in wanted.items() if needed and name not in text]

@@ -88,7 +88,7 @@ def _shape(subject: Subject) -> tuple[list[Expr], tuple[int, ...]]:
 def _check_ignores_blocks(subject: Subject) -> None:
     body = subject.kernel.body
     cooperates = any(find(body, Barrier)) or any(name.type.space is Space.LOCAL for name in find(body, Name))
-    unknown = any(not call.pure and not (call.op or "").startswith("atomic") for call in find(body, Call))
+    unknown = any(not call.pure and not call.is_atomic for call in find(body, Call))
     if cooperates or unknown or has_opaque(body):
         raise DeclinedError("the threads of a block may work together")
     if stray := next((each for statement in body for each in _stray(statement)), None):

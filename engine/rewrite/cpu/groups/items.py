@@ -29,7 +29,7 @@ from modelblaster.engine.ir.statements import Body, Declare, Evaluate, For, Opaq
 from modelblaster.engine.ir.types import INT, SIZE, Space
 from modelblaster.engine.ir.walk import expand, find, map_bodies, transform_body, walk
 from modelblaster.engine.rewrite.cpu.builtins import without_sincos
-from modelblaster.engine.rewrite.cpu.groups.memory import is_atomic, with_own_memory, without_addresses
+from modelblaster.engine.rewrite.cpu.groups.memory import with_own_memory, without_addresses
 from modelblaster.engine.workload.case import Subject
 
 _SIDES = ("WIDTH", "HEIGHT", "DEPTH")
@@ -80,15 +80,15 @@ def read_group(subject: Subject) -> Group:
 
 def _check_followed(body: Body) -> None:
     """Work-items that wait for each other without a barrier need an order that loops over them would not keep."""
-    atomics = list(filter(is_atomic, find(body, Call)))
+    atomics = [each for each in find(body, Call) if each.is_atomic]
     pointers = {id(root_of(each.args[0])) for each in atomics}  # OpenCL's own signatures make these volatile
     for node in walk(body):
         match node:
             case Opaque(text) | OpaqueExpr(text):
                 raise DeclinedError(f"`{text.splitlines()[0][:60]}` was not understood")
-            case Call(name, _, _, False) if not is_atomic(node):
+            case Call(name, _, _, False) if not node.is_atomic:
                 raise DeclinedError(f"`{name}` may depend on more than its arguments")
-            case Call(name) if is_atomic(node) and "xchg" in name:
+            case Call(name) if node.is_atomic and "xchg" in name:
                 raise DeclinedError(f"`{show(node)}` may be a lock")
             case For() if (not counted(node) or any(own_jumps(node.body))) and _reads_atomically(node):
                 raise DeclinedError(f"the loop on `{show(node.condition)}` may wait for another work-item")
@@ -100,7 +100,7 @@ def _check_followed(body: Body) -> None:
 
 def _reads_atomically(loop: For) -> bool:
     unused = {id(each.call) for each in find(loop, Evaluate)}
-    return any(is_atomic(each) and id(each) not in unused for each in find(loop, Call))
+    return any(each.is_atomic and id(each) not in unused for each in find(loop, Call))
 
 
 def _with_index(body: Body, dim: int, taken: set[str]) -> tuple[Body, Name]:

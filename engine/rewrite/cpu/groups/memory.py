@@ -19,10 +19,6 @@ _WIDEST = 16  # lanes
 _OPERATORS = {"add": "+", "inc": "+", "sub": "-", "dec": "-", "and": "&", "or": "|", "xor": "^"}
 
 
-def is_atomic(call: Call) -> bool:
-    return (call.op or "").startswith("atomic")
-
-
 def with_own_memory(body: Body) -> tuple[Body, frozenset[str]]:
     """Also gives the arrays' names. No name may hide another."""
     shared = [each for each in find(body, Declare) if _is_local_variable(each)]
@@ -77,7 +73,7 @@ def _flattened(body: Body, declare: Declare) -> Body:
 
 def _check_no_addresses(body: Body, arrays: frozenset[str]) -> None:
     """A pointer would hide which variable a statement uses, and its type may name another address space."""
-    targets = {id(call.args[0]) for call in find(body, Call) if is_atomic(call)}
+    targets = {id(call.args[0]) for call in find(body, Call) if call.is_atomic}
     variables = declared(body)
 
     def rule(expr: Expr) -> Expr | None:
@@ -107,7 +103,7 @@ def without_local_atomics(body: Body, arrays: frozenset[str]) -> Body:
     for statement in body:
         statement = map_bodies(statement, lambda inner: without_local_atomics(inner, arrays))
         done += _plain(statement, arrays) or (statement,)
-    for call in filter(is_atomic, find(done, Call)):
+    for call in (each for each in find(done, Call) if each.is_atomic):
         if (root := root_of(call.args[0])) and root.id in arrays:
             raise DeclinedError(f"`{show(call)}` is part of a larger expression")
     return tuple(done)
@@ -116,7 +112,7 @@ def without_local_atomics(body: Body, arrays: frozenset[str]) -> Body:
 def _plain(statement: Stmt, arrays: frozenset[str]) -> Body | None:
     match statement:
         case Evaluate(Call() as call) | Declare(_, Call() as call) | Assign(Name(), Call() as call, ""):
-            root = root_of(call.args[0]) if is_atomic(call) and is_pure(call.args) else None
+            root = root_of(call.args[0]) if call.is_atomic and is_pure(call.args) else None
         case _:
             return None
     if root is None or not (root.id in arrays or root.type.space is Space.LOCAL):
